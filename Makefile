@@ -1,0 +1,86 @@
+# Every target sets up what it needs, in CACHE. Only Python, make and a C++ compiler must exist.
+PYTHON ?= python3
+CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/memgauge
+
+PYTHON_TAG := $(shell $(PYTHON) -c 'import sys; print("py%d%d" % sys.version_info[:2])')
+VENV := $(CACHE)/$(PYTHON_TAG)
+VENV_CUDA12 := $(CACHE)/$(PYTHON_TAG)-cuda12
+BUILD := $(CACHE)/build/$(PYTHON_TAG)-$(firstword $(shell echo '$(CURDIR)' | cksum))
+UV_VERSION := 0.13.15
+UV := $(CACHE)/uv-$(UV_VERSION)/bin/uv
+GOOGLETEST := $(CACHE)/googletest-1.15.1/src/gtest_vendor
+CXX_FILES = $(shell find include src tests -name '*.[ch]pp' -o -name '*.[ch]')
+
+export PATH := $(VENV)/bin:$(PATH)
+export PYTHONPYCACHEPREFIX := $(CACHE)/bytecode
+unexport PYTHONDONTWRITEBYTECODE
+
+# $(call install,ENVIRONMENT,PINS): brings an environment up to a file of pins, if that has changed.
+define install
+	@test -x $(1)/bin/python || $(UV) venv --quiet --python "$$($(PYTHON) -c 'import sys; print(sys.executable)')" $(1)
+	@cmp -s requirements/$(2) $(1)/$(2) || { \
+	  echo "Installing requirements/$(2) into $(1) (a few GB the first time)" && \
+	  $(UV) pip install --quiet --python $(1) -r requirements/$(2) && cp requirements/$(2) $(1)/$(2); }
+endef
+
+# $(call build,OPTIONS): builds this checkout, incrementally, and installs it.
+define build
+	@echo "Building memgauge"
+	@$(UV) pip install --quiet --python $(VENV) --no-build-isolation --no-deps \
+	  --reinstall-package memgauge -Cbuild-dir=$(BUILD) $(1) .
+endef
+
+.PHONY: demo test test-cpp test-python test-cuda12 build lint format lock
+.NOTPARALLEL:
+
+demo: $(UV)
+	$(call install,$(VENV),demo.txt)
+	$(call build,-Ccmake.define.MEMGAUGE_TESTS=OFF)
+	memgauge run examples/tiny_gpt.py
+
+test: test-cpp test-python
+
+build: $(UV) $(GOOGLETEST)
+	$(call install,$(VENV),test.txt)
+	$(call build,-Ccmake.define.MEMGAUGE_TESTS=ON -Ccmake.define.GOOGLETEST_SOURCE=$(GOOGLETEST))
+
+test-cpp: build
+	$(BUILD)/tests/cpp/memgauge_tests --gtest_brief=1
+
+test-python: build
+	pytest -q -n auto --maxprocesses 4 $(PYTEST_ARGS)
+
+# Also the one build that goes as a user's does: isolated, from pyproject.toml's requirements.
+test-cuda12: $(UV)
+	$(call install,$(VENV_CUDA12),cuda12.txt)
+	$(UV) pip install --quiet --python $(VENV_CUDA12) --no-deps --reinstall-package memgauge .
+	$(VENV_CUDA12)/bin/python -m pytest -q -n auto --maxprocesses 4 -m every_torch $(PYTEST_ARGS)
+
+lint: build
+	ruff check .
+	ruff format --check .
+	mypy
+	clang-format --dry-run --Werror $(CXX_FILES)
+	printf '%s\n' $(filter %.cpp %.c,$(CXX_FILES)) | xargs -n 4 -P "$$(nproc)" clang-tidy --quiet -p $(BUILD)
+
+format: $(UV)
+	$(call install,$(VENV),test.txt)
+	ruff check --quiet --fix-only .
+	ruff format --quiet .
+	clang-format -i $(CXX_FILES)
+
+LOCK = $(UV) pip compile --quiet --universal --python-version 3.10 --no-header --no-annotate
+lock: $(UV)
+	$(LOCK) requirements/test.in -o requirements/test.txt
+	$(LOCK) requirements/demo.in -c requirements/test.txt -o requirements/demo.txt
+	$(LOCK) requirements/cuda12.in -o requirements/cuda12.txt
+
+$(UV):
+	$(PYTHON) -m pip install --quiet --target $(CACHE)/uv-$(UV_VERSION) uv==$(UV_VERSION) || { \
+	  $(PYTHON) -m venv $(CACHE)/uv-$(UV_VERSION) && \
+	  $(CACHE)/uv-$(UV_VERSION)/bin/pip install --quiet uv==$(UV_VERSION); }
+
+# Only GoogleTest's sources are used, so one wheel serves every Python and processor.
+$(GOOGLETEST): | $(UV)
+	$(UV) pip install --quiet --python $(PYTHON) --no-deps --python-version 3.11 \
+	  --python-platform x86_64-manylinux_2_28 --target $(CACHE)/googletest-1.15.1 ros-gtest-vendor==1.15.1

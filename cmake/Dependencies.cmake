@@ -1,0 +1,26 @@
+# Header-only dependencies. pip installs them as build requirements; without Python, point
+# CMAKE_PREFIX_PATH at them or install them on the system.
+
+set(package_folders "")
+if(Python_EXECUTABLE)
+  execute_process(
+    COMMAND "${Python_EXECUTABLE}" -c "import sys; print(';'.join(filter(None, sys.path)), end='')"
+    OUTPUT_VARIABLE package_folders)
+endif()
+
+# Defines the target `name` for the folder that holds `header`, looking first in `subfolder` of
+# each package folder. Not cached: pip's build environment moves between builds.
+function(memgauge_headers name header subfolder)
+  list(TRANSFORM package_folders APPEND "/${subfolder}" OUTPUT_VARIABLE hints)
+  find_path(folder "${header}" HINTS ${hints} NO_CACHE NO_DEFAULT_PATH)
+  find_path(folder "${header}" PATH_SUFFIXES "${subfolder}" NO_CACHE REQUIRED)
+  add_library(${name} INTERFACE)
+  target_include_directories(${name} SYSTEM INTERFACE "${folder}")
+endfunction()
+
+memgauge_headers(robin_map tsl/robin_map.h nanobind/ext/robin_map/include)
+memgauge_headers(nlohmann_json nlohmann/json.hpp nlohmann_json/include)
+memgauge_headers(cuda_headers cuda_runtime_api.h nvidia/cu13/include)
+memgauge_headers(cuda12_headers cuda_runtime_api.h nvidia/cuda_runtime/include)
+
+find_package(Threads REQUIRED)

@@ -1,0 +1,125 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+// What memgauge says about a run. Sizes are bytes. docs/report.md describes every field.
+namespace memgauge {
+
+/// Field name to the reason why that field has no value, or only an approximate one.
+using Reasons = std::map<std::string, std::string>;
+
+enum class Outcome : std::uint8_t { finished, device_oom, killed, failed, running, unknown };
+enum class Role : std::uint8_t { main, worker };
+
+struct SourceLine {
+  std::string file;
+  std::uint32_t line = 0;
+  std::string function;
+
+  auto operator<=>(const SourceLine&) const = default;
+};
+
+/// A point in the program and in the run.
+struct Place {
+  std::optional<SourceLine> where;
+  std::optional<std::string> stage;
+  std::uint64_t step = 0;
+  double seconds = 0;
+  bool without_gradients = false;
+};
+
+struct LineBytes {
+  /// Empty for bytes whose allocation was not seen or had no Python stack.
+  std::optional<SourceLine> where;
+  std::uint64_t bytes = 0;
+};
+
+struct PeakReport {
+  Place place;
+  /// Largest first. They sum to the peak.
+  std::vector<LineBytes> lines;
+  Reasons unknown;
+};
+
+struct FailedRequest {
+  Place place;
+  std::uint64_t bytes = 0;
+  std::uint64_t allocated = 0;
+  std::uint64_t reserved = 0;
+  std::optional<std::uint64_t> device_free;
+};
+
+struct DeviceReport {
+  std::string device;
+  std::optional<std::string> name;
+  std::string source;
+  std::optional<std::uint64_t> capacity;
+  std::uint64_t events = 0;
+  std::uint64_t allocated = 0;
+  std::optional<std::uint64_t> reserved;
+  std::uint64_t peak_allocated = 0;
+  std::optional<std::uint64_t> peak_reserved;
+  std::uint64_t ooms = 0;
+  std::uint64_t retries = 0;
+  std::uint64_t cache_releases = 0;
+  std::optional<FailedRequest> last_oom;
+  std::optional<std::string> allocator_settings;
+  std::optional<double> memory_fraction;
+  PeakReport at_peak;
+  Reasons unknown;
+  Reasons estimates;
+};
+
+/// `begin`, `end` and `retained` belong to the call that reached `peak`.
+struct StageReport {
+  std::string name;
+  std::string device;
+  bool automatic = false;
+  std::uint64_t calls = 0;
+  std::uint64_t peak = 0;
+  std::optional<std::uint64_t> peak_reserved;
+  std::uint64_t begin = 0;
+  std::uint64_t end = 0;
+  std::int64_t retained = 0;
+  std::int64_t retained_total = 0;
+};
+
+struct ProcessReport {
+  std::int64_t pid = 0;
+  std::int64_t parent_pid = 0;
+  std::string hostname;
+  std::string program;
+  std::optional<std::int64_t> rank;
+  Role role = Role::main;
+  Outcome outcome = Outcome::unknown;
+  std::optional<int> exit_code;
+  std::optional<std::string> exception;
+  /// Seconds since the Unix epoch.
+  double started = 0;
+  double seconds = 0;
+  std::uint64_t steps = 0;
+  std::optional<std::uint64_t> peak_rss;
+  std::uint64_t lost_events = 0;
+  std::vector<DeviceReport> devices;
+  std::vector<StageReport> stages;
+  /// The stages that were open when the recording ended.
+  std::vector<std::string> open_stages;
+  Reasons unknown;
+};
+
+struct Report {
+  bool is_virtual = false;
+  Outcome outcome = Outcome::unknown;
+  /// How the command ended, when `memgauge run` saw it end.
+  std::optional<int> exit_code;
+  std::optional<int> signal;
+  std::vector<ProcessReport> processes;
+  /// What a reader should know about the measurement itself: damage, fallbacks.
+  std::vector<std::string> notices;
+};
+
+}  // namespace memgauge

@@ -1,0 +1,173 @@
+"""`memgauge.load`, and the report's JSON as objects. docs/report.md describes each field."""
+
+from __future__ import annotations
+
+import os
+
+from memgauge import _core
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+
+class Part:
+    """A JSON object. Its keys are attributes; indexing gives the plain JSON value."""
+
+    def __init__(self, fields: dict[str, Any]) -> None:
+        self._fields = fields
+
+    def __getitem__(self, key: str) -> Any:
+        return self._fields[key]
+
+    if not TYPE_CHECKING:  # Keeps type checkers to the declared fields.
+
+        def __getattr__(self, key):
+            if key.startswith("_") or key not in self._fields:
+                raise AttributeError(f"{type(self).__name__} has no field {key!r}")
+            value, kind = self._fields[key], _PART_TYPES.get(key)
+            if kind is None or value is None:
+                return value
+            return [kind(item) for item in value] if isinstance(value, list) else kind(value)
+
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *self._fields]
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self._fields!r})"
+
+    def to_dict(self) -> dict[str, Any]:
+        import copy
+
+        return copy.deepcopy(self._fields)
+
+
+class Located(Part):
+    file: str | None
+    line: int | None
+    function: str | None
+
+
+class Line(Located):
+    bytes: int
+
+
+class Place(Located):
+    stage: str | None
+    step: int
+    seconds: float
+    without_gradients: bool
+
+
+class Peak(Place):
+    categories: dict[str, int] | None
+    lines: list[Line]
+    unknown: dict[str, str]
+
+
+class FailedRequest(Place):
+    bytes: int
+    allocated: int
+    reserved: int
+    device_free: int | None
+
+
+class Device(Part):
+    device: str
+    name: str | None
+    source: str
+    capacity: int | None
+    events: int
+    allocated: int
+    reserved: int | None
+    peak_allocated: int
+    peak_reserved: int | None
+    ooms: int
+    retries: int
+    cache_releases: int
+    last_oom: FailedRequest | None
+    allocator_settings: str | None
+    memory_fraction: float | None
+    at_peak: Peak
+    unknown: dict[str, str]
+    estimates: dict[str, str]
+
+
+class StageRow(Part):
+    name: str
+    device: str
+    automatic: bool
+    calls: int
+    peak: int
+    peak_reserved: int | None
+    begin: int
+    end: int
+    retained: int
+    retained_total: int
+
+
+class Process(Part):
+    pid: int
+    parent_pid: int
+    hostname: str
+    program: str
+    rank: int | None
+    role: str
+    outcome: str
+    exit_code: int | None
+    exception: str | None
+    started: float
+    seconds: float
+    steps: int
+    peak_rss: int | None
+    lost_events: int
+    devices: list[Device]
+    stages: list[StageRow]
+    open_stages: list[str]
+    unknown: dict[str, str]
+
+
+class Report(Part):
+    """What memgauge says about a run. `print` it for the terminal report."""
+
+    schema: int
+    virtual: bool
+    outcome: str
+    exit_code: int | None
+    signal: int | None
+    processes: list[Process]
+    findings: list[Any]
+    notices: list[str]
+
+    def __init__(self, native: _core.Report) -> None:
+        import json
+
+        self._native = native
+        super().__init__(json.loads(native.to_json()))
+
+    def to_json(self) -> str:
+        return self._native.to_json()
+
+    def over_budget(self, budget: int) -> list[str]:
+        """A sentence for each device whose peak reserved bytes exceed `budget`."""
+        return self._native.over_budget(budget)
+
+    def __str__(self) -> str:
+        from memgauge.render.terminal import report_lines
+
+        return "\n".join(line.plain for line in report_lines(self))
+
+
+_PART_TYPES: dict[str, type[Part]] = {
+    "processes": Process,
+    "devices": Device,
+    "stages": StageRow,
+    "at_peak": Peak,
+    "lines": Line,
+    "last_oom": FailedRequest,
+}
+
+
+def load(run: str | os.PathLike[str]) -> Report:
+    """The report of a run's folder or of one `.mgr` file. Raises `memgauge.Error`."""
+    return Report(_core.load(run))

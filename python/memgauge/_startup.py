@@ -1,0 +1,37 @@
+"""What importing memgauge sets in motion."""
+
+from __future__ import annotations
+
+import atexit
+import os
+import sys
+
+from memgauge import _core, _counters, _facts, _imports, _recording, _torch
+
+
+def start() -> None:
+    _facts.note("program", _facts.program_name())
+    _facts.note_library(getattr(os, "__file__", None))
+    _facts.note_library(__file__)
+    if not _core.has_stacks:
+        _facts.note("notice.stacks", f"lines are unknown on Python {sys.version.split()[0]}")
+    _imports.when_imported("torch", _torch.attach)
+    atexit.register(_at_exit)
+    os.register_at_fork(after_in_child=_in_forked_child)
+    if folder := os.environ.get(_recording.FOLDER_VARIABLE):
+        _core.join_recording(folder)
+
+
+def _in_forked_child() -> None:
+    # `subprocess` forks only to run `preexec_fn` and exec.
+    if sys._getframe().f_back and sys._getframe(1).f_globals.get("__name__") != "subprocess":
+        _core.start_monitor()
+
+
+def _at_exit() -> None:
+    _counters.refresh()
+    error = getattr(sys, "last_value", None)
+    if isinstance(error, BaseException) and not hasattr(sys, "ps1"):
+        for key, value in _facts.describe_exception(error):
+            _facts.note(key, value)
+    _core.interpreter_is_exiting()

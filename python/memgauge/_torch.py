@@ -1,0 +1,87 @@
+"""Attaches to PyTorch: the probes, the blocks that already exist, and optimizer steps."""
+
+from __future__ import annotations
+
+import sys
+
+from memgauge import _core, _counters, _facts
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+attachment: _core.Attachment | None = None
+
+
+def is_compiling() -> bool:
+    """Replaced on attaching. True while `torch.compile` traces the caller."""
+    return False
+
+
+def attach(torch: Any) -> None:
+    global attachment, is_compiling  # noqa: PLW0603
+    attachment = _core.attach_to_torch()
+    if attachment is None:
+        return
+    is_compiling = torch.compiler.is_dynamo_compiling
+    _facts.note_library(torch.__file__)
+    if not attachment.cpu_tensors:
+        _facts.note("notice.cpu", "CPU tensors are not counted: their allocator is not hooked")
+    _watch_optimizers(torch)
+    if attachment.has_gpu_allocator:
+        _attach_to_gpu(torch, attachment)
+
+
+def _attach_to_gpu(torch: Any, attached: _core.Attachment) -> None:
+    _counters.add(_counters.TorchCuda(torch, attached))
+    if attached.needs_takeover:
+        _core.take_over(lambda: _segments(torch))
+        _note_earlier_settings(torch)
+    _counters.refresh()
+
+
+def _segments(torch: Any) -> Any:
+    try:
+        return torch.cuda.memory_snapshot(include_traces=False)
+    except TypeError:
+        return torch.cuda.memory_snapshot()
+
+
+def _note_earlier_settings(torch: Any) -> None:
+    read_settings = getattr(torch._C, "_accelerator_getAllocatorSettings", None)
+    _facts.note(
+        "allocator_settings",
+        read_settings()
+        if read_settings
+        else torch.cuda.memory._snapshot()["allocator_settings"]["PYTORCH_CUDA_ALLOC_CONF"],
+    )
+    read_fraction = getattr(torch.cuda, "get_per_process_memory_fraction", None)
+    for index in range(torch.cuda.device_count()):
+        if read_fraction is None:
+            reason = "this PyTorch cannot say what was set before memgauge was imported"
+            _facts.note("unknown.memory_fraction", reason, f"cuda:{index}")
+        elif torch.cuda.memory_reserved(index) and (fraction := read_fraction(index)) < 1:
+            _facts.note("memory_fraction", repr(fraction), f"cuda:{index}")
+
+
+def _watch_optimizers(torch: Any) -> None:
+    def on_step() -> None:
+        _counters.refresh_if_due()
+        if not has_rank and distributed.is_available() and distributed.is_initialized():
+            has_rank.append(True)
+            _facts.note("rank", str(distributed.get_rank()))
+
+    has_rank: list[bool] = []
+    distributed = torch.distributed
+    eval_frame = getattr(getattr(torch._C, "_dynamo", None), "eval_frame", None)
+    before, after = _core.optimizer_hooks(on_step, getattr(eval_frame, "set_eval_frame", None))
+    # `torch.optim` deletes this attribute.
+    optimizer = sys.modules["torch.optim.optimizer"]
+    optimizer.register_optimizer_step_pre_hook(before)
+    optimizer.register_optimizer_step_post_hook(after)
+
+
+def current_gpu() -> int:
+    """Without initialising CUDA."""
+    torch = sys.modules.get("torch")
+    return int(torch.cuda.current_device()) if torch and torch.cuda.is_initialized() else 0

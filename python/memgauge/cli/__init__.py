@@ -1,0 +1,56 @@
+"""The `memgauge` command."""
+
+from __future__ import annotations
+
+import os
+import sys
+from typing import NoReturn
+
+import click
+
+from memgauge._core import Error
+from memgauge.cli.doctor import doctor
+from memgauge.cli.emulate import emulate
+from memgauge.cli.report import report
+from memgauge.cli.run import run
+from memgauge.render.text import printable
+
+OWN_ERROR = 2
+
+
+@click.group(
+    commands=[run, report, emulate, doctor],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    invoke_without_command=True,
+)
+@click.version_option(package_name="memgauge", prog_name="memgauge")
+@click.pass_context
+def cli(context: click.Context) -> None:
+    """See where a training job's GPU and host memory goes.
+
+    \b
+    Example:
+      memgauge run train.py --epochs 3
+    """
+    if context.invoked_subcommand is None:
+        click.echo(context.get_help())
+
+
+def _fail(message: str) -> NoReturn:
+    click.echo(f"memgauge: {printable(message)}", err=True)
+    sys.exit(OWN_ERROR)
+
+
+def main() -> NoReturn:
+    try:
+        sys.exit(cli(prog_name="memgauge", standalone_mode=False))
+    except click.ClickException as error:
+        _fail(error.format_message())
+    except click.Abort:
+        sys.exit(130)
+    except BrokenPipeError:
+        os._exit(141)
+    except (Error, OSError) as error:
+        _fail(str(error))
+    except MemoryError:
+        _fail("memgauge itself ran out of memory")

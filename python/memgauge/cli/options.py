@@ -1,0 +1,44 @@
+"""Argument types that several commands share."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import click
+
+from memgauge import _core, _facts
+
+
+class Size(click.ParamType):
+    name = "size"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
+        try:
+            return _core.parse_size(_facts.encodable(str(value)))
+        except _core.Error as error:
+            self.fail(str(error), param, ctx)
+
+
+class RunsProgram(click.Command):
+    """A command whose own options end where the user's command starts, even if that is `-m`."""
+
+    allow_interspersed_args = False
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        takes_value = {
+            name
+            for option in self.params
+            if isinstance(option, click.Option) and not option.is_flag
+            for name in option.opts
+        }
+        position = 0
+        while position < len(args) and args[position].startswith("-") and args[position] != "--":
+            if args[position].startswith(("-m", "-c", "-u")):
+                return super().parse_args(ctx, [*args[:position], "--", *args[position:]])
+            position += 2 if args[position] in takes_value else 1
+        return super().parse_args(ctx, args)
+
+
+program_argument = click.argument(
+    "command", metavar="CMD...", nargs=-1, required=True, type=click.UNPROCESSED
+)

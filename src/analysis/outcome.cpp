@@ -1,0 +1,93 @@
+#include "analysis/outcome.hpp"
+
+#include <algorithm>
+#include <array>
+#include <csignal>
+
+#include "analysis/fact_reader.hpp"
+#include "model/facts.hpp"
+
+namespace memgauge::analysis {
+namespace {
+
+/// Shells report a child's death by signal N as this plus N.
+constexpr int shell_signal_base = 128;
+
+bool oom_since_last_step(const LedgerState& state) {
+  return std::ranges::any_of(state.devices, [&](const DeviceState& device) {
+    return device.last_oom && device.last_oom->moment.step == state.steps;
+  });
+}
+
+Outcome outcome_of_signal(int signal) {
+  constexpr std::array crashes{SIGSEGV, SIGABRT, SIGBUS, SIGFPE, SIGILL};
+  return std::ranges::find(crashes, signal) != crashes.end() ? Outcome::failed : Outcome::killed;
+}
+
+bool any_main(const Report& report, Outcome outcome) {
+  return std::ranges::any_of(report.processes, [outcome](const ProcessReport& process) {
+    return process.role == Role::main && process.outcome == outcome;
+  });
+}
+
+Outcome worst_of_processes(const Report& report) {
+  for (const Outcome outcome : {Outcome::running, Outcome::device_oom, Outcome::failed,
+                                Outcome::killed, Outcome::unknown, Outcome::finished}) {
+    if (any_main(report, outcome)) return outcome;
+  }
+  return Outcome::unknown;
+}
+
+Outcome outcome_of_failure(const Report& report, const ExitStatus& command) {
+  if (any_main(report, Outcome::device_oom)) return Outcome::device_oom;
+  if (command.signal) return outcome_of_signal(*command.signal);
+  if (any_main(report, Outcome::killed)) return Outcome::killed;
+  const int signal = command.code.value_or(0) - shell_signal_base;
+  if (signal > 0 && any_main(report, Outcome::unknown)) return outcome_of_signal(signal);
+  return Outcome::failed;
+}
+
+}  // namespace
+
+Outcome outcome_of(const History& history) {
+  const FactReader facts(history, DeviceId::process);
+  const auto code = facts.number<int>(fact::exit_code);
+  if (code == 0) return Outcome::finished;
+  if (facts.has(fact::exception_is_oom)) return Outcome::device_oom;
+  if (const auto exception = facts.text(fact::exception)) {
+    return exception == "KeyboardInterrupt" ? Outcome::killed : Outcome::failed;
+  }
+  if (code) {
+    // multiprocessing and many launchers catch the exception, print it and exit.
+    return oom_since_last_step(history.ledger.state()) ? Outcome::device_oom : Outcome::failed;
+  }
+  if (history.still_written) return Outcome::running;
+  return facts.has(fact::ended) ? Outcome::finished : Outcome::unknown;
+}
+
+void decide_outcome(Report& report, std::span<const ExitStatus> commands) {
+  const auto failed = std::ranges::find_if(commands, [](const ExitStatus& command) {
+    return command.signal || command.code.value_or(0) != 0;
+  });
+  if (failed != commands.end()) {
+    report.outcome = outcome_of_failure(report, *failed);
+    report.exit_code = failed->code;
+    report.signal = failed->signal;
+  } else if (std::ranges::any_of(commands, &ExitStatus::running)) {
+    report.outcome = Outcome::running;
+  } else if (!commands.empty() &&
+             std::ranges::all_of(commands, [](const ExitStatus& c) { return c.code == 0; })) {
+    // A shell script exits with 0 if its last line does, whatever happened to the training.
+    const bool only_oom =
+        any_main(report, Outcome::device_oom) &&
+        std::ranges::none_of(report.processes, [](const ProcessReport& process) {
+          return process.outcome == Outcome::finished && process.steps > 0;
+        });
+    report.outcome = only_oom ? Outcome::device_oom : Outcome::finished;
+    report.exit_code = 0;
+  } else {
+    report.outcome = worst_of_processes(report);
+  }
+}
+
+}  // namespace memgauge::analysis

@@ -1,0 +1,130 @@
+#include "analysis/report_builder.hpp"
+
+#include <algorithm>
+#include <map>
+#include <tuple>
+
+#include "analysis/devices.hpp"
+#include "analysis/fact_reader.hpp"
+#include "analysis/outcome.hpp"
+#include "model/facts.hpp"
+#include "model/size.hpp"
+#include "model/text.hpp"
+
+namespace memgauge::analysis {
+namespace {
+
+ProcessReport describe_process(History& history) {
+  const FactReader facts(history, DeviceId::process);
+  const LedgerState& state = history.ledger.state();
+  const Time start = facts.number<Time>(fact::recording_start).value_or(0);
+  ProcessReport process;
+  process.pid = facts.number<std::int64_t>(fact::pid).value_or(0);
+  process.parent_pid = facts.number<std::int64_t>(fact::parent_pid).value_or(0);
+  process.hostname = facts.text(fact::hostname).value_or("");
+  process.program = facts.text(fact::program).value_or("");
+  process.rank = facts.number<std::int64_t>(fact::rank);
+  process.outcome = outcome_of(history);
+  process.exit_code = facts.number<int>(fact::exit_code);
+  process.exception = facts.text(fact::exception);
+  process.started =
+      static_cast<double>(facts.number<Time>(fact::clock_start).value_or(0) + start) / 1e6;
+  process.seconds = static_cast<double>(saturating_sub(state.time, start)) / 1e6;
+  process.steps = state.steps;
+  process.lost_events = history.lost_events;
+  process.unknown = facts.with_prefix(fact::unknown_prefix);
+  if (const DeviceState& host = history.ledger.device(DeviceId::host); host.used) {
+    process.peak_rss = host.peak.allocated;
+  } else {
+    process.unknown["peak_rss"] = "the process's memory could not be read";
+  }
+  for (const OpenStage& open : state.open_stages) {
+    process.open_stages.push_back(history.catalog[open.entry.name]);
+  }
+  history.ledger.end_open_stages();
+  process.devices = describe_devices(history);
+  process.stages = describe_stages(history);
+  return process;
+}
+
+bool trains(const ProcessReport& process) {
+  return process.steps > 0 || std::ranges::any_of(process.devices, [](const DeviceReport& device) {
+           return device.device != "cpu";
+         });
+}
+
+/// A worker is a child that neither trains nor has a rank of its own.
+void assign_roles(std::vector<ProcessReport>& processes) {
+  std::map<std::pair<std::string_view, std::int64_t>, const ProcessReport*> by_pid;
+  for (const ProcessReport& process : processes) by_pid[{process.hostname, process.pid}] = &process;
+  for (ProcessReport& process : processes) {
+    const auto parent = by_pid.find({process.hostname, process.parent_pid});
+    const bool helps = parent != by_pid.end() && !trains(process) &&
+                       (!process.rank || process.rank == parent->second->rank);
+    process.role = helps ? Role::worker : Role::main;
+  }
+}
+
+auto listing_order(const ProcessReport& process) {
+  return std::tuple(process.role, !process.rank, process.rank, !trains(process),
+                    process.devices.empty(), process.started, process.pid);
+}
+
+}  // namespace
+
+void ReportBuilder::add(History history) {
+  report_.is_virtual |= FactReader(history, DeviceId::process).has(fact::is_virtual);
+  add_notices(history);
+  report_.processes.push_back(describe_process(history));
+}
+
+void ReportBuilder::add_notice(const std::string& notice) {
+  if (std::ranges::find(report_.notices, notice) == report_.notices.end()) {
+    report_.notices.push_back(notice);
+  }
+}
+
+void ReportBuilder::add_notices(const History& history) {
+  const std::string file = in_quotes(history.name);
+  if (history.truncated && !history.still_written) {
+    add_notice(file + " is truncated; this is what it holds");
+  }
+  if (history.damaged_places > 0) {
+    add_notice(file + " is damaged; the rest of each damaged chunk was skipped");
+  }
+  if (history.lost_events > 0) {
+    add_notice(file + " lacks the details of " + std::to_string(history.lost_events) +
+               " allocations and frees; totals and peaks include them");
+  }
+  for (std::size_t i = 0; i < history.ledger.state().devices.size(); ++i) {
+    const FactReader facts(history, static_cast<DeviceId>(i));
+    for (const auto& [topic, notice] : facts.with_prefix(fact::notice_prefix)) add_notice(notice);
+  }
+}
+
+Report ReportBuilder::finish(std::span<const ExitStatus> commands) && {
+  assign_roles(report_.processes);
+  std::ranges::sort(report_.processes, {}, listing_order);
+  decide_outcome(report_, commands);
+  if (report_.processes.empty()) add_notice("no Python process with memgauge installed was seen");
+  return std::move(report_);
+}
+
+std::vector<std::string> over_budget(const Report& report, std::uint64_t budget) {
+  std::vector<std::string> excesses;
+  for (const ProcessReport& process : report.processes) {
+    const auto is_cpu = [](const DeviceReport& device) { return device.device == "cpu"; };
+    for (const DeviceReport& device : process.devices) {
+      // A budget for the GPU does not bind the CPU tensors beside it.
+      if (is_cpu(device) && (process.devices.size() > 1 || process.role == Role::worker)) continue;
+      const std::uint64_t peak = device.peak_reserved.value_or(device.peak_allocated);
+      if (peak <= budget) continue;
+      excesses.push_back(device.device + " of process " + std::to_string(process.pid) +
+                         " peaked at " + format_size(peak) + ", " + format_size(peak - budget) +
+                         " over the budget of " + format_size(budget));
+    }
+  }
+  return excesses;
+}
+
+}  // namespace memgauge::analysis

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "ledger/history.hpp"
+#include "memgauge/report.hpp"
+
+namespace memgauge::analysis {
+
+/// Finds the line of a stack that the user can change.
+class UserCode {
+ public:
+  explicit UserCode(const History& history);
+
+  /// The innermost frame outside every library. Failing that, the innermost frame outside PyTorch
+  /// and Python, as when the user's program is an installed package.
+  std::optional<SourceLine> line_of(StackId stack);
+
+ private:
+  enum class Origin : std::uint8_t { unexamined, runtime, package, user };
+  struct Choice {
+    StackId frame = StackId::none;
+    Origin origin = Origin::unexamined;
+  };
+
+  [[nodiscard]] Origin classify(std::string_view file) const;
+  Origin origin_of(TextId file);
+
+  const Catalog* catalog_;
+  std::vector<std::string_view> library_folders_;
+  std::vector<Origin> origins_;
+  std::vector<Choice> choices_;
+};
+
+}  // namespace memgauge::analysis

@@ -1,0 +1,68 @@
+#include <exception>
+#include <utility>
+
+#include "memgauge/memgauge.hpp"
+#include "model/facts.hpp"
+#include "monitor/process.hpp"
+#include "monitor/warning.hpp"
+
+namespace memgauge {
+namespace {
+
+monitor::Monitor& attached_monitor() {
+  attach();
+  return monitor::current();
+}
+
+}  // namespace
+
+bool attach() { return monitor::attach_to_torch().has_value(); }
+
+Stage::Stage(std::string_view name) : id_(index_of(attached_monitor().begin_stage(name))) {}
+
+Stage::~Stage() {
+  try {
+    end();
+  } catch (const std::exception& error) {
+    monitor::warn_once("stage", error.what());
+  }
+}
+
+void Stage::end() {
+  if (!result_) result_ = monitor::current().end_stage(static_cast<StageId>(id_));
+}
+
+StageResult Stage::result() const {
+  return result_ ? *result_ : monitor::current().peek_stage(static_cast<StageId>(id_));
+}
+
+StageFigures Stage::operator[](const std::string& device) const { return result()[device]; }
+
+Reading read(std::string_view device) { return attached_monitor().read(device); }
+
+std::optional<std::uint64_t> read_free(std::string_view device) {
+  return attached_monitor().read_free(device);
+}
+
+void step() { attached_monitor().mark_step(); }
+
+Recording::Recording(const std::filesystem::path& folder) {
+  attach();
+  folder_ = monitor::record_in(folder);
+}
+
+Recording::~Recording() {
+  try {
+    stop();
+  } catch (const std::exception& error) {
+    monitor::warn_once("recording", error.what());
+  }
+}
+
+void Recording::stop() {
+  if (const auto folder = std::exchange(folder_, std::nullopt)) {
+    monitor::current().stop_recording(*folder, {{std::string(fact::ended), "stopped"}});
+  }
+}
+
+}  // namespace memgauge

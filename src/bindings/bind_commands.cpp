@@ -1,0 +1,55 @@
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
+
+#include "analysis/report_builder.hpp"
+#include "bindings/parts.hpp"
+#include "memgauge/memgauge.hpp"
+#include "model/size.hpp"
+#include "monitor/supervisor.hpp"
+#include "simulate/gpu_presets.hpp"
+
+namespace memgauge::bindings {
+namespace {
+
+namespace nb = nanobind;
+
+/// Arguments and the environment are bytes, which need not be UTF-8.
+std::vector<std::string> as_strings(const std::vector<nb::bytes>& items) {
+  std::vector<std::string> strings;
+  strings.reserve(items.size());
+  for (const nb::bytes& item : items) strings.emplace_back(item.c_str(), item.size());
+  return strings;
+}
+
+}  // namespace
+
+void bind_commands(nb::module_& module) {
+  nb::class_<Report>(module, "Report")
+      .def("to_json", &to_json)
+      .def("over_budget", &analysis::over_budget);
+  module.def("load", &load, nb::call_guard<nb::gil_scoped_release>());
+  module.def("parse_size", &parse_size);
+  module.def("format_size", &format_size);
+  module.def("prepare_run_folder", &monitor::prepare_run_folder, nb::arg().none(), nb::arg());
+  module.def("supervise", [](const std::vector<nb::bytes>& arguments,
+                             const std::vector<nb::bytes>& environment,
+                             const std::filesystem::path& folder) {
+    const ExitStatus status =
+        monitor::supervise(as_strings(arguments), as_strings(environment), folder);
+    return std::pair(status.code, status.signal);
+  });
+  module.def("virtual_gpu_environment", &simulate::virtual_gpu_environment, nb::arg(),
+             nb::arg().none(), nb::arg());
+  module.def("gpu_names", [] {
+    std::vector<std::string_view> names;
+    for (const simulate::GpuPreset& preset : simulate::gpu_presets()) names.push_back(preset.key);
+    return names;
+  });
+}
+
+}  // namespace memgauge::bindings

@@ -1,0 +1,104 @@
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/vector.h>
+
+#include "bindings/parts.hpp"
+#include "monitor/process.hpp"
+#include "monitor/warning.hpp"
+
+namespace memgauge::bindings {
+namespace {
+
+namespace nb = nanobind;
+namespace fs = std::filesystem;
+using monitor::current;
+using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
+using Bytes = std::uint64_t;
+
+auto as_tuples(const StageResult& result) {
+  std::map<std::string, std::tuple<Bytes, Bytes, Bytes, std::optional<Bytes>>> tuples;
+  for (const auto& [device, figures] : result) {
+    tuples[device] = {figures.begin, figures.end, figures.peak, figures.peak_reserved};
+  }
+  return tuples;
+}
+
+void bind_measuring(nb::module_& module) {
+  module.def("begin_stage",
+             [](std::string_view name) { return index_of(current().begin_stage(name)); });
+  module.def("peek_stage", [](std::uint64_t stage) {
+    return as_tuples(current().peek_stage(static_cast<StageId>(stage)));
+  });
+  module.def("end_stage", [](std::uint64_t stage) {
+    return as_tuples(current().end_stage(static_cast<StageId>(stage)));
+  });
+  module.def("mark_step", [] { current().mark_step(); });
+  module.def("read", [](std::string_view device) {
+    const Reading reading = current().read(device);
+    return std::tuple(reading.allocated, reading.reserved, reading.total, reading.retries,
+                      reading.ooms);
+  });
+  module.def(
+      "read_free", [](std::string_view device) { return current().read_free(device); },
+      WithoutGil());
+  module.def("set_fact", [](std::string_view device, std::string_view key, std::string_view value) {
+    current().set_fact(device, key, value);
+  });
+}
+
+void bind_counters(nb::module_& module) {
+  module.def("change_mark", [] { return current().change_mark(); });
+  module.def("take_counters_are_due", [] { return current().take_counters_are_due(); });
+  module.def("use_counters", [](std::string_view device) { current().use_counters(device); });
+  module.def("peak_counter_was_reset",
+             [](std::string_view device) { current().peak_counter_was_reset(device); });
+  module.def(
+      "take_counters",
+      [](std::string_view device, std::uint64_t mark, Bytes allocated, Bytes reserved,
+         std::optional<Bytes> peak_allocated, std::optional<Bytes> peak_reserved,
+         std::uint64_t retries, std::uint64_t ooms) {
+        const Level peak{peak_allocated.value_or(allocated), peak_reserved.value_or(reserved)};
+        return current().take_counters(device, {{allocated, reserved}, peak, retries, ooms}, mark);
+      },
+      nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none(), nb::arg(),
+      nb::arg());
+}
+
+void bind_recording(nb::module_& module) {
+  module.def("record_in", &monitor::record_in, WithoutGil());
+  module.def("join_recording", [](const fs::path& folder) { current().start_recording(folder); });
+  module.def(
+      "stop_recording",
+      [](const fs::path& folder, const monitor::Facts& facts) {
+        current().stop_recording(folder, facts);
+      },
+      WithoutGil());
+  module.def("warn_once", [](std::string_view topic, std::string_view message) {
+    monitor::warn_once(topic, message);
+  });
+  module.def("start_monitor", [] { current(); });
+  module.def(
+      "interpreter_is_exiting",
+      [] {
+        // Daemon threads go on allocating while the interpreter frees their frames.
+        monitor::set_stack_walker(nullptr);
+        current().freeze();
+        current().flush_recordings();
+      },
+      WithoutGil());
+}
+
+}  // namespace
+
+void bind_monitor(nb::module_& module) {
+  bind_measuring(module);
+  bind_counters(module);
+  bind_recording(module);
+}
+
+}  // namespace memgauge::bindings

@@ -1,0 +1,72 @@
+#include "bindings/frame_walker.hpp"
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <string>
+#include <vector>
+
+#include "bindings/python_frames.h"
+
+namespace memgauge::bindings {
+namespace {
+
+// A fingerprint is made of addresses inside code objects, and a dead object's address is reused.
+// So the death of any code that a known stack may contain makes all fingerprints new.
+std::atomic<std::uint64_t> epoch{0};
+std::array<std::atomic<bool>, 1U << 16U> maybe_seen{};
+destructor real_code_dealloc = nullptr;
+
+std::atomic<bool>& seen_flag(const void* code) {
+  return maybe_seen[mix(0, reinterpret_cast<std::uintptr_t>(code)) % maybe_seen.size()];
+}
+
+void hooked_code_dealloc(PyObject* code) {
+  if (seen_flag(code).load(std::memory_order_relaxed)) ++epoch;
+  real_code_dealloc(code);
+}
+
+/// By hand, because CPython's encoder allocates and so needs the GIL.
+std::string to_utf8(PyObject* text) {
+  std::string bytes;
+  const auto put = [&bytes](unsigned value) { bytes += static_cast<char>(value); };
+  for (Py_ssize_t i = 0; i < PyUnicode_GET_LENGTH(text); ++i) {
+    const Py_UCS4 point = PyUnicode_READ_CHAR(text, i);
+    if (point < 0x80) {
+      put(point);
+      continue;
+    }
+    const unsigned trailing = 1U + (point >= 0x800 ? 1U : 0U) + (point >= 0x10000 ? 1U : 0U);
+    put((0xff80U >> trailing) | (point >> (6 * trailing)));
+    for (unsigned left = trailing; left-- > 0;) put(0x80U | ((point >> (6 * left)) & 0x3fU));
+  }
+  return bytes;
+}
+
+std::vector<monitor::FrameText> describe() {
+  std::vector<monitor::FrameText> frames;
+  memgauge_visit_frames(
+      [](PyCodeObject* code, int line, void* context) {
+        seen_flag(code) = true;
+        static_cast<std::vector<monitor::FrameText>*>(context)->push_back(
+            {to_utf8(code->co_filename), to_utf8(code->co_name),
+             static_cast<std::uint32_t>(std::max(line, 0))});
+      },
+      &frames);
+  return frames;
+}
+
+}  // namespace
+
+const monitor::StackWalker* create_frame_walker() {
+  static constexpr monitor::StackWalker walker{
+      []() noexcept { return memgauge_frames_fingerprint(); }, describe, &epoch};
+  if (memgauge_frames_are_readable() == 0) return nullptr;
+  if (real_code_dealloc == nullptr) {
+    real_code_dealloc = PyCode_Type.tp_dealloc;
+    PyCode_Type.tp_dealloc = hooked_code_dealloc;
+  }
+  return &walker;
+}
+
+}  // namespace memgauge::bindings

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+namespace memgauge::bindings {
+
+/// Stages, readings, facts, counters and recordings.
+void bind_monitor(nanobind::module_& module);
+
+/// Attaching to PyTorch, and its optimizer hooks.
+void bind_torch(nanobind::module_& module);
+
+/// What the command line needs: reports, sizes, the supervisor and the virtual GPU.
+void bind_commands(nanobind::module_& module);
+
+}  // namespace memgauge::bindings

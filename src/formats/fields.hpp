@@ -1,0 +1,93 @@
+#pragma once
+
+#include <concepts>
+#include <tuple>
+#include <type_traits>
+
+#include "ledger/state.hpp"
+#include "model/catalog.hpp"
+#include "model/event.hpp"
+
+// The order in which each record's fields are stored. The encoder and the decoder both follow it,
+// so any change here is a new format version.
+namespace memgauge::formats {
+
+template <class Record>
+auto fields(Record& r) {
+  using Type = std::remove_const_t<Record>;
+  using std::same_as, std::tie;
+  if constexpr (same_as<Type, Level>) {
+    return tie(r.allocated, r.reserved);
+  } else if constexpr (same_as<Type, Site>) {
+    return tie(r.device, r.stack, r.stage, r.phase, r.without_gradients, r.shared, r.adopted,
+               r.stream, r.pool_high, r.pool_low);
+  } else if constexpr (same_as<Type, event::Reusable>) {
+    return tie(r.block);
+  } else if constexpr (same_as<Type, event::StreamUse>) {
+    return tie(r.block, r.stream);
+  } else if constexpr (same_as<Type, event::SegmentAdd>) {
+    return tie(r.device, r.site, r.address, r.size, r.expandable);
+  } else if constexpr (same_as<Type, event::SegmentRemove>) {
+    return tie(r.device, r.address, r.size);
+  } else if constexpr (same_as<Type, event::OutOfMemory>) {
+    return tie(r.device, r.site, r.size, r.device_free);
+  } else if constexpr (same_as<Type, event::CacheRelease>) {
+    return tie(r.site, r.microseconds, r.pool_high, r.pool_low);
+  } else if constexpr (same_as<Type, event::Pool>) {
+    return tie(r.device, r.action, r.pool_high, r.pool_low);
+  } else if constexpr (same_as<Type, event::Totals>) {
+    return tie(r.device, r.now, r.peak);
+  } else if constexpr (same_as<Type, event::Retries>) {
+    return tie(r.device, r.count);
+  } else if constexpr (same_as<Type, event::Fact>) {
+    return tie(r.device, r.key, r.value);
+  } else if constexpr (same_as<Type, event::StageBegin>) {
+    return tie(r.stage, r.name, r.automatic, r.resumed);
+  } else if constexpr (same_as<Type, event::StageEnd>) {
+    return tie(r.stage);
+  } else if constexpr (same_as<Type, event::Step>) {
+    return tie();
+  } else if constexpr (same_as<Type, Block>) {
+    return tie(r.device, r.site, r.state, r.address, r.size, r.requested);
+  } else if constexpr (same_as<Type, Segment>) {
+    return tie(r.size, r.site, r.expandable);
+  } else if constexpr (same_as<Type, Moment>) {
+    return tie(r.site, r.step, r.time);
+  } else if constexpr (same_as<Type, Failure>) {
+    return tie(r.moment, r.size, r.level, r.device_free);
+  } else if constexpr (same_as<Type, DeviceState>) {
+    return tie(r.used, r.now, r.peak, r.window, r.requested, r.events, r.retries, r.ooms,
+               r.peak_moment, r.last_oom, r.segments, r.facts);
+  } else if constexpr (same_as<Type, Span>) {
+    return tie(r.begin, r.end, r.peak);
+  } else if constexpr (same_as<Type, OpenStage>) {
+    return tie(r.entry, r.spans);
+  } else if constexpr (same_as<Type, StageTotals::OnDevice>) {
+    return tie(r.highest, r.retained);
+  } else if constexpr (same_as<Type, StageTotals>) {
+    return tie(r.order, r.calls, r.devices);
+  } else if constexpr (same_as<Type, LedgerState>) {
+    return tie(r.time, r.steps, r.cache_releases, r.open_stages, r.stages);
+  } else {
+    return tie(r.first, r.second);
+  }
+}
+
+/// The low bits of the number that starts an event. The rest is its first field.
+enum class Tag : std::uint8_t { allocate, free, free_pending, other };
+constexpr unsigned tag_bits = 2;
+
+/// Device addresses are multiples of this, so differences are stored in this unit.
+constexpr std::uint64_t address_unit = 512;
+
+/// What a training loop allocates again and again. An allocation names it by number.
+struct Shape {
+  SiteId site{};
+  DeviceId device{};
+  std::uint64_t size = 0;
+  std::uint64_t requested = 0;
+
+  bool operator==(const Shape&) const = default;
+};
+
+}  // namespace memgauge::formats

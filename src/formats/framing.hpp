@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstdint>
+#include <istream>
+#include <optional>
+#include <string>
+#include <string_view>
+
+// The outer layer of a recording: a file header, then checksummed frames.
+// docs/recording-format.md is the specification.
+namespace memgauge::formats {
+
+constexpr std::uint32_t format_version = 1;
+constexpr std::string_view recording_extension = ".mgr";
+
+/// A chunk is one checkpoint frame and the event frames that follow it.
+enum class FrameKind : char { checkpoint = 'C', events = 'E' };
+
+struct Payload {
+  FrameKind kind{};
+  std::string bytes;
+};
+
+std::string file_header();
+void append_frame(std::string& out, const Payload& payload);
+
+/// Yields a recording's intact frames and steps over the rest.
+class FrameReader {
+ public:
+  /// Throws Error unless `in` starts as a recording that this version can read.
+  FrameReader(std::istream& in, const std::string& name);
+
+  /// False at the end of the file.
+  bool next(Payload& payload);
+
+  /// Stretches of bytes that were skipped so far because they fail their checksum.
+  [[nodiscard]] std::uint64_t damaged() const { return damaged_; }
+
+  /// The file ends inside a frame.
+  [[nodiscard]] bool truncated() const { return truncated_; }
+
+ private:
+  bool read(std::string& out, std::size_t count);
+  bool find_header(std::string& header);
+
+  std::istream* in_;
+  std::uint64_t damaged_ = 0;
+  bool truncated_ = false;
+};
+
+}  // namespace memgauge::formats

@@ -1,0 +1,93 @@
+#include "formats/locked_file.hpp"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <tuple>
+
+#include "memgauge/error.hpp"
+#include "model/text.hpp"
+
+namespace memgauge::formats {
+namespace {
+
+/// Out of the way of programs that count on low descriptor numbers.
+constexpr int lowest_descriptor = 200;
+
+}  // namespace
+
+LockedFile::LockedFile(const std::filesystem::path& folder, const std::string& stem,
+                       std::string_view extension) {
+  for (int attempt = 1;; ++attempt) {
+    const std::string suffix = attempt == 1 ? "" : "-" + std::to_string(attempt);
+    path_ = folder / (stem + suffix + std::string(extension));
+    const int descriptor = ::open(path_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    if (descriptor >= 0) {
+      adopt(descriptor);
+      return;
+    }
+    if (const int error = errno; error != EEXIST) {
+      throw Error("cannot write in " + in_quotes(folder.string()) + ": " + describe_errno(error));
+    }
+  }
+}
+
+void LockedFile::adopt(int descriptor) {
+  descriptor_ = ::fcntl(descriptor, F_DUPFD_CLOEXEC, lowest_descriptor);
+  if (descriptor_ < 0) {
+    descriptor_ = descriptor;
+  } else {
+    ::close(descriptor);
+  }
+  struct stat status{};
+  ::fstat(descriptor_, &status);
+  device_ = status.st_dev;
+  inode_ = status.st_ino;
+  ::flock(descriptor_, LOCK_EX | LOCK_NB);  // Some file systems have no locks; that is no fault.
+}
+
+/// A program may close every descriptor and then open a file of its own under our number.
+bool LockedFile::owns_descriptor() const {
+  struct stat status{};
+  return ::fstat(descriptor_, &status) == 0 && status.st_dev == device_ && status.st_ino == inode_;
+}
+
+int LockedFile::append(std::string_view bytes) {
+  if (!owns_descriptor()) {
+    const int descriptor = ::open(path_.c_str(), O_WRONLY | O_CLOEXEC);
+    if (descriptor < 0) return errno;
+    adopt(descriptor);
+  }
+  off_t end = size_;
+  while (!bytes.empty()) {
+    const ssize_t written = ::pwrite(descriptor_, bytes.data(), bytes.size(), end);
+    if (written < 0) {
+      const int error = errno;
+      if (error == EINTR) continue;
+      std::ignore = ::ftruncate(descriptor_, size_);
+      return error;
+    }
+    bytes.remove_prefix(static_cast<std::size_t>(written));
+    end += written;
+  }
+  size_ = end;
+  return 0;
+}
+
+void LockedFile::close() {
+  if (owns_descriptor()) ::close(descriptor_);
+  descriptor_ = -1;
+}
+
+bool LockedFile::has_writer(const std::filesystem::path& path) {
+  const int descriptor = ::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  if (descriptor < 0) return false;
+  const bool locked = ::flock(descriptor, LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+  ::close(descriptor);
+  return locked;
+}
+
+}  // namespace memgauge::formats

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <filesystem>
+#include <string_view>
+
+namespace memgauge::formats {
+
+/// A new file that is locked for as long as its writer lives, which is how readers tell a running
+/// job from a dead one.
+class LockedFile {
+ public:
+  /// Creates `folder/stem` + `extension`, or `stem-2` and so on if that exists. Throws Error.
+  LockedFile(const std::filesystem::path& folder, const std::string& stem,
+             std::string_view extension);
+  LockedFile(const LockedFile&) = delete;
+  LockedFile& operator=(const LockedFile&) = delete;
+  ~LockedFile() { close(); }
+
+  /// Appends all of `bytes` or none. Returns an errno value, or 0.
+  int append(std::string_view bytes);
+
+  /// Safe in a forked child, where it leaves the parent's lock alone.
+  void close();
+
+  [[nodiscard]] const std::filesystem::path& path() const { return path_; }
+
+  static bool has_writer(const std::filesystem::path& path);
+
+ private:
+  [[nodiscard]] bool owns_descriptor() const;
+  void adopt(int descriptor);
+
+  std::filesystem::path path_;
+  int descriptor_ = -1;
+  dev_t device_ = 0;
+  ino_t inode_ = 0;
+  off_t size_ = 0;
+};
+
+}  // namespace memgauge::formats

@@ -1,0 +1,142 @@
+#include "formats/report_json.hpp"
+
+#include <array>
+#include <nlohmann/json.hpp>
+#include <string_view>
+
+#include "model/ids.hpp"
+
+namespace memgauge::formats {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+constexpr int schema_version = 1;
+
+template <class Value>
+Json or_null(const std::optional<Value>& value) {
+  return value ? Json(*value) : Json(nullptr);
+}
+
+Json json_of(Outcome outcome) {
+  constexpr std::array names{"finished", "device_oom", "killed", "failed", "running", "unknown"};
+  return names.at(index_of(outcome));
+}
+
+Json json_of(const std::optional<SourceLine>& where) {
+  if (!where) return {{"file", nullptr}, {"line", nullptr}, {"function", nullptr}};
+  return {{"file", where->file}, {"line", where->line}, {"function", where->function}};
+}
+
+Json json_of(const Place& place) {
+  Json json = json_of(place.where);
+  json.update({{"stage", or_null(place.stage)},
+               {"step", place.step},
+               {"seconds", place.seconds},
+               {"without_gradients", place.without_gradients}});
+  return json;
+}
+
+Json json_of(const LineBytes& line) {
+  Json json = json_of(line.where);
+  json["bytes"] = line.bytes;
+  return json;
+}
+
+Json json_of(const std::optional<FailedRequest>& request) {
+  if (!request) return nullptr;
+  Json json = json_of(request->place);
+  json.update({{"bytes", request->bytes},
+               {"allocated", request->allocated},
+               {"reserved", request->reserved},
+               {"device_free", or_null(request->device_free)}});
+  return json;
+}
+
+Json json_of(const StageReport& stage) {
+  return {{"name", stage.name},
+          {"device", stage.device},
+          {"automatic", stage.automatic},
+          {"calls", stage.calls},
+          {"peak", stage.peak},
+          {"peak_reserved", or_null(stage.peak_reserved)},
+          {"begin", stage.begin},
+          {"end", stage.end},
+          {"retained", stage.retained},
+          {"retained_total", stage.retained_total}};
+}
+
+Json json_of(const DeviceReport& device);
+Json json_of(const ProcessReport& process);
+
+template <class Item>
+Json json_of(const std::vector<Item>& items) {
+  Json list = Json::array();
+  for (const Item& item : items) list.push_back(json_of(item));
+  return list;
+}
+
+Json json_of(const PeakReport& peak) {
+  Json json = json_of(peak.place);
+  json.update(
+      {{"categories", nullptr}, {"lines", json_of(peak.lines)}, {"unknown", peak.unknown}});
+  return json;
+}
+
+Json json_of(const DeviceReport& device) {
+  return {{"device", device.device},
+          {"name", or_null(device.name)},
+          {"source", device.source},
+          {"capacity", or_null(device.capacity)},
+          {"events", device.events},
+          {"allocated", device.allocated},
+          {"reserved", or_null(device.reserved)},
+          {"peak_allocated", device.peak_allocated},
+          {"peak_reserved", or_null(device.peak_reserved)},
+          {"ooms", device.ooms},
+          {"retries", device.retries},
+          {"cache_releases", device.cache_releases},
+          {"last_oom", json_of(device.last_oom)},
+          {"allocator_settings", or_null(device.allocator_settings)},
+          {"memory_fraction", or_null(device.memory_fraction)},
+          {"at_peak", json_of(device.at_peak)},
+          {"unknown", device.unknown},
+          {"estimates", device.estimates}};
+}
+
+Json json_of(const ProcessReport& process) {
+  return {{"pid", process.pid},
+          {"parent_pid", process.parent_pid},
+          {"hostname", process.hostname},
+          {"program", process.program},
+          {"rank", or_null(process.rank)},
+          {"role", process.role == Role::main ? "main" : "worker"},
+          {"outcome", json_of(process.outcome)},
+          {"exit_code", or_null(process.exit_code)},
+          {"exception", or_null(process.exception)},
+          {"started", process.started},
+          {"seconds", process.seconds},
+          {"steps", process.steps},
+          {"peak_rss", or_null(process.peak_rss)},
+          {"lost_events", process.lost_events},
+          {"devices", json_of(process.devices)},
+          {"stages", json_of(process.stages)},
+          {"open_stages", process.open_stages},
+          {"unknown", process.unknown}};
+}
+
+}  // namespace
+
+std::string to_json(const Report& report) {
+  const Json json{{"schema", schema_version},
+                  {"virtual", report.is_virtual},
+                  {"outcome", json_of(report.outcome)},
+                  {"exit_code", or_null(report.exit_code)},
+                  {"signal", or_null(report.signal)},
+                  {"processes", json_of(report.processes)},
+                  {"findings", Json::array()},
+                  {"notices", report.notices}};
+  return json.dump(1, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace);
+}
+
+}  // namespace memgauge::formats

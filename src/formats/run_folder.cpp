@@ -1,0 +1,153 @@
+#include "formats/run_folder.hpp"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <chrono>
+#include <fstream>
+#include <thread>
+
+#include "formats/framing.hpp"
+#include "formats/locked_file.hpp"
+#include "memgauge/error.hpp"
+#include "model/text.hpp"
+
+namespace memgauge::formats {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view job_file = "job";
+constexpr std::string_view no_job_id = "(none)";
+
+[[noreturn]] void fail(std::string_view action, const fs::path& path, int error) {
+  throw Error("cannot " + std::string(action) + " " + in_quotes(path.string()) + ": " +
+              describe_errno(error));
+}
+
+void create_folders(const fs::path& folder) {
+  std::error_code error;
+  fs::create_directories(folder, error);
+  if (error) fail("create the folder", folder, error.value());
+}
+
+std::string first_line(const fs::path& file) {
+  std::error_code error;
+  if (!fs::is_regular_file(file, error)) return "";
+  std::string line(1024, '\0');
+  std::ifstream(file).getline(line.data(), static_cast<std::streamsize>(line.size()));
+  return std::string(trimmed(line));
+}
+
+/// Another node may have created the file and not yet written it.
+std::string await_job_id(const fs::path& file) {
+  for (int attempt = 0; attempt < 20; ++attempt) {
+    if (std::string id = first_line(file); !id.empty()) return id;
+    std::this_thread::sleep_for(std::chrono::milliseconds(50));
+  }
+  return "";
+}
+
+std::vector<fs::path> files_in(const fs::path& folder, std::string_view extension) {
+  std::vector<fs::path> files;
+  std::error_code error;
+  for (fs::directory_iterator at(folder, error), end; !error && at != end; at.increment(error)) {
+    if (at->path().extension() == extension) files.push_back(at->path());
+  }
+  if (error) fail("read", folder, error.value());
+  std::ranges::sort(files);
+  return files;
+}
+
+ExitStatus read_exit(const fs::path& file) {
+  ExitStatus status;
+  status.running = LockedFile::has_writer(file);
+  const std::string line = first_line(file);
+  const auto words = split(line, ' ');
+  if (words.size() != 2) return status;
+  (words[0] == "signal" ? status.signal : status.code) = parse_number<int>(words[1]);
+  status.running = false;
+  return status;
+}
+
+}  // namespace
+
+void claim_folder(const fs::path& folder, const std::optional<std::string>& job) {
+  create_folders(folder);
+  const fs::path file = folder / job_file;
+  const std::string id = job ? in_quotes(*job) : std::string(no_job_id);
+  const std::string refusal = in_quotes(folder.string()) +
+                              " already holds another job's recording; choose a new folder";
+  // Recordings come after the job file, so look for them first.
+  const bool has_recordings = !files_in(folder, recording_extension).empty();
+  if (std::error_code error; has_recordings && !fs::exists(file, error)) throw Error(refusal);
+
+  const int descriptor = ::open(file.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+  if (descriptor < 0) {
+    if (errno != EEXIST) fail("write in", folder, errno);
+    if (!job || await_job_id(file) != id) throw Error(refusal);
+    return;
+  }
+  const std::string line = id + "\n";
+  const int error = ::write(descriptor, line.data(), line.size()) < 0 ? errno : 0;
+  ::close(descriptor);
+  if (error == 0) return;
+  ::unlink(file.c_str());
+  fail("write in", folder, error);
+}
+
+void release_unused_folder(const fs::path& folder) {
+  if (!files_in(folder, recording_extension).empty() || !files_in(folder, exit_extension).empty()) {
+    return;
+  }
+  std::error_code ignored;
+  fs::remove(folder / job_file, ignored);
+}
+
+fs::path create_unique_folder(const fs::path& parent, const std::string& stem) {
+  create_folders(parent);
+  for (int attempt = 1;; ++attempt) {
+    fs::path folder = parent / (attempt == 1 ? stem : stem + "-" + std::to_string(attempt));
+    std::error_code error;
+    if (fs::create_directory(folder, error)) return folder;
+    if (error && error != std::errc::file_exists) fail("create the folder", folder, error.value());
+  }
+}
+
+std::string encode_exit(const ExitStatus& status) {
+  return status.signal ? "signal " + std::to_string(*status.signal) + "\n"
+                       : "code " + std::to_string(status.code.value_or(0)) + "\n";
+}
+
+RunFiles list_run(const fs::path& run) {
+  std::error_code error;
+  const fs::file_status status = fs::status(run, error);
+  if (error) fail("read", run, error.value());
+  if (!fs::is_directory(status)) return {{run}, {}};
+
+  RunFiles files{files_in(run, recording_extension), {}};
+  for (const fs::path& file : files_in(run, exit_extension)) {
+    files.commands.push_back(read_exit(file));
+  }
+  if (files.recordings.empty() && files.commands.empty()) {
+    throw Error(in_quotes(run.string()) + " holds no recording (no .mgr file)");
+  }
+  return files;
+}
+
+History read_recording(const fs::path& file, const EventWatcher& watch) {
+  if (std::error_code error; !fs::is_regular_file(file, error)) {
+    throw Error(in_quotes(file.string()) + " is not a regular file");
+  }
+  // Asked first: a writer that ends while we read must not look as if it had died.
+  const bool still_written = LockedFile::has_writer(file);
+  std::ifstream in(file, std::ios::binary);
+  if (!in) fail("read", file, errno);
+  History history = read_recording(in, file.string(), watch);
+  history.still_written = still_written;
+  return history;
+}
+
+}  // namespace memgauge::formats

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "formats/recording_reader.hpp"
+#include "ledger/history.hpp"
+#include "model/exit_status.hpp"
+
+// A run's folder holds a `job` file, one `.mgr` per process and one `.exit` per supervisor.
+namespace memgauge::formats {
+
+constexpr std::string_view exit_extension = ".exit";
+
+/// Makes `folder` the folder of `job`. Without a job id, no other caller can share it.
+/// Throws Error if it cannot be written or holds another job.
+void claim_folder(const std::filesystem::path& folder, const std::optional<std::string>& job);
+
+/// Undoes `claim_folder` if nothing else was written there.
+void release_unused_folder(const std::filesystem::path& folder);
+
+/// Creates `parent/stem`, or `stem-2` and so on if that exists. Throws Error.
+std::filesystem::path create_unique_folder(const std::filesystem::path& parent,
+                                           const std::string& stem);
+
+/// The content of an `.exit` file.
+std::string encode_exit(const ExitStatus& status);
+
+struct RunFiles {
+  std::vector<std::filesystem::path> recordings;
+  std::vector<ExitStatus> commands;
+};
+
+/// `run` is a run's folder or one recording. Throws Error if it holds nothing of a run.
+RunFiles list_run(const std::filesystem::path& run);
+
+/// Throws Error.
+History read_recording(const std::filesystem::path& file, const EventWatcher& watch = {});
+
+}  // namespace memgauge::formats

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string_view>
+#include <utility>
+
+#include "ledger/state.hpp"
+#include "model/catalog.hpp"
+#include "model/event.hpp"
+
+namespace memgauge {
+
+/// Live blocks, segments, totals and nested peaks, from events. An allocation or a free costs the
+/// same however many stages are open. Events that name an unknown block or stage are ignored.
+class Ledger {
+ public:
+  Ledger() = default;
+  explicit Ledger(LedgerState state) : state_(std::move(state)) {}
+
+  template <class Kind>
+  void apply(Time time, const Kind& event) {
+    state_.time = time;
+    on(event);
+  }
+
+  /// Forgets the past: peaks, counts and finished stages. What is live or open stays.
+  void restart(Time time);
+
+  void end_open_stages();
+
+  [[nodiscard]] const LedgerState& state() const { return state_; }
+  [[nodiscard]] const DeviceState& device(DeviceId id) const;
+
+  /// An open stage's figures so far, on each used device.
+  [[nodiscard]] std::map<DeviceId, Span> spans(StageId stage) const;
+
+ private:
+  void on(const Event& event);
+  void on(const event::Allocate& event);
+  void on(const event::Free& event);
+  void on(const event::Reusable& event);
+  void on(const event::SegmentAdd& event);
+  void on(const event::SegmentRemove& event);
+  void on(const event::OutOfMemory& event);
+  void on(const event::CacheRelease& event);
+  void on(const event::Totals& event);
+  void on(const event::Retries& event);
+  void on(const event::Fact& event);
+  void on(const event::StageBegin& event);
+  void on(const event::StageEnd& event);
+  void on(const event::Step& event);
+  // These matter to a replay, and change no total.
+  void on(const event::StreamUse& /*event*/) {}
+  void on(const event::Pool& /*event*/) {}
+
+  DeviceState& use(DeviceId id);
+  SiteBytes& site_for_change(SiteId site, DeviceId device);
+  void reach(DeviceState& device, Level level, SiteId site) const;
+  void fold_windows(std::map<DeviceId, Span>& spans) const;
+  void start_windows();
+  StageTotals& totals_of(const event::StageBegin& entry);
+
+  LedgerState state_;
+};
+
+/// The current value of a fact.
+std::optional<std::string_view> find_fact(const Catalog& catalog, const DeviceState& device,
+                                          std::string_view key);
+
+}  // namespace memgauge

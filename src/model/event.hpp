@@ -1,0 +1,134 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <variant>
+
+#include "model/ids.hpp"
+
+namespace memgauge {
+
+/// Microseconds since the process's monitor started.
+using Time = std::uint64_t;
+
+/// What an allocator has handed out, and what it holds from the driver.
+struct Level {
+  std::uint64_t allocated = 0;
+  std::uint64_t reserved = 0;
+
+  bool operator==(const Level&) const = default;
+};
+
+namespace event {
+
+struct Allocate {
+  BlockId block{};
+  DeviceId device{};
+  SiteId site{};
+  /// Zero for host memory, whose addresses say nothing about fragmentation.
+  std::uint64_t address = 0;
+  std::uint64_t size = 0;
+  std::uint64_t requested = 0;
+};
+
+struct Free {
+  BlockId block{};
+  /// Other streams still use the block: a Reusable follows.
+  bool pending = false;
+};
+
+struct Reusable {
+  BlockId block{};
+};
+
+/// `record_stream`.
+struct StreamUse {
+  BlockId block{};
+  std::uint64_t stream = 0;
+};
+
+/// A new segment, or a newly mapped range of an expandable one.
+struct SegmentAdd {
+  DeviceId device{};
+  SiteId site{};
+  std::uint64_t address = 0;
+  std::uint64_t size = 0;
+  bool expandable = false;
+};
+
+struct SegmentRemove {
+  DeviceId device{};
+  std::uint64_t address = 0;
+  std::uint64_t size = 0;
+};
+
+struct OutOfMemory {
+  DeviceId device{};
+  SiteId site{};
+  std::uint64_t size = 0;
+  std::optional<std::uint64_t> device_free;
+};
+
+/// `empty_cache` has returned, for all devices. The segments that it removed came before.
+struct CacheRelease {
+  SiteId site{};
+  std::uint64_t microseconds = 0;
+  std::uint64_t pool_high = 0;
+  std::uint64_t pool_low = 0;
+};
+
+enum class PoolAction : std::uint8_t { begin, end, release };
+
+/// A private pool of a CUDA graph or a `MemPool`.
+struct Pool {
+  DeviceId device{};
+  PoolAction action{};
+  std::uint64_t pool_high = 0;
+  std::uint64_t pool_low = 0;
+};
+
+/// Totals that were read rather than counted, and their highest values since the last Totals.
+struct Totals {
+  DeviceId device{};
+  Level now;
+  Level peak;
+};
+
+/// The allocator emptied its cache and tried again this many more times.
+struct Retries {
+  DeviceId device{};
+  std::uint64_t count = 0;
+};
+
+/// A named value that holds until it is set again. The keys are in facts.hpp.
+struct Fact {
+  DeviceId device{};
+  TextId key{};
+  TextId value{};
+};
+
+struct StageBegin {
+  StageId stage{};
+  TextId name{};
+  /// A phase that memgauge found, not a stage that somebody named.
+  bool automatic = false;
+  /// Continues a call that another phase interrupted.
+  bool resumed = false;
+};
+
+struct StageEnd {
+  StageId stage{};
+};
+
+/// One training step is complete.
+struct Step {};
+
+}  // namespace event
+
+/// A recording stores an event's position in this list: append, never reorder.
+using Event = std::variant<event::Allocate, event::Free, event::Reusable, event::StreamUse,
+                           event::SegmentAdd, event::SegmentRemove, event::OutOfMemory,
+                           event::CacheRelease, event::Pool, event::Totals, event::Retries,
+                           event::Fact, event::StageBegin, event::StageEnd, event::Step>;
+
+}  // namespace memgauge

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <optional>
+
+namespace memgauge {
+
+/// How a command ended. With neither value, it has not been seen to end.
+struct ExitStatus {
+  std::optional<int> code;
+  std::optional<int> signal;
+  /// Its supervisor is still waiting for it.
+  bool running = false;
+};
+
+}  // namespace memgauge

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <string_view>
+
+// The keys of event::Fact. Values are text; numbers are decimal.
+namespace memgauge::fact {
+
+// About the process.
+constexpr std::string_view pid = "pid";
+constexpr std::string_view parent_pid = "parent_pid";
+constexpr std::string_view hostname = "hostname";
+/// The script's or module's name. Never its arguments, which may hold secrets.
+constexpr std::string_view program = "program";
+constexpr std::string_view rank = "rank";
+/// Unix time in microseconds at which the events' clock read zero.
+constexpr std::string_view clock_start = "clock_start";
+/// The events' clock when the recording began.
+constexpr std::string_view recording_start = "recording_start";
+constexpr std::string_view is_virtual = "virtual";
+/// Folders whose files are not the user's code, one to a line.
+constexpr std::string_view library_folders = "library_folders";
+/// The type of the exception that ended the program.
+constexpr std::string_view exception = "exception";
+/// Present when that exception is, or was caused by, a device running out of memory.
+constexpr std::string_view exception_is_oom = "exception_is_oom";
+constexpr std::string_view exit_code = "exit_code";
+/// Why the recording ended while the process went on: "stopped" or "exec".
+constexpr std::string_view ended = "ended";
+
+// About a device.
+constexpr std::string_view name = "name";
+constexpr std::string_view uuid = "uuid";
+constexpr std::string_view capacity = "capacity";
+/// "hooks" unless set to "counters".
+constexpr std::string_view source = "source";
+constexpr std::string_view allocator_settings = "allocator_settings";
+constexpr std::string_view memory_fraction = "memory_fraction";
+
+// About either. The rest of the key names a figure, and the value is the reason.
+constexpr std::string_view unknown_prefix = "unknown.";
+constexpr std::string_view estimate_prefix = "estimate.";
+/// The value is a sentence for the report's reader.
+constexpr std::string_view notice_prefix = "notice.";
+
+}  // namespace memgauge::fact

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <csignal>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace memgauge::monitor {
+
+struct SpawnOptions {
+  /// The signals that the child starts with blocked.
+  sigset_t blocked{};
+  /// A descriptor to be its standard input, in which case it gets no output either.
+  std::optional<int> input;
+};
+
+/// Starts a program that is found on PATH. Throws Error.
+pid_t spawn(const std::vector<std::string>& arguments, const std::vector<std::string>& environment,
+            const SpawnOptions& options);
+
+}  // namespace memgauge::monitor

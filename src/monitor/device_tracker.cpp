@@ -1,0 +1,159 @@
+#include "monitor/device_tracker.hpp"
+
+#include <algorithm>
+
+#include "model/facts.hpp"
+#include "model/size.hpp"
+
+namespace memgauge::monitor {
+
+DeviceId DeviceTracker::id_of(probes::TorchDevice device) {
+  if (device.type == probes::TorchDevice::cpu_type) return DeviceId::cpu;
+  ++changes_;
+  auto& ids = gpu_ids_[device.type == probes::TorchDevice::xpu_type ? 1 : 0];
+  DeviceId& id = ids[static_cast<std::uint8_t>(device.index)];
+  if (id == DeviceId::process) id = journal_->catalog().intern_device(device.name());
+  return id;
+}
+
+BlockState DeviceTracker::state_of(BlockId block) const {
+  const auto& blocks = journal_->ledger().state().blocks;
+  return index_of(block) < blocks.size() ? blocks[index_of(block)].state : BlockState::unused;
+}
+
+void DeviceTracker::retire(BlockId block) {
+  if (state_of(block) == BlockState::live) journal_->emit(event::Free{block});
+  if (state_of(block) == BlockState::pending) journal_->emit(event::Reusable{block});
+  block_numbers_.give_back(block);
+}
+
+void DeviceTracker::reconcile(DeviceId device, Level level, bool must_match) {
+  const Level ours = journal_->ledger().device(device).now;
+  if (ours == level) [[likely]] {
+    return;
+  }
+  journal_->emit(event::Totals{device, level, level});
+  counters_due_ = true;
+  if (!must_match || uses_counters(device) || journal_->is_frozen()) return;
+  use_counters(device);
+  warning_ = "the hooks on " + journal_->catalog()[device] +
+             " disagreed with PyTorch's counters (allocated " + std::to_string(ours.allocated) +
+             " against " + std::to_string(level.allocated) + ", reserved " +
+             std::to_string(ours.reserved) + " against " + std::to_string(level.reserved) +
+             "), so its figures come from the counters";
+  journal_->set_fact(device, std::string(fact::notice_prefix) + "fallback", warning_);
+}
+
+void DeviceTracker::on(const probes::Allocated& call, DeviceId device, SiteId site) {
+  const BlockId block = block_numbers_.take();
+  const auto [at, added] = tracked(device).blocks.try_emplace(call.address, block);
+  if (!added) retire(std::exchange(at.value(), block));  // Its free was never seen.
+  if (call.claim) {
+    const auto& [after, must_match] = *call.claim;
+    reconcile(device, {saturating_sub(after.allocated, call.size), after.reserved}, must_match);
+  }
+  const std::uint64_t address = device == DeviceId::cpu ? 0 : call.address;
+  journal_->emit(event::Allocate{block, device, site, address, call.size, call.requested});
+}
+
+void DeviceTracker::on(const probes::Freed& call) {
+  const DeviceId device = id_of(call.device);
+  auto& blocks = tracked(device).blocks;
+  const auto at = blocks.find(call.address);
+  if (at != blocks.end() && state_of(at->second) == BlockState::live) {
+    journal_->emit(event::Free{at->second, call.pending});
+    if (!call.pending) {
+      block_numbers_.give_back(at->second);
+      blocks.erase_fast(at);
+    }
+  }
+  if (call.claim) reconcile(device, call.claim->totals, call.claim->must_match);
+}
+
+void DeviceTracker::on(const probes::BecameReusable& call) {
+  auto& blocks = tracked(id_of(call.device)).blocks;
+  const auto at = blocks.find(call.address);
+  if (at == blocks.end() || state_of(at->second) != BlockState::pending) return;
+  retire(at->second);
+  blocks.erase_fast(at);
+}
+
+void DeviceTracker::on(const probes::UsedOnStream& call) {
+  for (const Tracked& device : devices_) {  // The stream may be another device's.
+    const auto at = device.blocks.find(call.address);
+    if (at == device.blocks.end() || state_of(at->second) != BlockState::live) continue;
+    journal_->emit(event::StreamUse{at->second, call.stream});
+  }
+}
+
+void DeviceTracker::on(const probes::SegmentAdded& call, DeviceId device, SiteId site) {
+  counters_due_ = true;
+  journal_->emit(event::SegmentAdd{device, site, call.address, call.size, call.expandable});
+}
+
+void DeviceTracker::on(const probes::SegmentRemoved& call) {
+  journal_->emit(event::SegmentRemove{id_of(call.device), call.address, call.size});
+}
+
+void DeviceTracker::on(const probes::ReservedRead& call) {
+  const DeviceId device = id_of(call.device);
+  reconcile(device, {journal_->ledger().device(device).now.allocated, call.bytes}, false);
+}
+
+void DeviceTracker::on(const probes::RanOut& call, DeviceId device, SiteId site) {
+  counters_due_ = true;
+  ++tracked(device).ooms;
+  journal_->emit(event::OutOfMemory{device, site, call.size, call.device_free});
+}
+
+void DeviceTracker::take_counters(DeviceId device, const Counters& counters,
+                                  std::uint64_t change_mark) {
+  Tracked& state = tracked(device);
+  const bool was_reset = counters.retries < state.retry_counter;
+  const std::uint64_t retries = counters.retries - (was_reset ? 0 : state.retry_counter);
+  state.retry_counter = counters.retries;
+  state.retries += retries;
+  if (retries > 0) journal_->emit(event::Retries{device, retries});
+  state.ooms = std::max(state.ooms, counters.ooms);
+  // Another thread allocated meanwhile, so the counters are already out of date.
+  if (change_mark != changes_) return;
+
+  const Level ours = journal_->ledger().device(device).now;
+  if (!state.counted) {
+    // Without a tracer, a fall in reserved bytes is news rather than a fault.
+    reconcile(device, counters.now, ours.allocated != counters.now.allocated);
+    if (!state.counted) return;
+  }
+  // A peak counter that has moved, up or by a reset, reached its value since we last read it.
+  const Level counter = counters.peak.value_or(counters.now);
+  Level peak = counters.now;
+  if (counter.allocated != state.peak_counter.allocated) peak.allocated = counter.allocated;
+  if (counter.reserved != state.peak_counter.reserved) peak.reserved = counter.reserved;
+  state.peak_counter = counter;
+  if (ours != counters.now || peak != counters.now) {
+    journal_->emit(event::Totals{device, counters.now, peak});
+  }
+}
+
+void DeviceTracker::peak_counter_was_reset(DeviceId device) {
+  tracked(device).peak_counter = journal_->ledger().device(device).now;
+}
+
+void DeviceTracker::use_counters(DeviceId device) {
+  tracked(device).counted = true;
+  journal_->set_fact(device, fact::source, "counters");
+}
+
+bool DeviceTracker::uses_counters(DeviceId device) const {
+  return index_of(device) < devices_.size() && devices_[index_of(device)].counted;
+}
+
+std::uint64_t DeviceTracker::retries(DeviceId device) const {
+  return index_of(device) < devices_.size() ? devices_[index_of(device)].retries : 0;
+}
+
+std::uint64_t DeviceTracker::ooms(DeviceId device) const {
+  return index_of(device) < devices_.size() ? devices_[index_of(device)].ooms : 0;
+}
+
+}  // namespace memgauge::monitor

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <condition_variable>
+#include <filesystem>
+#include <mutex>
+#include <thread>
+
+#include "monitor/journal.hpp"
+
+namespace memgauge::monitor {
+
+/// Feeds the process's RSS to the journal as the device "host".
+///
+/// When the kernel's high-water mark has risen since the last sample, it gives the exact peak in
+/// between, however short. Below that mark, a peak is seen only if a sample meets it.
+class HostSampler {
+ public:
+  HostSampler(Journal& journal, std::filesystem::path process);
+  HostSampler(const HostSampler&) = delete;
+  HostSampler& operator=(const HostSampler&) = delete;
+  ~HostSampler();
+
+  void sample_now() { sample(0); }
+
+  /// The thread samples only while somebody holds it.
+  void hold();
+  void release();
+
+ private:
+  void run();
+  void sample(std::uint64_t smallest_change);
+
+  Journal* journal_;
+  std::filesystem::path process_;
+
+  /// Held from reading to emitting, so that a sample cannot land on the wrong side of an edge.
+  std::mutex sample_mutex_;
+  std::uint64_t emitted_ = 0;
+  std::uint64_t high_water_ = 0;
+
+  std::mutex mutex_;
+  std::condition_variable wanted_;
+  int holders_ = 0;
+  bool asleep_ = false;
+  bool stopping_ = false;
+  std::thread thread_;
+};
+
+}  // namespace memgauge::monitor

@@ -1,0 +1,49 @@
+#include "monitor/job.hpp"
+
+#include <unistd.h>
+
+#include <cstdlib>
+
+#include "model/facts.hpp"
+#include "monitor/recorder.hpp"
+
+namespace memgauge::monitor {
+namespace {
+
+std::optional<std::string> rank() {
+  for (const char* name : {"RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK"}) {
+    if (auto value = environment_value(name)) return value;
+  }
+  // A batch script has SLURM_PROCID too, but is no rank.
+  return environment_value("SLURM_STEP_ID") ? environment_value("SLURM_PROCID") : std::nullopt;
+}
+
+}  // namespace
+
+std::optional<std::string> environment_value(const char* name) {
+  const char* const value = std::getenv(name);
+  if (value == nullptr || *value == '\0') return std::nullopt;
+  return value;
+}
+
+std::optional<std::string> job_id() {
+  if (auto id = environment_value("MEMGAUGE_JOB")) return id;
+  if (const auto id = environment_value("SLURM_JOB_ID")) {
+    return "slurm " + *id + "." + environment_value("SLURM_STEP_ID").value_or("batch");
+  }
+  for (const char* name : {"PBS_JOBID", "LSB_JOBID", "PMIX_NAMESPACE", "TORCHELASTIC_RUN_ID"}) {
+    if (const auto id = environment_value(name); id && id != "none") return name + (" " + *id);
+  }
+  // torchrun without a run id: its ranks on one node are the children of one agent.
+  if (environment_value("LOCAL_RANK")) return host_name() + " " + std::to_string(::getppid());
+  return std::nullopt;
+}
+
+std::vector<std::pair<std::string, std::string>> facts_of_job() {
+  std::vector<std::pair<std::string, std::string>> facts;
+  if (const auto value = rank()) facts.emplace_back(fact::rank, *value);
+  if (environment_value("MEMGAUGE_VIRTUAL_GPU")) facts.emplace_back(fact::is_virtual, "1");
+  return facts;
+}
+
+}  // namespace memgauge::monitor

@@ -1,0 +1,78 @@
+#pragma once
+
+#include <chrono>
+#include <list>
+#include <mutex>
+#include <optional>
+#include <string_view>
+#include <type_traits>
+#include <utility>
+
+#include "formats/recording_buffer.hpp"
+#include "ledger/ledger.hpp"
+#include "model/catalog.hpp"
+
+namespace memgauge::monitor {
+
+/// A recording's share of the event stream.
+struct Tap {
+  Tap(const Catalog& catalog, const Ledger& shared, std::optional<Ledger> own)
+      : own_ledger(std::move(own)), buffer(catalog, own_ledger ? *own_ledger : shared) {}
+
+  /// Peaks count from a recording's start, so only the first can share the journal's ledger.
+  std::optional<Ledger> own_ledger;
+  formats::RecordingBuffer buffer;
+};
+
+/// The process's one event stream: each event updates the ledger and joins every recording.
+///
+/// Hold `lock()` around every other call. It is taken inside PyTorch's allocator lock, so its
+/// holder must not call PyTorch or Python, or do I/O.
+class Journal {
+ public:
+  Journal();
+
+  [[nodiscard]] std::unique_lock<std::mutex> lock() { return std::unique_lock(mutex_); }
+
+  [[nodiscard]] Catalog& catalog() { return catalog_; }
+  [[nodiscard]] const Ledger& ledger() const { return ledger_; }
+
+  template <class Kind>
+  void emit(const Kind& event) {
+    if (frozen_ && !std::is_same_v<Kind, event::Fact>) return;
+    const Time time = taps_.empty() ? ledger_.state().time : now();
+    ledger_.apply(time, event);
+    for (Tap& tap : taps_) {
+      if (tap.own_ledger) tap.own_ledger->apply(time, event);
+      tap.buffer.add(time, event);
+    }
+  }
+
+  void set_fact(DeviceId device, std::string_view key, std::string_view value);
+  [[nodiscard]] std::optional<std::string_view> fact(DeviceId device, std::string_view key) const;
+
+  /// A fact about the process for one recording alone. No later checkpoint repeats it.
+  void add_last_word(Tap& tap, std::string_view key, std::string_view value);
+
+  Tap& add_tap();
+  void remove_tap(const Tap& tap);
+
+  /// The program is over. Recordings keep its last state rather than the interpreter's teardown.
+  void freeze() { frozen_ = !taps_.empty(); }
+  [[nodiscard]] bool is_frozen() const { return frozen_; }
+
+ private:
+  [[nodiscard]] Time now() const {
+    return static_cast<Time>((std::chrono::steady_clock::now() - start_) /
+                             std::chrono::microseconds(1));
+  }
+
+  std::mutex mutex_;
+  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+  Catalog catalog_;
+  Ledger ledger_;
+  std::list<Tap> taps_;
+  bool frozen_ = false;
+};
+
+}  // namespace memgauge::monitor

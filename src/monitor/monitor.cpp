@@ -1,0 +1,344 @@
+#include "monitor/monitor.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "model/facts.hpp"
+#include "model/overloaded.hpp"
+#include "model/text.hpp"
+#include "monitor/thread_slot.hpp"
+#include "monitor/warning.hpp"
+#include "sensors/cuda_driver.hpp"
+#include "sensors/process_memory.hpp"
+
+namespace memgauge::monitor {
+namespace {
+
+std::atomic<std::uint64_t> last_serial{0};
+
+bool is_host_memory(std::string_view device) { return device == "cpu" || device == "host"; }
+
+}  // namespace
+
+Monitor::Monitor(const std::filesystem::path& proc)
+    : serial_(++last_serial), proc_(proc), host_(journal_, proc / "self") {
+  set_fact("", fact::pid, std::to_string(::getpid()));
+  set_fact("", fact::parent_pid, std::to_string(::getppid()));
+  set_fact("", fact::hostname, host_name());
+}
+
+const std::shared_ptr<ThreadStages>& Monitor::this_thread() {
+  ThreadSlot& slot = thread_slot();
+  if (slot.monitor_serial != serial_) [[unlikely]] {
+    slot = {serial_, std::make_shared<ThreadStages>(), [this, serial = serial_](ThreadStages& thread) {
+              if (serial != last_serial || thread.phase == Phase::none) return;
+              const auto lock = journal_.lock();
+              stages_.end_thread(thread);
+            }};
+    // What the thread did before we knew it is no sign of a forward pass now.
+    slot.stages->nodes_created = probes::autograd_state().nodes_created;
+  }
+  return slot.stages;
+}
+
+Monitor::Caller Monitor::lock_with_stack() {
+  const std::uint64_t fingerprint = StackTable::fingerprint();
+  const probes::AutogradState autograd = probes::autograd_state();
+  ThreadStages* const thread = this_thread().get();
+  auto lock = journal_.lock();
+  const bool works_for_another = autograd.in_backward && thread->phase != Phase::backward;
+  KnownStack& stack =
+      stacks_.find(fingerprint, works_for_another ? stages_.backward_stack() : StackId::none, lock);
+  return {std::move(lock), thread, &stack, autograd};
+}
+
+SiteId Monitor::site_of(const Caller& caller, StageLabel label, Site site) {
+  site.stack = caller.stack->id;
+  site.stage = label.stage;
+  site.phase = label.phase;
+  site.without_gradients = !caller.autograd.gradients_enabled && label.phase != Phase::backward &&
+                           label.phase != Phase::optimizer;
+  SiteId& last = caller.stack->last_site;
+  if (journal_.catalog()[last] != site) last = journal_.catalog().intern(site);
+  return last;
+}
+
+template <class Call>
+void Monitor::on_allocation(const Call& call, const Site& site) {
+  Caller caller = lock_with_stack();
+  Site placed = site;
+  placed.device = devices_.id_of(call.device);
+  const SiteId id =
+      site.adopted
+          ? journal_.catalog().intern(placed)
+          : site_of(caller, stages_.before_allocation(*caller.thread, *caller.stack, caller.autograd),
+                    placed);
+  devices_.on(call, placed.device, id);
+  warn_if_needed(caller.lock);
+}
+
+void Monitor::warn_if_needed(std::unique_lock<std::mutex>& lock) {
+  if (!devices_.has_warning()) [[likely]] {
+    return;
+  }
+  const std::string warning = devices_.take_warning();
+  lock.unlock();
+  warn_once("fallback", warning);
+}
+
+void Monitor::observe(const probes::Observation& observation) {
+  using namespace probes;  // NOLINT(google-build-using-namespace): every case below is theirs.
+  const Overloaded handle{
+      [this](const Allocated& call) {
+        on_allocation(call, {.shared = call.shared,
+                             .adopted = call.adopted,
+                             .stream = call.stream,
+                             .pool_high = call.pool.high,
+                             .pool_low = call.pool.low});
+      },
+      [this](const SegmentAdded& call) {
+        on_allocation(call, {.adopted = call.adopted,
+                             .stream = call.stream,
+                             .pool_high = call.pool.high,
+                             .pool_low = call.pool.low});
+      },
+      [this](const RanOut& call) { on_allocation(call, {.stream = call.stream}); },
+      [this](const CacheEmptied& call) {
+        const Caller caller = lock_with_stack();
+        const StageLabel label = stages_.label(*caller.thread, caller.autograd.in_backward);
+        journal_.emit(event::CacheRelease{site_of(caller, label, {}), call.microseconds,
+                                          call.pool.high, call.pool.low});
+      },
+      [this](const PoolChanged& call) {
+        const auto lock = journal_.lock();
+        journal_.emit(
+            event::Pool{devices_.id_of(call.device), call.action, call.pool.high, call.pool.low});
+      },
+      [this](const Noted& call) {
+        set_fact(call.device ? call.device->name() : "", call.key, call.value);
+      },
+      [this](const CudaStarted&) { identify_cuda_devices(); },
+      [this](const BackwardBegan&) {
+        const Caller caller = lock_with_stack();
+        stages_.begin_backward(*caller.thread, caller.stack->id);
+      },
+      [this](const BackwardEnded&) {
+        const Caller caller = lock_with_stack();
+        stages_.end_backward(*caller.thread);
+      },
+      [this](const auto& call) {
+        auto lock = journal_.lock();
+        devices_.on(call);
+        warn_if_needed(lock);
+      }};
+  std::visit(handle, observation);
+}
+
+void Monitor::identify_cuda_devices() {
+  int index = 0;
+  for (const sensors::CudaDevice& device : sensors::list_cuda_devices()) {
+    const std::string name = probes::TorchDevice::cuda(index++).name();
+    set_fact(name, fact::name, device.name);
+    set_fact(name, fact::uuid, device.uuid);
+    set_fact(name, fact::capacity, std::to_string(device.total));
+  }
+}
+
+StageId Monitor::begin_stage(std::string_view name) {
+  host_.hold();
+  host_.sample_now();
+  const auto& thread = this_thread();
+  Caller caller = lock_with_stack();
+  const StageId stage = stages_.begin(thread, name, *caller.stack);
+  caller.lock.unlock();
+  if (stage == StageId::none) {
+    host_.release();
+    warn_once("stages", "over 1,024 stages are open at once; the newest are not measured");
+  }
+  return stage;
+}
+
+bool Monitor::has_reserved(DeviceId device) const {
+  return device != DeviceId::cpu && device != DeviceId::host &&
+         !journal_.fact(device, "unknown.reserved");
+}
+
+StageResult Monitor::figures_of(StageId stage) {
+  StageResult result;
+  for (const auto& [device, span] : journal_.ledger().spans(stage)) {
+    result[journal_.catalog()[device]] = {
+        span.begin, span.end, span.peak.allocated,
+        has_reserved(device) ? std::optional(span.peak.reserved) : std::nullopt};
+  }
+  return result;
+}
+
+StageResult Monitor::peek_stage(StageId stage) {
+  host_.sample_now();
+  const auto lock = journal_.lock();
+  return figures_of(stage);
+}
+
+StageResult Monitor::end_stage(StageId stage) {
+  host_.sample_now();
+  auto lock = journal_.lock();
+  StageResult result = figures_of(stage);
+  const bool was_open = stages_.end(stage);
+  lock.unlock();
+  if (was_open) host_.release();
+  return result;
+}
+
+void Monitor::mark_step() {
+  const Caller caller = lock_with_stack();
+  if (!caller.stack->in_module) stages_.end_forward(*caller.thread);
+  if (steps_.marked_by_program()) journal_.emit(event::Step{});
+}
+
+// A subclass's step that calls its base's, or a wrapper's, fires the hooks again inside the first.
+void Monitor::optimizer_began() {
+  const Caller caller = lock_with_stack();
+  if (caller.stack->optimizer_depth <= 1) stages_.begin_optimizer(*caller.thread);
+}
+
+bool Monitor::optimizer_ended(std::uint64_t optimizer) {
+  const Caller caller = lock_with_stack();
+  if (caller.stack->optimizer_depth > 1) return false;
+  stages_.end_optimizer(*caller.thread);
+  if (!steps_.optimizer_stepped(optimizer, stages_.backward_passes())) return false;
+  journal_.emit(event::Step{});
+  return true;
+}
+
+Reading Monitor::read(std::string_view device) {
+  Reading reading;
+  if (device == "host") host_.sample_now();
+  if (is_host_memory(device)) {
+    if (const auto machine = sensors::read_machine_memory(proc_)) reading.total = machine->total;
+  }
+  const auto lock = journal_.lock();
+  const DeviceId id = journal_.catalog().find_device(device).value_or(DeviceId::process);
+  const Level now = journal_.ledger().device(id).now;
+  reading.allocated = now.allocated;
+  if (has_reserved(id)) reading.reserved = now.reserved;
+  if (const auto capacity = journal_.fact(id, fact::capacity)) {
+    reading.total = parse_number<std::uint64_t>(*capacity);
+  }
+  reading.retries = devices_.retries(id);
+  reading.ooms = devices_.ooms(id);
+  return reading;
+}
+
+std::optional<std::uint64_t> Monitor::read_free(std::string_view device) {
+  if (is_host_memory(device)) {
+    const auto machine = sensors::read_machine_memory(proc_);
+    return machine ? std::optional(machine->available) : std::nullopt;
+  }
+  constexpr std::string_view cuda = "cuda:";
+  const auto index =
+      device.starts_with(cuda) ? parse_number<int>(device.substr(cuda.size())) : std::nullopt;
+  return index ? sensors::read_cuda_free(*index) : std::nullopt;
+}
+
+void Monitor::set_fact(std::string_view device, std::string_view key, std::string_view value) {
+  const auto lock = journal_.lock();
+  journal_.set_fact(journal_.catalog().intern_device(device), key, value);
+}
+
+std::optional<std::string> Monitor::fact(std::string_view device, std::string_view key) {
+  const auto lock = journal_.lock();
+  const auto id = journal_.catalog().find_device(device);
+  return id ? std::optional<std::string>(journal_.fact(*id, key)) : std::nullopt;
+}
+
+std::uint64_t Monitor::change_mark() {
+  const auto lock = journal_.lock();
+  return devices_.change_mark();
+}
+
+bool Monitor::take_counters_are_due() {
+  const auto lock = journal_.lock();
+  return devices_.take_counters_are_due();
+}
+
+bool Monitor::take_counters(std::string_view device, const Counters& counters,
+                            std::uint64_t change_mark) {
+  auto lock = journal_.lock();
+  const DeviceId id = journal_.catalog().intern_device(device);
+  devices_.take_counters(id, counters, change_mark);
+  const bool counted = devices_.uses_counters(id);
+  warn_if_needed(lock);
+  return counted;
+}
+
+void Monitor::use_counters(std::string_view device) {
+  const auto lock = journal_.lock();
+  devices_.use_counters(journal_.catalog().intern_device(device));
+}
+
+void Monitor::peak_counter_was_reset(std::string_view device) {
+  const auto lock = journal_.lock();
+  devices_.peak_counter_was_reset(journal_.catalog().intern_device(device));
+}
+
+void Monitor::start_recording(const std::filesystem::path& folder) {
+  host_.sample_now();
+  auto recorder = Recorder::start(journal_, folder);
+  host_.hold();
+  const auto lock = journal_.lock();
+  recorders_.push_back(std::move(recorder));
+}
+
+std::vector<std::shared_ptr<Recorder>> Monitor::recorders() {
+  const auto lock = journal_.lock();
+  return recorders_;
+}
+
+void Monitor::stop_recording(const std::filesystem::path& folder, const Facts& last_facts) {
+  host_.sample_now();
+  auto lock = journal_.lock();
+  const auto at = std::ranges::find(recorders_, folder, &Recorder::folder);
+  if (at == recorders_.end()) return;
+  const std::shared_ptr<Recorder> recorder = *at;
+  recorders_.erase(at);
+  lock.unlock();
+  host_.release();
+  recorder->stop(last_facts);
+}
+
+void Monitor::stop_recordings(const Facts& last_facts) {
+  for (const auto& recorder : recorders()) stop_recording(recorder->folder(), last_facts);
+}
+
+std::optional<std::string> Monitor::flush_recordings() {
+  std::optional<std::string> failure;
+  for (const auto& recorder : recorders()) {
+    host_.sample_now();
+    if (auto problem = recorder->flush()) failure = std::move(problem);
+  }
+  return failure;
+}
+
+void Monitor::freeze() {
+  host_.sample_now();
+  const auto lock = journal_.lock();
+  journal_.freeze();
+}
+
+Monitor::Inheritance Monitor::abandon() {
+  ++last_serial;
+  Inheritance inheritance;
+  for (const auto& recorder : recorders_) {
+    recorder->abandon();
+    inheritance.folders.push_back(recorder->folder());
+  }
+  for (const auto key : {fact::program, fact::rank, fact::is_virtual, fact::library_folders}) {
+    if (const auto value = journal_.fact(DeviceId::process, key)) {
+      inheritance.facts.emplace_back(key, *value);
+    }
+  }
+  return inheritance;
+}
+
+}  // namespace memgauge::monitor

@@ -1,0 +1,150 @@
+#include "monitor/process.hpp"
+
+#include <pthread.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <cstdlib>
+#include <string>
+
+#include "formats/run_folder.hpp"
+#include "memgauge/error.hpp"
+#include "model/facts.hpp"
+#include "monitor/job.hpp"
+#include "monitor/warning.hpp"
+#include "probes/exit_probe.hpp"
+
+namespace memgauge::monitor {
+namespace {
+
+// Nothing here is ever destroyed: tensors are still freed after static destructors have run.
+std::atomic<Monitor*> instance{nullptr};
+std::atomic<pid_t> owner_pid{0};
+std::atomic<bool> broken{false};
+const Monitor::Inheritance* inheritance = nullptr;
+
+/// Guards creating the monitor and attaching the probes.
+std::mutex setup_mutex;
+std::unique_lock<std::mutex>* held_across_fork = nullptr;
+
+void before_fork() {
+  setup_mutex.lock();
+  if (Monitor* const monitor = instance) {
+    held_across_fork = new std::unique_lock(monitor->lock_for_fork());
+  }
+}
+
+void after_fork_in_parent() {
+  delete std::exchange(held_across_fork, nullptr);
+  setup_mutex.unlock();
+}
+
+/// The parent's monitor is left as it lies: its threads are gone and may have held its locks.
+void after_fork_in_child() {
+  if (Monitor* const parent = instance.exchange(nullptr)) {
+    inheritance = new Monitor::Inheritance(parent->abandon());
+  }
+  held_across_fork = nullptr;
+  setup_mutex.unlock();
+}
+
+/// Null in a child that has not used the monitor, and in one made by `vfork`, which shares ours.
+Monitor* own_monitor() { return owner_pid == ::getpid() ? instance.load() : nullptr; }
+
+template <class Work>
+void harmlessly(Work work) noexcept {
+  try {
+    work();
+  } catch (const std::exception& error) {
+    broken = true;
+    warn_once("internal", "stopped measuring after an error of its own; the program goes on");
+    warn_once("internal cause", error.what());
+  }
+}
+
+void exiting(int code) noexcept {
+  harmlessly([code] {
+    if (Monitor* const monitor = own_monitor()) {
+      const unsigned visible_code = static_cast<unsigned>(code) & 0xffU;
+      monitor->stop_recordings({{std::string(fact::exit_code), std::to_string(visible_code)}});
+    }
+  });
+}
+
+void replacing() noexcept {
+  harmlessly([] {
+    if (Monitor* const monitor = own_monitor()) {
+      monitor->set_fact("", fact::ended, "exec");
+      monitor->flush_recordings();
+    }
+  });
+}
+
+void observe(const probes::Observation& observation) noexcept {
+  if (broken.load(std::memory_order_relaxed)) return;
+  harmlessly([&] { current().observe(observation); });
+}
+
+Monitor& create_monitor() {
+  const std::scoped_lock lock(setup_mutex);
+  if (Monitor* const monitor = instance) return *monitor;
+  if (owner_pid == 0) {
+    ::pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
+    ::on_exit([](int code, void* /*unused*/) { exiting(code); }, nullptr);
+  }
+  auto* const monitor = new Monitor;
+  for (const auto& [key, value] : inheritance != nullptr ? inheritance->facts : facts_of_job()) {
+    monitor->set_fact("", key, value);
+  }
+  owner_pid = ::getpid();
+  instance = monitor;
+  if (inheritance != nullptr) {
+    for (const auto& folder : inheritance->folders) monitor->start_recording(folder);
+  }
+  return *monitor;
+}
+
+probes::Coverage coverage_limit() {
+  const std::string setting = environment_value("MEMGAUGE_HOOKS").value_or("full");
+  if (setting == "none") return probes::Coverage::none;
+  if (setting == "basic") return probes::Coverage::basic;
+  if (setting != "full") warn_once("setting", "MEMGAUGE_HOOKS must be full, basic or none");
+  return probes::Coverage::full;
+}
+
+}  // namespace
+
+Monitor& current() {
+  Monitor* const monitor = instance.load(std::memory_order_acquire);
+  return monitor != nullptr ? *monitor : create_monitor();
+}
+
+std::optional<probes::Attachment> attach_to_torch() {
+  static std::atomic<const probes::Attachment*> attachment{nullptr};
+  if (const auto* const done = attachment.load()) return *done;
+  if (!probes::torch_is_loaded()) return std::nullopt;
+  current();
+  const std::scoped_lock lock(setup_mutex);
+  if (attachment == nullptr) {
+    probes::notify = observe;
+    attachment = new probes::Attachment(probes::attach_to_torch(coverage_limit()));
+  }
+  return *attachment;
+}
+
+void watch_interpreter_exits(const void* interpreter_symbol) {
+  probes::attach_exit_probe(interpreter_symbol, {exiting, replacing});
+}
+
+std::filesystem::path record_in(const std::filesystem::path& folder) {
+  formats::claim_folder(folder, job_id());
+  std::filesystem::path absolute = std::filesystem::absolute(folder);
+  current().start_recording(absolute);
+  if (const auto failure = current().flush_recordings()) {
+    current().stop_recording(absolute, {});
+    throw Error(*failure);
+  }
+  return absolute;
+}
+
+}  // namespace memgauge::monitor

@@ -1,0 +1,132 @@
+#include "monitor/supervisor.hpp"
+
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <chrono>
+#include <csignal>
+#include <ctime>
+#include <thread>
+
+#include "formats/locked_file.hpp"
+#include "formats/run_folder.hpp"
+#include "memgauge/error.hpp"
+#include "monitor/child_process.hpp"
+#include "monitor/job.hpp"
+#include "monitor/recorder.hpp"
+#include "monitor/signal_witness.hpp"
+
+namespace memgauge::monitor {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// Holds back the signals that are meant for the command, so that we can wait for them.
+class RelayedSignals {
+ public:
+  RelayedSignals() {
+    sigemptyset(&set_);
+    for (const int signal : {SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM,
+                             SIGABRT, SIGXCPU, SIGPWR}) {
+      sigaddset(&set_, signal);
+    }
+    for (int signal = SIGRTMIN; signal <= SIGRTMAX; ++signal) sigaddset(&set_, signal);
+    std::ignore = std::signal(SIGCHLD, SIG_DFL);  // If ignored, exit statuses are thrown away.
+    ::pthread_sigmask(SIG_BLOCK, &set_, &before_);
+  }
+  RelayedSignals(const RelayedSignals&) = delete;
+  RelayedSignals& operator=(const RelayedSignals&) = delete;
+
+  ~RelayedSignals() {
+    const timespec no_wait{};
+    while (::sigtimedwait(&set_, nullptr, &no_wait) > 0) {
+    }
+    ::pthread_sigmask(SIG_SETMASK, &before_, nullptr);
+  }
+
+  [[nodiscard]] const sigset_t& before() const { return before_; }
+
+  /// Zero if the wait was interrupted.
+  [[nodiscard]] int next() const { return std::max(::sigwaitinfo(&set_, nullptr), 0); }
+
+ private:
+  sigset_t set_{};
+  sigset_t before_{};
+};
+
+ExitStatus wait_for(pid_t command, const RelayedSignals& signals, SignalWitness& witness) {
+  int status = 0;
+  while (::waitpid(command, &status, WNOHANG) == 0) {
+    const int signal = signals.next();
+    if (signal == 0 || signal == SIGCHLD) continue;
+    const bool has_it = witness.also_received(signal) && ::getpgid(command) == ::getpgrp();
+    if (!has_it) ::kill(command, signal);
+  }
+  if (WIFSIGNALED(status)) return {.code = std::nullopt, .signal = WTERMSIG(status)};
+  return {.code = WEXITSTATUS(status), .signal = std::nullopt};
+}
+
+/// Helpers such as multiprocessing's resource tracker outlive their parent by a moment.
+void wait_for_stragglers(const fs::path& folder) {
+  try {
+    auto files = formats::list_run(folder).recordings;
+    for (int attempt = 0; attempt < 30; ++attempt) {
+      std::erase_if(files, [](const fs::path& f) { return !formats::LockedFile::has_writer(f); });
+      if (files.empty()) return;
+      std::this_thread::sleep_for(std::chrono::milliseconds(10));
+    }
+  } catch (const Error&) {
+    return;  // The folder has vanished, which the report will say.
+  }
+}
+
+std::string file_name_part(std::string text) {
+  text.resize(std::min<std::size_t>(text.size(), 60));
+  std::ranges::replace_if(
+      text, [](unsigned char c) { return std::isalnum(c) == 0 && c != '_' && c != '.'; }, '-');
+  return text;
+}
+
+std::string local_time() {
+  const std::time_t now = std::time(nullptr);
+  std::tm parts{};
+  ::localtime_r(&now, &parts);
+  std::array<char, 32> text{};
+  return {text.data(), std::strftime(text.data(), text.size(), "%Y%m%d-%H%M%S", &parts)};
+}
+
+}  // namespace
+
+fs::path prepare_run_folder(const std::optional<fs::path>& requested, const std::string& program) {
+  const fs::path folder =
+      requested ? *requested
+                : formats::create_unique_folder("memgauge-runs",
+                                                local_time() + "-" + file_name_part(program));
+  formats::claim_folder(folder, job_id());
+  return folder;
+}
+
+ExitStatus supervise(const std::vector<std::string>& arguments,
+                     const std::vector<std::string>& environment, const fs::path& folder) {
+  formats::LockedFile exit_file(folder, host_name() + "-" + std::to_string(::getpid()),
+                                formats::exit_extension);
+  const RelayedSignals signals;
+  SignalWitness witness;
+  pid_t command = 0;
+  try {
+    command = spawn(arguments, environment, {.blocked = signals.before(), .input = std::nullopt});
+  } catch (const Error&) {
+    std::error_code ignored;
+    fs::remove(exit_file.path(), ignored);
+    formats::release_unused_folder(folder);
+    throw;
+  }
+  const ExitStatus status = wait_for(command, signals, witness);
+  exit_file.append(formats::encode_exit(status));
+  wait_for_stragglers(folder);
+  return status;
+}
+
+}  // namespace memgauge::monitor

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "model/exit_status.hpp"
+
+namespace memgauge::monitor {
+
+/// Claims `requested`, or without one, a new folder under memgauge-runs/. Throws Error.
+std::filesystem::path prepare_run_folder(const std::optional<std::filesystem::path>& requested,
+                                         const std::string& program);
+
+/// Runs a command to its end on our terminal, and leaves how it ended in `folder`. A signal that
+/// is sent to us reaches it exactly once. Call from the only thread. Throws Error if the command
+/// cannot be started.
+ExitStatus supervise(const std::vector<std::string>& arguments,
+                     const std::vector<std::string>& environment,
+                     const std::filesystem::path& folder);
+
+}  // namespace memgauge::monitor

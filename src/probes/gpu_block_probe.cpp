@@ -1,0 +1,136 @@
+#include "probes/gpu_block_probe.hpp"
+
+#include <pthread.h>
+
+#include <algorithm>
+#include <atomic>
+#include <utility>
+
+#include "probes/report_call.hpp"
+#include "probes/takeover.hpp"
+
+namespace memgauge::probes {
+namespace {
+
+ReportUsage* real_report = nullptr;
+ReportOom* real_report_oom = nullptr;
+std::atomic<bool> tracing{false};
+std::atomic<bool> gpu_in_use{false};
+/// PyTorch numbers pools upwards, in one half of the id or the other.
+std::atomic<std::uint64_t> highest_pool{0};
+
+/// What the tracer learned of the call whose report is about to come on this thread.
+struct Traced {
+  std::uint64_t address = 0;
+  std::uint64_t requested = 0;
+  std::uint64_t stream = 0;
+  PoolId pool;
+  bool reusable = false;
+};
+constinit thread_local Traced traced;
+
+PoolId pool_of(const TraceEntry& entry) {
+  // In versions without the field, the first half is a timestamp, far above any pool's number.
+  const std::uint64_t highest = highest_pool.load(std::memory_order_relaxed);
+  return highest > 0 && entry.pool.high <= highest ? entry.pool : PoolId{};
+}
+
+void tracer(const TraceEntry& entry) {
+  using Action = TraceEntry::Action;
+  const auto device = TorchDevice::cuda(entry.device);
+  switch (entry.action) {
+    case Action::alloc:
+      traced = {entry.address, entry.size, entry.stream, pool_of(entry), false};
+      break;
+    case Action::free_requested:
+      traced = {entry.address, 0, 0, {}, false};
+      break;
+    case Action::free_completed:
+      if (Traced& current = traced; current.address == entry.address) {
+        current.reusable = true;
+      } else {
+        notify_gpu(device, BecameReusable{device, entry.address});
+      }
+      break;
+    case Action::segment_alloc:
+    case Action::segment_map:
+      notify_gpu(device, SegmentAdded{.device = device,
+                                      .expandable = entry.action == Action::segment_map,
+                                      .address = entry.address,
+                                      .size = entry.size,
+                                      .stream = entry.stream,
+                                      .pool = pool_of(entry)});
+      break;
+    case Action::segment_free:
+    case Action::segment_unmap:
+      notify_gpu(device, SegmentRemoved{device, entry.address, entry.size});
+      break;
+    case Action::snapshot:
+      mark_snapshot(device);
+      break;
+    case Action::oom:
+      notify_gpu(device, RanOut{device, entry.size, entry.stream, entry.address});
+      break;
+  }
+}
+
+void hooked_report(void* block, std::int64_t signed_size, std::size_t allocated,
+                   std::size_t reserved, TorchDevice device) {
+  const Traced call = std::exchange(traced, {});
+  const std::uint64_t address = address_of(block);
+  const bool known = call.address == address;
+  const Claim claim{{allocated, reserved}, known};
+  if (!gpu_in_use.load(std::memory_order_relaxed)) gpu_in_use = true;
+  if (signed_size > 0) {
+    const auto size = static_cast<std::uint64_t>(signed_size);
+    notify_gpu(device, Allocated{.device = device,
+                                 .address = address,
+                                 .size = size,
+                                 .requested = known ? call.requested : size,
+                                 .stream = call.stream,
+                                 .pool = call.pool,
+                                 .claim = claim});
+  } else {
+    notify_gpu(device, Freed{device, known && !call.reusable, address, claim});
+  }
+  real_report(block, signed_size, allocated, reserved, device);
+}
+
+void hooked_report_oom(std::int64_t size, std::size_t allocated, std::size_t reserved,
+                       TorchDevice device) {
+  if (!tracing) {
+    notify_gpu(device, ReservedRead{device, reserved});
+    notify_gpu(device, RanOut{device, static_cast<std::uint64_t>(size), 0, std::nullopt});
+  }
+  real_report_oom(size, allocated, reserved, device);
+}
+
+}  // namespace
+
+bool attach_report_hooks(const ElfObject& allocator_library) {
+  allocator_library.redirect(report_oom_symbol, hooked_report_oom, real_report_oom);
+  // A forked child cannot use its parent's GPU, but may drop tensors that it inherited.
+  ::pthread_atfork(nullptr, nullptr, [] {
+    if (gpu_in_use) close_gpu_gate();
+  });
+  return allocator_library.redirect(report_usage_symbol, hooked_report, real_report);
+}
+
+void attach_tracer(const CudaAllocator& allocator) {
+  if (!tracing.exchange(true)) allocator.trace(tracer);
+}
+
+void attach_tracer_in_use(const CudaAllocator& allocator) {
+  close_gpu_gate();
+  gpu_in_use = true;
+  attach_tracer(allocator);
+}
+
+void remember_pool(PoolId pool) {
+  const std::uint64_t number = std::max(pool.high, pool.low);
+  for (auto highest = highest_pool.load();
+       highest < number && !highest_pool.compare_exchange_weak(highest, number);) {
+  }
+}
+
+}  // namespace memgauge::probes

@@ -1,0 +1,145 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <variant>
+
+#include "model/event.hpp"
+
+// What the probes see, in PyTorch's terms. The monitor adds stacks and stages to make events.
+namespace memgauge::probes {
+
+/// Laid out and passed like `c10::Device`.
+struct TorchDevice {
+  static constexpr std::int8_t cpu_type = 0;
+  static constexpr std::int8_t cuda_type = 1;
+  static constexpr std::int8_t xpu_type = 12;
+
+  std::int8_t type = cpu_type;
+  std::int8_t index = -1;
+
+  static TorchDevice cuda(int index) { return {cuda_type, static_cast<std::int8_t>(index)}; }
+
+  /// ROCm's devices are "cuda:N" to PyTorch's users too.
+  [[nodiscard]] std::string name() const {
+    if (type == cpu_type) return "cpu";
+    return (type == xpu_type ? "xpu:" : "cuda:") + std::to_string(index);
+  }
+};
+
+/// Laid out and passed like `c10::MempoolId_t`.
+struct PoolId {
+  std::uint64_t high = 0;
+  std::uint64_t low = 0;
+
+  bool operator==(const PoolId&) const = default;
+};
+
+/// The allocator's own totals just after a call.
+struct Claim {
+  Level totals;
+  /// The probes see all that changes these totals, so a difference from ours is a fault.
+  bool must_match = false;
+};
+
+struct Allocated {
+  TorchDevice device{};
+  bool shared = false;
+  bool adopted = false;
+  std::uint64_t address = 0;
+  std::uint64_t size = 0;
+  std::uint64_t requested = 0;
+  std::uint64_t stream = 0;
+  PoolId pool{};
+  std::optional<Claim> claim{};
+};
+
+struct Freed {
+  TorchDevice device{};
+  bool pending = false;
+  std::uint64_t address = 0;
+  std::optional<Claim> claim{};
+};
+
+struct BecameReusable {
+  TorchDevice device;
+  std::uint64_t address = 0;
+};
+
+struct UsedOnStream {
+  TorchDevice device;
+  std::uint64_t address = 0;
+  std::uint64_t stream = 0;
+};
+
+struct SegmentAdded {
+  TorchDevice device{};
+  bool expandable = false;
+  bool adopted = false;
+  std::uint64_t address = 0;
+  std::uint64_t size = 0;
+  std::uint64_t stream = 0;
+  PoolId pool{};
+};
+
+struct SegmentRemoved {
+  TorchDevice device;
+  std::uint64_t address = 0;
+  std::uint64_t size = 0;
+};
+
+/// For an allocator whose segments cannot be seen.
+struct ReservedRead {
+  TorchDevice device;
+  std::uint64_t bytes = 0;
+};
+
+struct RanOut {
+  TorchDevice device;
+  std::uint64_t size = 0;
+  std::uint64_t stream = 0;
+  std::optional<std::uint64_t> device_free;
+};
+
+struct CacheEmptied {
+  std::uint64_t microseconds = 0;
+  PoolId pool;
+};
+
+struct PoolChanged {
+  TorchDevice device;
+  event::PoolAction action{};
+  PoolId pool;
+};
+
+/// A fact about a device, or without one, about the process. Valid only during the call.
+struct Noted {
+  std::optional<TorchDevice> device;
+  std::string_view key;
+  std::string_view value;
+};
+
+/// PyTorch has initialised CUDA, so the driver can be asked about its devices.
+struct CudaStarted {};
+
+struct BackwardBegan {};
+struct BackwardEnded {};
+
+using Observation =
+    std::variant<Allocated, Freed, BecameReusable, UsedOnStream, SegmentAdded, SegmentRemoved,
+                 ReservedRead, RanOut, CacheEmptied, PoolChanged, Noted, CudaStarted,
+                 BackwardBegan, BackwardEnded>;
+
+/// Called on the thread that made the call, often under PyTorch's allocator lock.
+using Observer = void (*)(const Observation&) noexcept;
+
+/// Set once, before any hook is installed.
+inline Observer notify = nullptr;
+
+inline std::uint64_t address_of(const void* pointer) {
+  return reinterpret_cast<std::uintptr_t>(pointer);
+}
+
+}  // namespace memgauge::probes

@@ -1,0 +1,66 @@
+#include "probes/torch_probes.hpp"
+
+#include "probes/autograd_probe.hpp"
+#include "probes/cpu_probe.hpp"
+#include "probes/cuda_allocator.hpp"
+#include "probes/cuda_async_probe.hpp"
+#include "probes/cuda_calls_probe.hpp"
+#include "probes/elf_object.hpp"
+#include "probes/gpu_block_probe.hpp"
+
+namespace memgauge::probes {
+namespace {
+
+void attach_to_cuda(const ElfObject& library, Coverage limit, Attachment& result) {
+  const std::optional<CudaAllocator> allocator = CudaAllocator::find(library);
+  if (allocator && allocator->is_async()) {
+    if (allocator->is_initialised()) {
+      result.gpu_reason = "cudaMallocAsync was in use before memgauge was imported";
+    } else if (attach_cuda_async_probe(library)) {
+      attach_cuda_calls_probe(*allocator, library, /*on_start=*/nullptr);
+      result.gpu = Coverage::basic;
+      result.gpu_reason = "with backend:cudaMallocAsync the driver keeps the segments";
+    }
+    return;
+  }
+  if (!attach_report_hooks(library)) return;
+  result.gpu = Coverage::basic;
+  if (limit != Coverage::full) {
+    result.gpu_reason = "MEMGAUGE_HOOKS=basic is set";
+  } else if (allocator && allocator->is_native() && allocator->can_trace() &&
+             attach_cuda_calls_probe(*allocator, library, attach_tracer)) {
+    result.gpu = Coverage::full;
+    result.gpu_reason.clear();
+    result.needs_takeover = allocator->is_initialised();
+    if (result.needs_takeover) attach_tracer_in_use(*allocator);
+  }
+}
+
+}  // namespace
+
+bool torch_is_loaded() { return ElfObject::named("libc10.so").has_value(); }
+
+Attachment attach_to_torch(Coverage limit) {
+  Attachment result;
+  const auto cuda = ElfObject::named("libc10_cuda.so");
+  const auto other_gpus = {ElfObject::named("libc10_hip.so"), ElfObject::named("libc10_xpu.so")};
+  result.has_gpu_allocator = cuda.has_value();
+  for (const auto& library : other_gpus) result.has_gpu_allocator |= library.has_value();
+  if (limit == Coverage::none) {
+    result.gpu_reason = "MEMGAUGE_HOOKS=none is set";
+    return result;
+  }
+  result.backward = attach_autograd_probe();
+  result.cpu_tensors = attach_cpu_probe();
+  result.shared_tensors = attach_shared_probe();
+  result.gpu_reason = "this build of PyTorch lacks symbols that memgauge hooks";
+  if (cuda) attach_to_cuda(*cuda, limit, result);
+  for (const auto& library : other_gpus) {
+    if (!library || !attach_report_hooks(*library)) continue;
+    result.gpu = Coverage::basic;
+    result.gpu_reason = "only NVIDIA's allocator is traced in full";
+  }
+  return result;
+}
+
+}  // namespace memgauge::probes

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "probes/observation.hpp"
+
+namespace memgauge::probes {
+
+/// How much of a GPU allocator the probes see.
+enum class Coverage : std::uint8_t {
+  none,
+  /// Blocks and totals, but no segments, streams or requested sizes.
+  basic,
+  full
+};
+
+struct Attachment {
+  bool cpu_tensors = false;
+  bool shared_tensors = false;
+  bool backward = false;
+  /// PyTorch was built for a GPU whose allocator we know of.
+  bool has_gpu_allocator = false;
+  Coverage gpu = Coverage::none;
+  /// Why `gpu` is not full.
+  std::string gpu_reason;
+  /// CUDA was already in use: the caller must take a snapshot between `expect_snapshot` and `adopt`.
+  bool needs_takeover = false;
+};
+
+bool torch_is_loaded();
+
+/// Hooks the PyTorch that is loaded in this process, no further than `limit`. Call once.
+Attachment attach_to_torch(Coverage limit);
+
+}  // namespace memgauge::probes

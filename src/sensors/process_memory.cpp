@@ -1,0 +1,25 @@
+#include "sensors/process_memory.hpp"
+
+#include <algorithm>
+
+#include "sensors/kernel_text.hpp"
+
+namespace memgauge::sensors {
+
+// The file is opened each time: a kept descriptor could be closed and reused by the program.
+std::optional<ResidentMemory> read_resident_memory(const std::filesystem::path& process) {
+  const std::string status = read_text(process / "status").value_or("");
+  const auto now = find_amount(status, "VmRSS");
+  if (!now) return std::nullopt;
+  return ResidentMemory{*now, std::max(*now, find_amount(status, "VmHWM").value_or(0))};
+}
+
+std::optional<MachineMemory> read_machine_memory(const std::filesystem::path& proc) {
+  const std::string meminfo = read_text(proc / "meminfo").value_or("");
+  const auto total = find_amount(meminfo, "MemTotal");
+  const auto available = find_amount(meminfo, "MemAvailable");
+  if (!total || !available) return std::nullopt;
+  return MachineMemory{*total, *available};
+}
+
+}  // namespace memgauge::sensors

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+
+namespace memgauge::sensors {
+
+struct ResidentMemory {
+  std::uint64_t now = 0;
+  /// The kernel's high-water mark. Some sandboxes keep none; it is then `now`.
+  std::uint64_t highest = 0;
+};
+
+/// `process` is a folder like /proc/self.
+std::optional<ResidentMemory> read_resident_memory(const std::filesystem::path& process);
+
+struct MachineMemory {
+  std::uint64_t total = 0;
+  std::uint64_t available = 0;
+};
+
+std::optional<MachineMemory> read_machine_memory(const std::filesystem::path& proc);
+
+}  // namespace memgauge::sensors

@@ -1,0 +1,51 @@
+// Calls that would compute or wait, and so have nothing to do here. Their arguments are ignored,
+// which is why this file includes none of NVIDIA's headers.
+#include "virtual_gpu/machine.hpp"
+
+#define RETURNS(code, name) \
+  VIRTUAL_API int name() { return code; }
+#define SUCCEEDS(name) RETURNS(0, name)
+#define DRIVER_LACKS(name) RETURNS(801, name)
+#define NVML_LACKS(name) RETURNS(3, name)
+
+// clang-format off
+#define EACH_TYPE(operation) \
+  SUCCEEDS(cublasS##operation) SUCCEEDS(cublasD##operation) \
+  SUCCEEDS(cublasC##operation) SUCCEEDS(cublasZ##operation)
+
+// NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): NVIDIA's names.
+SUCCEEDS(__cudaPushCallConfiguration) SUCCEEDS(__cudaPopCallConfiguration)
+SUCCEEDS(__cudaGetKernel) SUCCEEDS(__cudaLaunchKernel)
+// NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
+SUCCEEDS(cudaLaunchKernel) SUCCEEDS(cudaLaunchKernelExC) SUCCEEDS(cudaLaunchCooperativeKernel)
+SUCCEEDS(cudaFuncSetAttribute) SUCCEEDS(cudaMemcpyToSymbol)
+SUCCEEDS(cudaStreamSynchronize) SUCCEEDS(cudaStreamQuery) SUCCEEDS(cudaStreamDestroy)
+SUCCEEDS(cudaThreadExchangeStreamCaptureMode) SUCCEEDS(cudaDeviceEnablePeerAccess)
+SUCCEEDS(cudaMemPoolSetAccess) SUCCEEDS(cudaDeviceSetGraphMemAttribute)
+SUCCEEDS(cudaGraphLaunch) SUCCEEDS(cudaGraphDestroy) SUCCEEDS(cudaGraphExecDestroy)
+SUCCEEDS(cudaProfilerStart) SUCCEEDS(cudaProfilerStop)
+
+SUCCEEDS(cuMemMap) SUCCEEDS(cuMemUnmap) SUCCEEDS(cuMemSetAccess)
+SUCCEEDS(cuDevicePrimaryCtxRelease_v2) SUCCEEDS(cuLaunchKernel) SUCCEEDS(cuLaunchKernelEx)
+SUCCEEDS(cuMemsetD32Async) SUCCEEDS(cuStreamWriteValue32)
+SUCCEEDS(cuLogsRegisterCallback) SUCCEEDS(cuLogsUnregisterCallback)
+SUCCEEDS(cuTensorMapEncodeTiled)
+DRIVER_LACKS(cuMemExportToShareableHandle) DRIVER_LACKS(cuMemImportFromShareableHandle)
+DRIVER_LACKS(cuMulticastAddDevice) DRIVER_LACKS(cuMulticastBindMem) DRIVER_LACKS(cuMulticastCreate)
+
+SUCCEEDS(nvmlInit) SUCCEEDS(nvmlInit_v2) SUCCEEDS(nvmlInitWithFlags) SUCCEEDS(nvmlShutdown)
+NVML_LACKS(nvmlDeviceGetNvLinkRemoteDeviceType) NVML_LACKS(nvmlDeviceGetNvLinkRemotePciInfo_v2)
+NVML_LACKS(nvmlDeviceGetGpuFabricInfoV)
+
+SUCCEEDS(cublasDestroy_v2) SUCCEEDS(cublasSetStream_v2) SUCCEEDS(cublasSetWorkspace_v2)
+SUCCEEDS(cublasSetMathMode) SUCCEEDS(cublasSetPointerMode_v2) SUCCEEDS(cublasSetSmCountTarget)
+EACH_TYPE(gemm_v2) EACH_TYPE(gemmBatched) EACH_TYPE(gemmStridedBatched) EACH_TYPE(gemv_v2)
+EACH_TYPE(trsm_v2) EACH_TYPE(trsmBatched)
+SUCCEEDS(cublasGemmEx) SUCCEEDS(cublasSgemmEx) SUCCEEDS(cublasGemmStridedBatchedEx)
+SUCCEEDS(cublasSdot_v2) SUCCEEDS(cublasDdot_v2) SUCCEEDS(cublasDotEx)
+SUCCEEDS(cublasCdotc_v2) SUCCEEDS(cublasCdotu_v2) SUCCEEDS(cublasZdotc_v2) SUCCEEDS(cublasZdotu_v2)
+SUCCEEDS(cublasLtDestroy) SUCCEEDS(cublasLtMatmul)
+
+SUCCEEDS(cudnnDestroy) SUCCEEDS(cudnnSetStream)
+SUCCEEDS(cudnnBackendSetAttribute) SUCCEEDS(cudnnBackendFinalize) SUCCEEDS(cudnnBackendExecute)
+// clang-format on
