@@ -3,7 +3,6 @@ project(memgauge LANGUAGES C CXX)
 
 option(MEMGAUGE_PYTHON "Build the Python extension" ${SKBUILD})
 option(MEMGAUGE_TESTS "Build the C++ tests" OFF)
-option(MEMGAUGE_WERROR "Treat compiler warnings as errors" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -23,8 +22,9 @@ include(cmake/Dependencies.cmake)
 
 add_library(memgauge_options INTERFACE)
 target_include_directories(memgauge_options INTERFACE include src)
+# GCC 12 gives false -Wrestrict warnings inside std::string.
 target_compile_options(memgauge_options INTERFACE
-  -Wall -Wextra -Wconversion -fno-semantic-interposition $<$<BOOL:${MEMGAUGE_WERROR}>:-Werror>)
+  -Wall -Wextra -Wconversion -Wno-restrict -fno-semantic-interposition)
 
 set(core_sources "")
 foreach(layer model ledger probes sensors formats analysis monitor simulate api)
@@ -38,6 +38,7 @@ target_link_libraries(memgauge PRIVATE
 target_link_options(memgauge PRIVATE
   "LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/memgauge.map" LINKER:-Bsymbolic-functions
   LINKER:-z,nodelete LINKER:-z,defs)
+set_target_properties(memgauge PROPERTIES LINK_DEPENDS "${PROJECT_SOURCE_DIR}/cmake/memgauge.map")
 install(TARGETS memgauge LIBRARY DESTINATION memgauge)
 
 add_subdirectory(src/virtual_gpu)

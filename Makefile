@@ -60,14 +60,14 @@ lint: build
 	ruff check .
 	ruff format --check .
 	mypy
-	clang-format --dry-run --Werror $(CXX_FILES)
-	printf '%s\n' $(filter %.cpp %.c,$(CXX_FILES)) | xargs -n 4 -P "$$(nproc)" clang-tidy --quiet -p $(BUILD)
+	@clang-format --dry-run --Werror $(CXX_FILES)
+	@printf '%s\n' $(filter %.cpp %.c,$(CXX_FILES)) | xargs -n 4 -P "$$(nproc)" clang-tidy --quiet -p $(BUILD)
 
 format: $(UV)
 	$(call install,$(VENV),test.txt)
 	ruff check --quiet --fix-only .
 	ruff format --quiet .
-	clang-format -i $(CXX_FILES)
+	@clang-format -i $(CXX_FILES)
 
 LOCK = $(UV) pip compile --quiet --universal --python-version 3.10 --no-header --no-annotate
 lock: $(UV)

@@ -53,7 +53,9 @@ class TorchCuda:
             _core.use_counters(device)
             _facts.note("notice.fallback", f"GPU figures come from PyTorch's counters: {reason}")
         elif self._attachment.gpu == "basic":
-            _facts.note("estimate.requests", f"requests and segments are not seen: {reason}", device)
+            _facts.note(
+                "estimate.requests", f"requests and segments are not seen: {reason}", device
+            )
 
 
 _backends: list[TorchCuda] = []

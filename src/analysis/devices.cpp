@@ -139,12 +139,12 @@ std::vector<StageReport> describe_stages(const History& history) {
       const Span& span = figures.highest;
       rows.emplace_back(
           totals.order,
-          StageReport{history.catalog[name], history.catalog[device], automatic, totals.calls,
-                      span.peak.allocated,
-                      has_reserved(history, device) ? std::optional(span.peak.reserved)
-                                                    : std::nullopt,
-                      span.begin, span.end, static_cast<std::int64_t>(span.end - span.begin),
-                      figures.retained});
+          StageReport{
+              history.catalog[name], history.catalog[device], automatic, totals.calls,
+              span.peak.allocated,
+              has_reserved(history, device) ? std::optional(span.peak.reserved) : std::nullopt,
+              span.begin, span.end, static_cast<std::int64_t>(span.end - span.begin),
+              figures.retained});
     }
   }
   std::ranges::sort(rows, {}, [](const auto& row) {

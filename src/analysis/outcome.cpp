@@ -78,11 +78,10 @@ void decide_outcome(Report& report, std::span<const ExitStatus> commands) {
   } else if (!commands.empty() &&
              std::ranges::all_of(commands, [](const ExitStatus& c) { return c.code == 0; })) {
     // A shell script exits with 0 if its last line does, whatever happened to the training.
-    const bool only_oom =
-        any_main(report, Outcome::device_oom) &&
-        std::ranges::none_of(report.processes, [](const ProcessReport& process) {
-          return process.outcome == Outcome::finished && process.steps > 0;
-        });
+    const bool only_oom = any_main(report, Outcome::device_oom) &&
+                          std::ranges::none_of(report.processes, [](const ProcessReport& process) {
+                            return process.outcome == Outcome::finished && process.steps > 0;
+                          });
     report.outcome = only_oom ? Outcome::device_oom : Outcome::finished;
     report.exit_code = 0;
   } else {

@@ -36,13 +36,13 @@ void bind_commands(nb::module_& module) {
   module.def("parse_size", &parse_size);
   module.def("format_size", &format_size);
   module.def("prepare_run_folder", &monitor::prepare_run_folder, nb::arg().none(), nb::arg());
-  module.def("supervise", [](const std::vector<nb::bytes>& arguments,
-                             const std::vector<nb::bytes>& environment,
-                             const std::filesystem::path& folder) {
-    const ExitStatus status =
-        monitor::supervise(as_strings(arguments), as_strings(environment), folder);
-    return std::pair(status.code, status.signal);
-  });
+  module.def("supervise",
+             [](const std::vector<nb::bytes>& arguments, const std::vector<nb::bytes>& environment,
+                const std::filesystem::path& folder) {
+               const ExitStatus status =
+                   monitor::supervise(as_strings(arguments), as_strings(environment), folder);
+               return std::pair(status.code, status.signal);
+             });
   module.def("virtual_gpu_environment", &simulate::virtual_gpu_environment, nb::arg(),
              nb::arg().none(), nb::arg());
   module.def("gpu_names", [] {

@@ -54,16 +54,11 @@ Json json_of(const std::optional<FailedRequest>& request) {
 }
 
 Json json_of(const StageReport& stage) {
-  return {{"name", stage.name},
-          {"device", stage.device},
-          {"automatic", stage.automatic},
-          {"calls", stage.calls},
-          {"peak", stage.peak},
-          {"peak_reserved", or_null(stage.peak_reserved)},
-          {"begin", stage.begin},
-          {"end", stage.end},
-          {"retained", stage.retained},
-          {"retained_total", stage.retained_total}};
+  return {{"name", stage.name},           {"device", stage.device},
+          {"automatic", stage.automatic}, {"calls", stage.calls},
+          {"peak", stage.peak},           {"peak_reserved", or_null(stage.peak_reserved)},
+          {"begin", stage.begin},         {"end", stage.end},
+          {"retained", stage.retained},   {"retained_total", stage.retained_total}};
 }
 
 Json json_of(const DeviceReport& device);
@@ -78,8 +73,7 @@ Json json_of(const std::vector<Item>& items) {
 
 Json json_of(const PeakReport& peak) {
   Json json = json_of(peak.place);
-  json.update(
-      {{"categories", nullptr}, {"lines", json_of(peak.lines)}, {"unknown", peak.unknown}});
+  json.update({{"categories", nullptr}, {"lines", json_of(peak.lines)}, {"unknown", peak.unknown}});
   return json;
 }
 
@@ -128,14 +122,10 @@ Json json_of(const ProcessReport& process) {
 }  // namespace
 
 std::string to_json(const Report& report) {
-  const Json json{{"schema", schema_version},
-                  {"virtual", report.is_virtual},
-                  {"outcome", json_of(report.outcome)},
-                  {"exit_code", or_null(report.exit_code)},
-                  {"signal", or_null(report.signal)},
-                  {"processes", json_of(report.processes)},
-                  {"findings", Json::array()},
-                  {"notices", report.notices}};
+  const Json json{{"schema", schema_version},           {"virtual", report.is_virtual},
+                  {"outcome", json_of(report.outcome)}, {"exit_code", or_null(report.exit_code)},
+                  {"signal", or_null(report.signal)},   {"processes", json_of(report.processes)},
+                  {"findings", Json::array()},          {"notices", report.notices}};
   return json.dump(1, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace);
 }
 

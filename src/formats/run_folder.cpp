@@ -78,8 +78,8 @@ void claim_folder(const fs::path& folder, const std::optional<std::string>& job)
   create_folders(folder);
   const fs::path file = folder / job_file;
   const std::string id = job ? in_quotes(*job) : std::string(no_job_id);
-  const std::string refusal = in_quotes(folder.string()) +
-                              " already holds another job's recording; choose a new folder";
+  const std::string refusal =
+      in_quotes(folder.string()) + " already holds another job's recording; choose a new folder";
   // Recordings come after the job file, so look for them first.
   const bool has_recordings = !files_in(folder, recording_extension).empty();
   if (std::error_code error; has_recordings && !fs::exists(file, error)) throw Error(refusal);

@@ -176,8 +176,8 @@ void Ledger::on(const event::StageEnd& event) {
     const std::uint64_t peak_reserved = std::max(highest.peak.reserved, span.peak.reserved);
     if (span.peak.allocated >= highest.peak.allocated) highest = span;
     highest.peak.reserved = peak_reserved;
-    retained = static_cast<std::int64_t>(static_cast<std::uint64_t>(retained) + span.end -
-                                         span.begin);
+    retained =
+        static_cast<std::int64_t>(static_cast<std::uint64_t>(retained) + span.end - span.begin);
   }
   state_.open_stages.erase(open);
 }

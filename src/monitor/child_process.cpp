@@ -1,5 +1,6 @@
 #include "monitor/child_process.hpp"
 
+#include <fcntl.h>
 #include <spawn.h>
 #include <unistd.h>
 
@@ -36,8 +37,8 @@ pid_t spawn(const std::vector<std::string>& arguments, const std::vector<std::st
   ::posix_spawn_file_actions_init(&actions);
   if (options.input) {
     ::posix_spawn_file_actions_adddup2(&actions, *options.input, STDIN_FILENO);
-    ::posix_spawn_file_actions_addclose(&actions, STDOUT_FILENO);
-    ::posix_spawn_file_actions_addclose(&actions, STDERR_FILENO);
+    ::posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
+    ::posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
   }
 
   pid_t pid = 0;
@@ -45,7 +46,8 @@ pid_t spawn(const std::vector<std::string>& arguments, const std::vector<std::st
                                    c_strings(arguments).data(), c_strings(environment).data());
   ::posix_spawn_file_actions_destroy(&actions);
   ::posix_spawnattr_destroy(&attributes);
-  if (error != 0) throw Error("cannot run " + in_quotes(arguments[0]) + ": " + describe_errno(error));
+  if (error != 0)
+    throw Error("cannot run " + in_quotes(arguments[0]) + ": " + describe_errno(error));
   return pid;
 }
 

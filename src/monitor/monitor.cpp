@@ -31,7 +31,8 @@ Monitor::Monitor(const std::filesystem::path& proc)
 const std::shared_ptr<ThreadStages>& Monitor::this_thread() {
   ThreadSlot& slot = thread_slot();
   if (slot.monitor_serial != serial_) [[unlikely]] {
-    slot = {serial_, std::make_shared<ThreadStages>(), [this, serial = serial_](ThreadStages& thread) {
+    slot = {serial_, std::make_shared<ThreadStages>(),
+            [this, serial = serial_](ThreadStages& thread) {
               if (serial != last_serial || thread.phase == Phase::none) return;
               const auto lock = journal_.lock();
               stages_.end_thread(thread);
@@ -72,7 +73,8 @@ void Monitor::on_allocation(const Call& call, const Site& site) {
   const SiteId id =
       site.adopted
           ? journal_.catalog().intern(placed)
-          : site_of(caller, stages_.before_allocation(*caller.thread, *caller.stack, caller.autograd),
+          : site_of(caller,
+                    stages_.before_allocation(*caller.thread, *caller.stack, caller.autograd),
                     placed);
   devices_.on(call, placed.device, id);
   warn_if_needed(caller.lock);
@@ -88,7 +90,7 @@ void Monitor::warn_if_needed(std::unique_lock<std::mutex>& lock) {
 }
 
 void Monitor::observe(const probes::Observation& observation) {
-  using namespace probes;  // NOLINT(google-build-using-namespace): every case below is theirs.
+  using namespace probes;
   const Overloaded handle{
       [this](const Allocated& call) {
         on_allocation(call, {.shared = call.shared,

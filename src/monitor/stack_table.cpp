@@ -38,7 +38,8 @@ KnownStack StackTable::intern(StackId base, const std::vector<FrameText>& frames
   KnownStack stack{.id = base};
   for (std::size_t i = frames.size(); i-- > 0;) {
     const auto& [file, function, line] = frames[i];
-    stack.id = catalog.intern(Frame{stack.id, catalog.intern(file), catalog.intern(function), line});
+    stack.id =
+        catalog.intern(Frame{stack.id, catalog.intern(file), catalog.intern(function), line});
     stack.in_module |= function == "_call_impl" && file.ends_with("torch/nn/modules/module.py");
     if (function == "wrapper" && file.ends_with("torch/optim/optimizer.py")) {
       ++stack.optimizer_depth;

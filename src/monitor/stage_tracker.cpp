@@ -60,7 +60,8 @@ bool StageTracker::end(StageId stage) {
 }
 
 void StageTracker::enter(ThreadStages& thread, Phase phase, bool resumed) {
-  if (thread.phase_stage.id != StageId::none) journal_->emit(event::StageEnd{thread.phase_stage.id});
+  if (thread.phase_stage.id != StageId::none)
+    journal_->emit(event::StageEnd{thread.phase_stage.id});
   const NamedStage parent = innermost(thread);
   thread.phase = phase;
   thread.phase_stage = {StageId::none, parent.path};

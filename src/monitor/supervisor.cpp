@@ -100,10 +100,10 @@ std::string local_time() {
 }  // namespace
 
 fs::path prepare_run_folder(const std::optional<fs::path>& requested, const std::string& program) {
-  const fs::path folder =
-      requested ? *requested
-                : formats::create_unique_folder("memgauge-runs",
-                                                local_time() + "-" + file_name_part(program));
+  const fs::path folder = requested
+                              ? *requested
+                              : formats::create_unique_folder(
+                                    "memgauge-runs", local_time() + "-" + file_name_part(program));
   formats::claim_folder(folder, job_id());
   return folder;
 }

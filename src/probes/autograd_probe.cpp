@@ -58,7 +58,8 @@ bool attach_autograd_probe() {
   graph_task_id = core->resolve<int()>("_ZN5torch8autograd25get_current_graph_task_idEv");
   grad_mode = core->resolve<bool()>("_ZN3c108GradMode10is_enabledEv");
   next_sequence_number = core->resolve<std::uint64_t()>("_ZN2at15sequence_number4peekEv");
-  readers_ready = graph_task_id != nullptr && grad_mode != nullptr && next_sequence_number != nullptr;
+  readers_ready =
+      graph_task_id != nullptr && grad_mode != nullptr && next_sequence_number != nullptr;
 
   const auto python = ElfObject::named("libtorch_python.so");
   return readers_ready && python &&

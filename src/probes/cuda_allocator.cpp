@@ -8,7 +8,8 @@
 namespace memgauge::probes {
 namespace {
 
-constexpr std::string_view sibling_class = "5torch4cuda22CUDAPluggableAllocator22CUDAPluggableAllocator";
+constexpr std::string_view sibling_class =
+    "5torch4cuda22CUDAPluggableAllocator22CUDAPluggableAllocator";
 
 /// A vtable starts with an offset and a pointer to the type's description.
 constexpr std::size_t vtable_prefix = 2;
@@ -61,8 +62,10 @@ bool CudaAllocator::is_initialised() const {
 void** CudaAllocator::tracker_slot() const {
   if (find_slot({"11initializedEv"}) == nullptr) return nullptr;
   return find_slot(
-      {"27attachAllocatorTraceTrackerESt8functionIFvRKN3c104cuda20CUDACachingAllocator10TraceEntryEEE",
-       "27attachAllocatorTraceTrackerESt8functionIFvRKN3c1022CachingDeviceAllocator10TraceEntryEEE"});
+      {"27attachAllocatorTraceTrackerESt8functionIFvRKN3c104cuda20CUDACachingAllocator10TraceEntryE"
+       "EE",
+       "27attachAllocatorTraceTrackerESt8functionIFvRKN3c1022CachingDeviceAllocator10TraceEntryEE"
+       "E"});
 }
 
 bool CudaAllocator::can_trace() const {

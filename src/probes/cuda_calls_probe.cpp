@@ -82,8 +82,8 @@ void hooked_empty_pool_cache(void* self, PoolId pool) {
 
 void hooked_record_stream(void* self, const StartsWithPointer& block, TorchStream stream) {
   real_record_stream(self, block, stream);
-  notify_gpu(stream.device, UsedOnStream{stream.device, address_of(block.data),
-                                         address_of(raw_stream(&stream))});
+  notify_gpu(stream.device,
+             UsedOnStream{stream.device, address_of(block.data), address_of(raw_stream(&stream))});
 }
 
 void note_pool(std::int8_t index, event::PoolAction action, PoolId pool) {
@@ -149,11 +149,10 @@ bool attach_cuda_calls_probe(const CudaAllocator& allocator, const ElfObject& c1
   start_callback = on_start;
   if (!allocator.redirect({"4initEi"}, hooked_init, real_init)) return false;
 
-  note_if_missing(
-      allocator.redirect({"10emptyCacheESt4pairIyyE"}, hooked_empty_pool_cache,
-                         real_empty_pool_cache) ||
-          allocator.redirect({"10emptyCacheEv"}, hooked_empty_cache, real_empty_cache),
-      "cache_releases");
+  note_if_missing(allocator.redirect({"10emptyCacheESt4pairIyyE"}, hooked_empty_pool_cache,
+                                     real_empty_pool_cache) ||
+                      allocator.redirect({"10emptyCacheEv"}, hooked_empty_cache, real_empty_cache),
+                  "cache_releases");
   raw_stream = c10_cuda.resolve<void*(const TorchStream*)>("_ZNK3c104cuda10CUDAStream6streamEv");
   note_if_missing(raw_stream != nullptr &&
                       allocator.redirect({"12recordStreamERKN3c107DataPtrENS3_4cuda10CUDAStreamE"},

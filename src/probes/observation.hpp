@@ -127,10 +127,9 @@ struct CudaStarted {};
 struct BackwardBegan {};
 struct BackwardEnded {};
 
-using Observation =
-    std::variant<Allocated, Freed, BecameReusable, UsedOnStream, SegmentAdded, SegmentRemoved,
-                 ReservedRead, RanOut, CacheEmptied, PoolChanged, Noted, CudaStarted,
-                 BackwardBegan, BackwardEnded>;
+using Observation = std::variant<Allocated, Freed, BecameReusable, UsedOnStream, SegmentAdded,
+                                 SegmentRemoved, ReservedRead, RanOut, CacheEmptied, PoolChanged,
+                                 Noted, CudaStarted, BackwardBegan, BackwardEnded>;
 
 /// Called on the thread that made the call, often under PyTorch's allocator lock.
 using Observer = void (*)(const Observation&) noexcept;

@@ -8,8 +8,7 @@
 // The calls by which PyTorch's allocators tell its profiler of every block, profiling or not.
 namespace memgauge::probes {
 
-constexpr const char* report_usage_symbol =
-    "_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE";
+constexpr const char* report_usage_symbol = "_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE";
 using ReportUsage = void(void* block, std::int64_t signed_size, std::size_t allocated,
                          std::size_t reserved, TorchDevice device);
 

@@ -25,7 +25,8 @@ struct Attachment {
   Coverage gpu = Coverage::none;
   /// Why `gpu` is not full.
   std::string gpu_reason;
-  /// CUDA was already in use: the caller must take a snapshot between `expect_snapshot` and `adopt`.
+  /// CUDA was already in use: the caller must take a snapshot between `expect_snapshot` and
+  /// `adopt`.
   bool needs_takeover = false;
 };
 

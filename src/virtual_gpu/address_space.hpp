@@ -21,7 +21,8 @@ constexpr std::uint64_t round_up(std::uint64_t size, std::uint64_t unit) {
 class AddressSpace {
  public:
   explicit AddressSpace(int device)
-      : bottom_(first_device_address + (static_cast<std::uint64_t>(device) * addresses_per_device)) {}
+      : bottom_(first_device_address +
+                (static_cast<std::uint64_t>(device) * addresses_per_device)) {}
 
   std::optional<std::uint64_t> take(std::uint64_t size) {
     if (size > addresses_per_device) return std::nullopt;

@@ -40,8 +40,8 @@ void* entry_point(const std::string& name) {
 
 }  // namespace
 
-VIRTUAL_API int cudaGetDriverEntryPoint(const char* symbol, void** function, std::uint64_t /*flags*/,
-                                        int* status) {
+VIRTUAL_API int cudaGetDriverEntryPoint(const char* symbol, void** function,
+                                        std::uint64_t /*flags*/, int* status) {
   *function = entry_point(symbol);
   if (status != nullptr) *status = 0;
   return 0;
@@ -54,8 +54,9 @@ VIRTUAL_API int cudaGetDriverEntryPointByVersion(const char* symbol, void** func
 }
 
 VIRTUAL_API CUresult cuGetErrorString(CUresult error, const char** pStr) {
-  *pStr = error == CUDA_ERROR_OUT_OF_MEMORY ? "out of memory"
-                                            : "memgauge's virtual GPU has no stand-in for this call";
+  *pStr = error == CUDA_ERROR_OUT_OF_MEMORY
+              ? "out of memory"
+              : "memgauge's virtual GPU has no stand-in for this call";
   return CUDA_SUCCESS;
 }
 
@@ -151,9 +152,9 @@ VIRTUAL_API CUresult cuMemGetAllocationGranularity(std::size_t* granularity,
   return CUDA_SUCCESS;
 }
 
-VIRTUAL_API CUresult cuMemAddressReserve(CUdeviceptr* ptr, std::size_t size,
-                                         std::size_t /*alignment*/, CUdeviceptr /*addr*/,
-                                         unsigned long long /*flags*/) {  // NOLINT(google-runtime-int)
+VIRTUAL_API CUresult cuMemAddressReserve(
+    CUdeviceptr* ptr, std::size_t size, std::size_t /*alignment*/, CUdeviceptr /*addr*/,
+    unsigned long long /*flags*/) {  // NOLINT(google-runtime-int)
   *ptr = Machine().in_use().addresses.take(size).value_or(0);
   return *ptr != 0 ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
 }

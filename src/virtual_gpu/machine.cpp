@@ -61,7 +61,9 @@ const Settings& settings() {
   return *values;
 }
 
-std::uint64_t Device::used() const { return charged + (has_context ? settings().context_bytes : 0); }
+std::uint64_t Device::used() const {
+  return charged + (has_context ? settings().context_bytes : 0);
+}
 
 std::uint64_t Device::free() const {
   return settings().total - std::min(settings().total, used() + settings().other_processes);
@@ -74,8 +76,8 @@ bool Device::charge(std::uint64_t bytes) {
 }
 
 std::array<unsigned char, 16> Device::uuid() const {
-  return {'m', 'e', 'm', 'g', 'a', 'u', 'g', 'e', 0, 0, 0, 0, 0, 0, 0,
-          static_cast<unsigned char>(index)};
+  return {'m', 'e', 'm', 'g', 'a', 'u', 'g', 'e',
+          0,   0,   0,   0,   0,   0,   0,   static_cast<unsigned char>(index)};
 }
 
 Machine::Machine() : state_(&state()), lock_(state_->mutex) {}
@@ -84,7 +86,8 @@ const std::vector<int>& Machine::visible_indexes() const {
   std::optional<std::vector<int>>& visible = state_->visible;
   if (!visible) {
     const char* const list = std::getenv("CUDA_VISIBLE_DEVICES");
-    visible = parse_visible_devices(list == nullptr ? "0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15" : list);
+    visible =
+        parse_visible_devices(list == nullptr ? "0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15" : list);
   }
   return *visible;
 }
@@ -93,7 +96,8 @@ int Machine::visible_count() const { return static_cast<int>(visible_indexes().s
 
 Device* Machine::visible(int ordinal) const {
   if (ordinal < 0 || ordinal >= visible_count()) return nullptr;
-  return &state_->devices[static_cast<std::size_t>(visible_indexes()[static_cast<std::size_t>(ordinal)])];
+  return &state_->devices[static_cast<std::size_t>(
+      visible_indexes()[static_cast<std::size_t>(ordinal)])];
 }
 
 Device& Machine::in_use() const {

@@ -48,4 +48,4 @@ SUCCEEDS(cublasLtDestroy) SUCCEEDS(cublasLtMatmul)
 
 SUCCEEDS(cudnnDestroy) SUCCEEDS(cudnnSetStream)
 SUCCEEDS(cudnnBackendSetAttribute) SUCCEEDS(cudnnBackendFinalize) SUCCEEDS(cudnnBackendExecute)
-// clang-format on
+    // clang-format on

@@ -87,5 +87,6 @@ void report_usage(void* block, std::int64_t signed_size, std::size_t allocated,
   }
   static auto* const real = reinterpret_cast<decltype(report_usage)*>(
       ::dlsym(::dlopen("libc10.so", RTLD_LAZY | RTLD_NOLOAD), REPORT_USAGE));
-  if (real != nullptr && real != report_usage) real(block, signed_size, allocated, reserved, device);
+  if (real != nullptr && real != report_usage)
+    real(block, signed_size, allocated, reserved, device);
 }

@@ -49,7 +49,8 @@ VIRTUAL_API cudaError_t cudaDeviceCanAccessPeer(int* canAccessPeer, int device, 
   return cudaSuccess;
 }
 
-VIRTUAL_API cudaError_t cudaDeviceGetStreamPriorityRange(int* leastPriority, int* greatestPriority) {
+VIRTUAL_API cudaError_t cudaDeviceGetStreamPriorityRange(int* leastPriority,
+                                                         int* greatestPriority) {
   *leastPriority = 0;
   *greatestPriority = -5;
   return cudaSuccess;
@@ -101,8 +102,10 @@ VIRTUAL_API cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(
   return cudaSuccess;
 }
 
-VIRTUAL_API cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessor(
-    int* numBlocks, const void* func, int blockSize, std::size_t dynamicSMemSize) {
+VIRTUAL_API cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessor(int* numBlocks,
+                                                                      const void* func,
+                                                                      int blockSize,
+                                                                      std::size_t dynamicSMemSize) {
   return cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(numBlocks, func, blockSize,
                                                                 dynamicSMemSize, 0);
 }

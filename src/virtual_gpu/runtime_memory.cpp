@@ -103,7 +103,8 @@ VIRTUAL_API cudaError_t cudaMemPoolGetAttribute(cudaMemPool_t memPool, cudaMemPo
                                                 void* value) {
   const Machine machine;
   Device* const device = device_of(machine, memPool);
-  const std::uint64_t* const found = device != nullptr ? pool_attribute(device->pool, attr) : nullptr;
+  const std::uint64_t* const found =
+      device != nullptr ? pool_attribute(device->pool, attr) : nullptr;
   if (found == nullptr) return fail(cudaErrorInvalidValue);
   *static_cast<std::uint64_t*>(value) = *found;
   return cudaSuccess;

@@ -45,7 +45,8 @@ std::uint64_t capture_id(cudaStream_t stream) {
 }
 
 cudaError_t describe_capture(cudaStream_t stream, cudaStreamCaptureStatus* status,
-                             unsigned long long* id, cudaGraph_t* graph,  // NOLINT(google-runtime-int)
+                             unsigned long long* id,
+                             cudaGraph_t* graph,  // NOLINT(google-runtime-int)
                              std::size_t* dependency_count) {
   const std::uint64_t found = capture_id(stream);
   *status = found != 0 ? cudaStreamCaptureStatusActive : cudaStreamCaptureStatusNone;
@@ -120,7 +121,8 @@ VIRTUAL_API cudaError_t cudaEventSynchronize(cudaEvent_t event) {
   return cudaSuccess;
 }
 
-VIRTUAL_API cudaError_t cudaEventElapsedTime(float* ms, cudaEvent_t /*start*/, cudaEvent_t /*end*/) {
+VIRTUAL_API cudaError_t cudaEventElapsedTime(float* ms, cudaEvent_t /*start*/,
+                                             cudaEvent_t /*end*/) {
   *ms = 1;  // Not zero: programs divide by it.
   return cudaSuccess;
 }
@@ -133,7 +135,8 @@ VIRTUAL_API cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t /*e
   return cudaSuccess;
 }
 
-VIRTUAL_API cudaError_t cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode /*mode*/) {
+VIRTUAL_API cudaError_t cudaStreamBeginCapture(cudaStream_t stream,
+                                               cudaStreamCaptureMode /*mode*/) {
   const Machine machine;
   capture(machine) = {last_handle += 16, {stream}};
   return cudaSuccess;

@@ -56,7 +56,9 @@ def check_torch() -> Iterator[Check]:
     with memgauge.stage("doctor") as stage:
         torch.empty(_BYTES, dtype=torch.uint8)
     seen = stage["cpu"].peak - stage["cpu"].begin
-    yield _verdict(seen == _BYTES, "CPU tensors", "counted exactly", f"saw {seen} of {_BYTES} bytes")
+    yield _verdict(
+        seen == _BYTES, "CPU tensors", "counted exactly", f"saw {seen} of {_BYTES} bytes"
+    )
     yield _check_phases(torch)
     if torch.cuda.is_available():
         yield _check_gpu(torch, "GPU")

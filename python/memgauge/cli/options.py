@@ -9,7 +9,7 @@ import click
 from memgauge import _core, _facts
 
 
-class Size(click.ParamType):
+class Size(click.ParamType):  # type: ignore[type-arg]  # Not generic before Click 8.4.
     name = "size"
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:

@@ -1,0 +1,26 @@
+if(GOOGLETEST_SOURCE)
+  add_library(gtest_main STATIC
+    "${GOOGLETEST_SOURCE}/src/gtest-all.cc" "${GOOGLETEST_SOURCE}/src/gtest_main.cc")
+  target_include_directories(gtest_main SYSTEM
+    PUBLIC "${GOOGLETEST_SOURCE}/include" PRIVATE "${GOOGLETEST_SOURCE}")
+  target_compile_options(gtest_main PRIVATE -O0)
+  add_library(GTest::gtest_main ALIAS gtest_main)
+else()
+  find_package(GTest REQUIRED)
+endif()
+
+# Linked both ways, since PyTorch's builds differ: slots that bind late, and slots made read-only.
+foreach(binding lazy now)
+  add_library(patched_${binding} SHARED patched_library.cpp)
+  target_link_options(patched_${binding} PRIVATE LINKER:-z,relro,-z,${binding})
+endforeach()
+
+file(GLOB sources CONFIGURE_DEPENDS *_test.cpp)
+add_executable(memgauge_tests ${sources} ${PROJECT_SOURCE_DIR}/src/virtual_gpu/contents.cpp)
+add_dependencies(memgauge_tests patched_lazy patched_now)
+target_link_libraries(memgauge_tests PRIVATE
+  memgauge memgauge_options robin_map GTest::gtest_main Threads::Threads ${CMAKE_DL_LIBS})
+target_compile_options(memgauge_tests PRIVATE -O0)
+target_compile_definitions(memgauge_tests PRIVATE
+  BUILD_FOLDER="${CMAKE_CURRENT_BINARY_DIR}" FIXTURES="${PROJECT_SOURCE_DIR}/tests/fixtures")
+add_test(NAME memgauge_tests COMMAND memgauge_tests)

@@ -1,0 +1,138 @@
+#include "monitor/monitor.hpp"
+
+#include <gtest/gtest.h>
+
+#include <thread>
+
+#include "formats/run_folder.hpp"
+#include "memgauge/memgauge.hpp"
+#include "model/size.hpp"
+#include "support.hpp"
+
+namespace memgauge::monitor {
+namespace {
+
+using probes::Claim;
+constexpr probes::TorchDevice gpu{probes::TorchDevice::cuda_type, 0};
+
+probes::Allocated allocation(std::uint64_t address, std::uint64_t size,
+                             std::optional<Claim> claim = {}) {
+  return {.device = gpu, .address = address, .size = size, .requested = size, .claim = claim};
+}
+
+TEST(Monitor, WhereTheAllocatorDisagreesItsTotalsWin) {
+  Monitor monitor;
+  monitor.observe(allocation(512, 100, Claim{{100, 0}, true}));
+  EXPECT_FALSE(monitor.fact("cuda:0", "source"));
+  monitor.observe(allocation(1024, 100, Claim{{700, 900}, true}));
+  EXPECT_EQ(monitor.fact("cuda:0", "source"), "counters");
+  EXPECT_EQ(monitor.read("cuda:0").allocated, 700);
+  EXPECT_EQ(monitor.read("cuda:0").reserved, 900);
+}
+
+TEST(Monitor, CountersThatRacedWithAnAllocationAreNoFault) {
+  Monitor monitor;
+  const std::uint64_t mark = monitor.change_mark();
+  monitor.observe(allocation(512, 100));
+  EXPECT_FALSE(monitor.take_counters("cuda:0", {}, mark));
+  EXPECT_TRUE(monitor.take_counters("cuda:0", {}, monitor.change_mark()));
+}
+
+TEST(Monitor, RecordsWhenABlockBecomesReusable) {
+  const testing::TemporaryFolder folder;
+  Monitor monitor;
+  monitor.start_recording(folder.path());
+  monitor.observe(allocation(512, 100));
+  monitor.observe(probes::UsedOnStream{gpu, 512, 7});
+  monitor.observe(probes::Freed{gpu, true, 512});
+  monitor.observe(allocation(1024, 5));
+  monitor.observe(probes::BecameReusable{gpu, 512});
+  monitor.stop_recordings({});
+
+  std::vector<BlockState> states;
+  formats::read_recording(formats::list_run(folder.path()).recordings.at(0),
+                          [&](const History& history, const Event& next) {
+                            if (next.index() > Event(event::StreamUse{}).index()) return;
+                            states.push_back(history.ledger.state().blocks.at(0).state);
+                          });
+  using enum BlockState;
+  EXPECT_EQ(states, (std::vector{live, live, pending, pending, unused}));
+}
+
+TEST(Monitor, ThreadsLoseNothing) {
+  const testing::TemporaryFolder folder;
+  Monitor monitor;
+  monitor.start_recording(folder.path());
+  std::vector<std::jthread> threads;
+  for (std::uint64_t thread = 1; thread <= 4; ++thread) {
+    threads.emplace_back([&monitor, thread] {
+      const StageId stage = monitor.begin_stage("work");
+      for (std::uint64_t i = 0; i < 20'000; ++i) {
+        monitor.observe(allocation((thread << 32U) + (i * 512), 3));
+        if (i % 2 == 1) monitor.observe(probes::Freed{gpu, false, (thread << 32U) + (i * 512)});
+      }
+      monitor.end_stage(stage);
+    });
+  }
+  threads.clear();
+  monitor.stop_recordings({});
+  const ProcessReport process = load(folder.path()).processes.at(0);
+  EXPECT_EQ(process.lost_events, 0);
+  EXPECT_EQ(process.devices.at(0).events, 120'000);
+  EXPECT_EQ(process.devices.at(0).allocated, 120'000);
+  EXPECT_EQ(process.stages.at(0).calls, 4);
+}
+
+TEST(Monitor, TheHighWaterMarkCountsOnlyWhereItMoved) {
+  const testing::TemporaryFolder proc;
+  const auto kernel_says = [&proc](int rss_mib, int mark_mib) {
+    proc.write("next", "VmHWM:\t" + std::to_string(mark_mib * 1024) + " kB\nVmRSS:\t" +
+                           std::to_string(rss_mib * 1024) + " kB\n");
+    std::filesystem::rename(proc.path() / "next", proc.path() / "self/status");
+  };
+  proc.write("self/status", "");
+  Monitor monitor(proc.path());
+  const auto peak_while = [&](int rss_mib, int mark_mib) {
+    const StageId stage = monitor.begin_stage("stage");
+    kernel_says(rss_mib, mark_mib);
+    return monitor.end_stage(stage).at("host").peak / mib;
+  };
+  kernel_says(10, 500);
+  EXPECT_EQ(peak_while(20, 500), 20);   // An old record.
+  EXPECT_EQ(peak_while(20, 600), 600);  // A new one.
+  EXPECT_EQ(peak_while(20, 599), 20);   // It wobbles.
+  EXPECT_EQ(peak_while(20, 80), 80);    // Somebody reset it.
+}
+
+TEST(Monitor, EndlessStageNamesAreBounded) {
+  const testing::TemporaryFolder folder;
+  Monitor monitor;
+  monitor.start_recording(folder.path());
+  for (int i = 0; i < 5000; ++i) monitor.end_stage(monitor.begin_stage(std::to_string(i)));
+  monitor.stop_recordings({});
+  const Report report = load(folder.path());
+  EXPECT_EQ(report.processes.at(0).stages.back().name, "(other)");
+  EXPECT_EQ(report.processes.at(0).stages.back().calls, 5000 - StageTracker::max_names);
+  EXPECT_EQ(report.notices.size(), 1);
+}
+
+TEST(PublicApi, RecordsNestedStagesAndSteps) {
+  const testing::TemporaryFolder folder;
+  {
+    const Recording recording(folder.path());
+    const Stage outer("train");
+    Stage inner("load");
+    EXPECT_GT(std::string(64 * mib, 'x').size(), 0);
+    inner.end();
+    EXPECT_GT(inner["host"].peak, inner["host"].begin + (60 * mib));
+    step();
+  }
+  const Report report = load(folder.path());
+  EXPECT_EQ(report.outcome, Outcome::finished);
+  EXPECT_EQ(report.processes.at(0).steps, 1);
+  EXPECT_EQ(report.processes.at(0).stages.at(1).name, "train/load");
+  EXPECT_THROW(Recording{folder.path()}, Error);
+}
+
+}  // namespace
+}  // namespace memgauge::monitor

@@ -1,0 +1,171 @@
+#include <gtest/gtest.h>
+
+#include <random>
+#include <sstream>
+
+#include "analysis/report_builder.hpp"
+#include "formats/bytes.hpp"
+#include "formats/recording_buffer.hpp"
+#include "formats/recording_reader.hpp"
+#include "memgauge/memgauge.hpp"
+#include "random_run.hpp"
+#include "support.hpp"
+
+namespace memgauge::formats {
+namespace {
+
+constexpr ChunkLimits small_chunks{.frame_bytes = 200, .chunk_bytes = 1000};
+
+std::string file_of(const std::vector<Payload>& payloads) {
+  std::string bytes = file_header();
+  for (const Payload& payload : payloads) append_frame(bytes, payload);
+  return bytes;
+}
+
+History read_bytes(const std::string& bytes, const EventWatcher& watch = {}) {
+  std::istringstream in(bytes);
+  return read_recording(in, "test", watch);
+}
+
+/// The report, without what only says how complete the details were.
+std::string figures_of(History history) {
+  history.lost_events = history.damaged_places = 0;
+  history.truncated = false;
+  analysis::ReportBuilder builder;
+  builder.add(std::move(history));
+  return memgauge::to_json(std::move(builder).finish({}));
+}
+
+/// An event in terms that do not depend on any numbering.
+std::string spell(const History& history, const Event& next) {
+  std::ostringstream text;
+  text << history.ledger.state().time << ' ' << next.index();
+  std::visit(
+      [&](const auto& kind) {
+        if constexpr (requires { kind.block; }) {
+          const Block& block = history.ledger.state().blocks.at(index_of(kind.block));
+          const Site& site = history.catalog[block.site];
+          text << ' ' << block.address << ' ' << block.size << ' ' << block.requested << ' '
+               << index_of(block.state) << ' ' << site.stream << history.catalog[block.device];
+          for (StackId at = site.stack; at != StackId::none; at = history.catalog[at].caller) {
+            text << history.catalog[history.catalog[at].file] << history.catalog[at].line;
+          }
+        }
+        if constexpr (requires { kind.stream; }) text << ' ' << kind.stream;
+        if constexpr (requires { kind.pool_low; }) text << ' ' << kind.pool_high << kind.pool_low;
+      },
+      next);
+  return text.str();
+}
+
+struct Written {
+  explicit Written(unsigned seed, ChunkLimits limits = small_chunks, Time length = 6000) {
+    testing::RandomRun run(truth.catalog, seed);
+    RecordingBuffer buffer(truth.catalog, truth.ledger, limits);
+    for (Time time = 0; time < length; ++time) {
+      const Event next = run.next();
+      truth.ledger.apply(time * time, next);
+      buffer.add(time * time, next);
+      events.push_back(spell(truth, next));
+    }
+    payloads = buffer.take();
+  }
+
+  History truth;
+  std::vector<std::string> events;
+  std::vector<Payload> payloads;
+};
+
+std::vector<std::string> events_in(const std::string& bytes) {
+  std::vector<std::string> events;
+  read_bytes(bytes, [&](const History& h, const Event& next) { events.push_back(spell(h, next)); });
+  return events;
+}
+
+TEST(Recording, ChecksumIsZlibs) { EXPECT_EQ(crc32("123456789"), 0xcbf43926); }
+
+TEST(Recording, ReadsBackEveryEvent) {
+  for (unsigned seed = 0; seed < 5; ++seed) {
+    Written written(seed);
+    ASSERT_GT(std::ranges::count(written.payloads, FrameKind::checkpoint, &Payload::kind), 2);
+    const std::string bytes = file_of(written.payloads);
+    EXPECT_EQ(events_in(bytes), written.events);
+    EXPECT_EQ(read_bytes(bytes).lost_events, 0);
+    EXPECT_EQ(figures_of(read_bytes(bytes)), figures_of(std::move(written.truth)));
+  }
+}
+
+TEST(Recording, TheLastChunkAloneGivesEveryFigure) {
+  Written written(7);
+  auto last = written.payloads.end();
+  while ((--last)->kind != FrameKind::checkpoint) {
+  }
+  History history = read_bytes(file_of({last, written.payloads.end()}));
+  EXPECT_GT(history.lost_events, 0);
+  EXPECT_EQ(figures_of(std::move(history)), figures_of(std::move(written.truth)));
+}
+
+TEST(Recording, AFullQueueLosesDetailButNoFigure) {
+  Written written(8, {.frame_bytes = 200, .waiting_bytes = 2000});
+  History history = read_bytes(file_of(written.payloads));
+  EXPECT_GT(history.lost_events, 3000);
+  EXPECT_EQ(figures_of(std::move(history)), figures_of(std::move(written.truth)));
+}
+
+TEST(Recording, ATruncatedFileIsTrueUpToItsEnd) {
+  const Written written(9, small_chunks, 1500);
+  const std::string bytes = file_of(written.payloads);
+  std::size_t previous = 0;
+  for (std::size_t size = 100; size < bytes.size(); size += 97) {
+    const auto events = events_in(bytes.substr(0, size));
+    ASSERT_GE(events.size(), previous);
+    ASSERT_TRUE(std::equal(events.begin(), events.end(), written.events.begin()));
+    previous = events.size();
+  }
+  EXPECT_GT(previous, 1400);
+  EXPECT_TRUE(read_bytes(bytes.substr(0, bytes.size() - 1)).truncated);
+}
+
+TEST(Recording, DamageCostsOnlyItsChunk) {
+  Written written(10);
+  const std::string bytes = file_of(written.payloads);
+  const std::string expected = figures_of(std::move(written.truth));
+  for (std::size_t at = file_header().size(); at < 600; at += 7) {
+    std::string damaged = bytes;
+    damaged[at] = static_cast<char>(~damaged[at]);
+    History history = read_bytes(damaged);
+    ASSERT_EQ(history.damaged_places, 1);
+    ASSERT_LT(history.lost_events, 200);
+    ASSERT_EQ(figures_of(std::move(history)), expected);
+  }
+}
+
+TEST(Recording, NonsenseUnderAGoodChecksumIsSurvived) {
+  const Written written(11, small_chunks, 600);
+  std::mt19937_64 random(0);
+  int noticed = 0;
+  for (int trial = 0; trial < 2000; ++trial) {
+    std::vector<Payload> payloads = written.payloads;
+    std::string& bytes = payloads[1 + (random() % (payloads.size() - 1))].bytes;
+    for (int i = 0; i < 3; ++i) bytes[random() % bytes.size()] = static_cast<char>(random());
+    History history = read_bytes(file_of(payloads));
+    noticed += history.damaged_places > 0 ? 1 : 0;
+    figures_of(std::move(history));
+  }
+  EXPECT_GT(noticed, 1000);
+}
+
+// Released versions must open for ever. The fixture is RandomRun's seed 1, as version 1 wrote it.
+TEST(Recording, VersionOneOpensWhole) {
+  const std::string bytes = testing::read_file(FIXTURES "/format-1.mgr");
+  Written written(1, small_chunks, 1000);
+  if (std::getenv("MEMGAUGE_WRITE_FIXTURE") != nullptr) {
+    std::ofstream(FIXTURES "/format-" + std::to_string(format_version) + ".mgr", std::ios::binary)
+        << file_of(written.payloads);
+  }
+  EXPECT_EQ(events_in(bytes), written.events);
+  EXPECT_EQ(figures_of(read_bytes(bytes)), figures_of(std::move(written.truth)));
+}
+
+}  // namespace
+}  // namespace memgauge::formats

@@ -1,0 +1,50 @@
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <random>
+
+#include "virtual_gpu/address_space.hpp"
+#include "virtual_gpu/contents.hpp"
+
+namespace memgauge::virtual_gpu {
+namespace {
+
+TEST(VirtualGpu, ContentsBehaveLikePlainMemory) {
+  std::mt19937_64 random(0);
+  Contents contents;
+  std::vector<std::byte> plain(200);
+  for (int trial = 0; trial < 3000; ++trial) {
+    const std::size_t size = random() % 50;
+    const std::size_t to = random() % 150;
+    const std::size_t from = random() % 150;
+    const auto source = std::span(plain).subspan(from, size);
+    std::vector<std::byte> bytes(source.begin(), source.end());
+    if (trial % 2 == 0) {
+      contents.copy(to, from, size);
+    } else {
+      const auto value = static_cast<std::byte>(random() % 4);
+      std::ranges::fill(bytes, value);
+      contents.fill(to, size, value);
+    }
+    std::ranges::copy(bytes, std::span(plain).subspan(to).begin());
+    std::vector<std::byte> read(plain.size(), std::byte{9});
+    contents.read(0, read);
+    ASSERT_EQ(read, plain);
+  }
+}
+
+TEST(VirtualGpu, AddressesDescendAndHolesAreReused) {
+  AddressSpace space(0);
+  const auto first = space.take(1);
+  const auto second = space.take(3 * page_size);
+  const auto third = space.take(page_size);
+  EXPECT_GT(first, second);
+  EXPECT_GT(second, third);
+  space.give_back(second.value_or(0));
+  EXPECT_LT(space.take(4 * page_size), third);
+  EXPECT_EQ(space.take(3 * page_size), second);
+  EXPECT_FALSE(space.take(addresses_per_device));
+}
+
+}  // namespace
+}  // namespace memgauge::virtual_gpu

@@ -1,0 +1,100 @@
+"""Runs programs as a user would: in their own processes, through the installed command."""
+
+import json
+import os
+import subprocess
+import sys
+import textwrap
+import time
+from pathlib import Path
+
+MiB = 1 << 20
+PROGRAMS = Path(__file__).parent / "programs"
+MEMGAUGE = str(Path(sys.executable).with_name("memgauge"))
+TIMEOUT = 600
+
+
+def device_of(process, name="cuda:0"):
+    (device,) = [device for device in process["devices"] if device["device"] == name]
+    return device
+
+
+def stages_of(process, device):
+    return {stage["name"]: stage for stage in process["stages"] if stage["device"] == device}
+
+
+def line_number(script, text):
+    lines = Path(script).read_text().splitlines()
+    (number,) = [number for number, line in enumerate(lines, 1) if text in line]
+    return number
+
+
+def last_json(done):
+    return json.loads(done.stdout.splitlines()[-1])
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 120
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(0.02)
+    return result
+
+
+def emulated(*options):
+    return [MEMGAUGE, "emulate", *options]
+
+
+class Sandbox:
+    def __init__(self, folder):
+        self.folder = folder
+        self.environment = {
+            name: value
+            for name, value in os.environ.items()
+            if not name.startswith(("MEMGAUGE_", "SLURM_", "PYTORCH_", "CUDA_VISIBLE"))
+        }
+        self.environment["PATH"] = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+        self.environment["TORCHINDUCTOR_CACHE_DIR"] = str(folder / "torchinductor_cache")
+
+    def write(self, source, name="train.py"):
+        path = self.folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(textwrap.dedent(source).lstrip())
+        return path
+
+    def start(self, *command, env=None, **options):
+        return subprocess.Popen(
+            [str(word) for word in command],
+            cwd=self.folder,
+            env={**self.environment, **(env or {})},
+            text=True,
+            errors="backslashreplace",
+            **{"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **options},
+        )
+
+    def execute(self, *command, env=None, status=0, stdin=""):
+        with self.start(*command, env=env, stdin=subprocess.PIPE) as process:
+            try:
+                stdout, stderr = process.communicate(stdin, timeout=TIMEOUT)
+            finally:
+                process.kill()
+        assert status in (None, process.returncode), stdout + stderr
+        return subprocess.CompletedProcess(command, process.returncode, stdout, stderr)
+
+    def memgauge(self, *arguments, **options):
+        return self.execute(MEMGAUGE, *arguments, **options)
+
+    def python(self, source, *, gpu=None, **options):
+        """`gpu` is a list of options for `emulate`."""
+        prefix = [] if gpu is None else emulated(*gpu)
+        return self.execute(*prefix, sys.executable, self.write(source), **options)
+
+    def run(self, *command, gpu=None, output="out", **options):
+        prefix = [] if gpu is None else emulated(*gpu)
+        return self.execute(*prefix, MEMGAUGE, "run", "-o", output, *command, **options)
+
+    def report(self, run="out"):
+        return json.loads(self.memgauge("report", run, "--json").stdout)
+
+    def main_process(self, run="out"):
+        return self.report(run)["processes"][0]

@@ -1,0 +1,149 @@
+"""Bad input, the terminal report, `doctor` and `emulate`."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from harness import MiB, device_of, last_json, line_number
+
+EXAMPLE = Path(__file__).parents[2] / "examples/tiny_gpt.py"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["run", "missing.py"], "no script named 'missing.py'"),
+        (["run", "missing"], "no command named 'missing'"),
+        (["run", "notes.txt"], "not a Python script"),
+        (["run", "./broken"], "cannot run './broken'"),
+        (["run"], "Missing argument"),
+        (["run", "--bogus", "train.py"], "--bogus"),
+        (["run", "-o", "notes.txt/out", "train.py"], "not a directory"),
+        (["run", "-o", "/proc/memgauge", "train.py"], "cannot create the folder '/proc/memgauge'"),
+        (["run", "-o", "/proc", "train.py"], "cannot write in '/proc'"),
+        (["emulate", "--capacity", "lots", "train.py"], "'lots' is not a size"),
+        (["emulate", "--capacity", "0", "train.py"], "less than one byte"),
+        (["emulate", "--capacity", "9T", "train.py"], "at most 1 TiB"),
+        (["emulate", "--gpu", "H1000", "train.py"], "not a known GPU"),
+        (["emulate", "--count", "0", "train.py"], "--count"),
+        (["report", "notes.txt", "--budget", "-3G"], "'-3G' is not a size"),
+        (["report", "missing"], "no such file"),
+        (["report", "/proc/self/fdinfo"], "holds no recording"),
+        (["report", "notes.txt"], "not a memgauge recording"),
+        (["report", "train.py"], "is empty"),
+        (["report", "weights.pt"], "zip file"),
+        (["report", "future.mgr"], "format version 99"),
+        (["report", "/dev/zero"], "not a regular file"),
+        (["report", "a\nb\x1b[2J\udcff"], "no such file"),
+        (["frobnicate"], "No such command"),
+    ],
+)
+def test_bad_input_gets_one_clear_line(box, arguments, cause):
+    box.write("")
+    box.write("some notes of the user's", "notes.txt")
+    box.write("#!/no/such/interpreter", "broken").chmod(0o755)
+    (box.folder / "weights.pt").write_bytes(b"PK\x03\x04" + bytes(40))
+    (box.folder / "future.mgr").write_bytes(b"\x89MGR\r\n\x1a\n\x63\0\0\0")
+    done = box.memgauge(*arguments, status=2)
+    (line,) = done.stderr.splitlines()
+    assert line.startswith("memgauge: ")
+    assert cause in line
+    assert line.isprintable()
+    assert done.stdout == ""
+
+
+def test_a_truncated_recording_reports_what_it_holds(box):
+    script = box.write("""
+        import torch, memgauge
+        for step in range(1, 20_001):
+            torch.empty(step, dtype=torch.uint8)
+            memgauge.step()
+    """)
+    box.run(script)
+    (recording,) = box.folder.glob("out/*.mgr")
+    whole = recording.read_bytes()
+    recording.write_bytes(whole[: len(whole) * 2 // 3])
+    report = box.report(recording)
+    process = report["processes"][0]
+    assert 5_000 < process["steps"] < 20_000
+    assert device_of(process, "cpu")["peak_allocated"] - process["steps"] in (0, 1)
+    assert report["outcome"] == "unknown"
+    assert box.memgauge("report", recording).stdout.count("is truncated") == 1
+
+    recording.write_bytes(whole[:20])
+    assert "truncated before its first chunk" in box.memgauge("report", recording, status=2).stderr
+
+
+def test_the_example_learns_and_is_explained_in_few_bytes(box):
+    done = box.run(EXAMPLE, "--steps", "100", "--batch", "4")
+    losses = [float(loss) for loss in re.findall(r"held-out loss (\S+)", done.stdout)]
+    assert losses[-1] < 3
+    lines = done.stderr.strip().splitlines()
+    assert lines[0].startswith("FINISHED  tiny_gpt.py, 100 steps")
+    assert len(lines) <= 20
+    assert f"tiny_gpt.py:{line_number(EXAMPLE, 'return x + self.mlp(x)')}  return x" in done.stderr
+    assert lines[:-1] == box.memgauge("report", "out").stdout.splitlines()
+
+    (recording,) = box.folder.glob("out/*.mgr")
+    events = sum(device["events"] for device in box.main_process()["devices"])
+    assert recording.stat().st_size <= 6 * events
+
+
+def test_budget_sets_the_exit_status(box):
+    box.run(box.write("import torch; torch.empty(30 << 20, dtype=torch.uint8, device=0)"), gpu=[])
+    box.memgauge("report", "out", "--budget", "30MiB")
+    done = box.memgauge("report", "out", "--json", "--budget", "29 mb", status=1)
+    assert "1.0 MiB over the budget" in done.stderr
+    assert done.stdout.startswith("{")
+
+
+def test_names_stay_text_in_the_terminal(box):
+    name = "[bold red]x[/] \x1b[2J\n:smile: \udcff"
+    box.run(box.write(f"import memgauge\nwith memgauge.stage({name!r}): pass", "a\x1b[1mb.py"))
+    shown = box.memgauge("report", "out").stdout
+    assert r"[bold red]x[/] \x1b[2J\n:smile: \udcff" in shown
+    assert "\x1b" not in shown
+
+
+def test_doctor_reports_what_works_and_what_does_not(box):
+    report = box.memgauge("doctor").stdout
+    for subject in ("Python", "Host memory", "CPU tensors", "Phases", "Virtual GPU"):
+        assert re.search(f"^ok +{subject} ", report, re.MULTILINE), report
+    broken = box.memgauge("doctor", env={"MEMGAUGE_HOOKS": "none"}, status=1).stdout
+    assert re.search("^FAULT +CPU tensors", broken, re.MULTILINE)
+
+
+@pytest.mark.every_torch
+def test_the_virtual_gpu_behaves_as_documented(box):
+    done = box.python(
+        """
+        import json, torch
+        from torch import nn
+
+        upload = torch.arange(6.0).cuda()
+        assert upload[2:4].to("cuda:1").tolist() == [2, 3]
+        del upload
+        assert torch.zeros(6, device="cuda").tolist() == [0] * 6
+        assert torch.ones(3).pin_memory().is_pinned()
+
+        layer = nn.TransformerEncoderLayer(256, 4, batch_first=True).cuda()
+        optimizer, scaler = torch.optim.AdamW(layer.parameters()), torch.amp.GradScaler()
+        for precision in (torch.float16, torch.bfloat16):
+            with torch.autocast("cuda", precision):
+                loss = layer(torch.ones(2, 64, 256, device="cuda")).sum()
+            scaler.scale(loss).backward()
+            scaler.step(optimizer)
+            scaler.update()
+        properties = torch.cuda.get_device_properties(1)
+        free, total = torch.cuda.mem_get_info(1)
+        context = total - free - torch.cuda.memory_reserved(1)
+        print(json.dumps([torch.cuda.device_count(), properties.name, properties.major,
+                          properties.multi_processor_count, properties.total_memory, context]))
+        """,
+        gpu=["--gpu", "a100-40", "--count", "3"],
+        env={"CUDA_VISIBLE_DEVICES": "2,0"},
+    )
+    name = "NVIDIA A100-SXM4-40GB (virtual)"
+    assert last_json(done) == [2, name, 8, 108, 40_326 * MiB, 550 * MiB]
+    assert "meaningless values" in done.stderr
