@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.24)
 project(memgauge LANGUAGES C CXX)
 
-option(MEMGAUGE_PYTHON "Build the Python extension" ${SKBUILD})
+option(MEMGAUGE_PYTHON "Build the Python extension" OFF)
 option(MEMGAUGE_TESTS "Build the C++ tests" OFF)
 
 set(CMAKE_CXX_STANDARD 20)

@@ -30,7 +30,7 @@ define build
 	  --reinstall-package memgauge -Cbuild-dir=$(BUILD) $(1) .
 endef
 
-.PHONY: demo test test-cpp test-python test-cuda12 build lint format lock
+.PHONY: bench demo test test-cpp test-python test-cuda12 build lint format lock
 .NOTPARALLEL:
 
 demo: $(UV)
@@ -55,6 +55,9 @@ test-cuda12: $(UV)
 	$(call install,$(VENV_CUDA12),cuda12.txt)
 	$(UV) pip install --quiet --python $(VENV_CUDA12) --no-deps --reinstall-package memgauge .
 	$(VENV_CUDA12)/bin/python -m pytest -q -n auto --maxprocesses 4 -m every_torch $(PYTEST_ARGS)
+
+bench: build
+	python benchmarks/overhead.py
 
 lint: build
 	ruff check .

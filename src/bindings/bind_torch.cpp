@@ -64,7 +64,7 @@ void take_over(const nb::callable& take_snapshot) {
 
 /// Native, so that `torch.compile` finds no frame of ours to trace.
 template <class Work>
-nb::object optimizer_hook(Work work) {
+nb::object optimizer_hook(const Work& work) {
   return nb::cpp_function([work](nb::handle optimizer, nb::handle /*args*/, nb::handle /*kwargs*/) {
     try {
       work(optimizer);

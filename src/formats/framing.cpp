@@ -22,7 +22,7 @@ bool is_frame_header(std::string_view header) {
 
 std::string describe_foreign(std::string_view start) {
   if (start.starts_with("PK\x03\x04")) return ": it is a zip file, such as a PyTorch checkpoint";
-  if (start.starts_with("\x80")) return ": it is a Python pickle";
+  if (start.starts_with('\x80')) return ": it is a Python pickle";
   if (start.starts_with("\x1f\x8b")) return ": it is gzipped, so unpack it first";
   return "";
 }

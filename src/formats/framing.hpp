@@ -17,7 +17,7 @@ constexpr std::string_view recording_extension = ".mgr";
 enum class FrameKind : char { checkpoint = 'C', events = 'E' };
 
 struct Payload {
-  FrameKind kind{};
+  FrameKind kind = FrameKind::events;
   std::string bytes;
 };
 

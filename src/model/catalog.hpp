@@ -51,7 +51,7 @@ class Catalog {
   Catalog();
   Catalog(const Catalog&) = delete;  // `text_ids_` points into `texts_`.
   Catalog& operator=(const Catalog&) = delete;
-  Catalog(Catalog&&) = default;
+  Catalog(Catalog&&) noexcept = default;
   Catalog& operator=(Catalog&&) = default;
   ~Catalog() = default;
 

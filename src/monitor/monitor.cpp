@@ -302,7 +302,7 @@ void Monitor::stop_recording(const std::filesystem::path& folder, const Facts& l
   auto lock = journal_.lock();
   const auto at = std::ranges::find(recorders_, folder, &Recorder::folder);
   if (at == recorders_.end()) return;
-  const std::shared_ptr<Recorder> recorder = *at;
+  const std::shared_ptr<Recorder> recorder = std::move(*at);
   recorders_.erase(at);
   lock.unlock();
   host_.release();

@@ -87,8 +87,8 @@ void StageTracker::begin_backward(ThreadStages& thread, StackId stack) {
 }
 
 void StageTracker::end_backward(ThreadStages& thread) {
-  if (thread.backward_depth == 0 || --thread.backward_depth > 0) return;
-  if (thread.phase != Phase::backward) return;
+  if (thread.backward_depth > 0) --thread.backward_depth;
+  if (thread.backward_depth > 0 || thread.phase != Phase::backward) return;
   enter(thread, thread.optimizer_interrupted ? Phase::optimizer : Phase::none, /*resumed=*/true);
 }
 

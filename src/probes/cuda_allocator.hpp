@@ -16,7 +16,7 @@ namespace memgauge::probes {
 
 /// The start of PyTorch's `TraceEntry`. Fields are only ever added after `size`.
 struct TraceEntry {
-  enum class Action : std::int32_t {  // NOLINT(performance-enum-size): PyTorch's size.
+  enum class Action : std::int32_t {
     alloc,
     free_requested,
     free_completed,

@@ -152,9 +152,9 @@ VIRTUAL_API CUresult cuMemGetAllocationGranularity(std::size_t* granularity,
   return CUDA_SUCCESS;
 }
 
-VIRTUAL_API CUresult cuMemAddressReserve(
-    CUdeviceptr* ptr, std::size_t size, std::size_t /*alignment*/, CUdeviceptr /*addr*/,
-    unsigned long long /*flags*/) {  // NOLINT(google-runtime-int)
+VIRTUAL_API CUresult cuMemAddressReserve(CUdeviceptr* ptr, std::size_t size,
+                                         std::size_t /*alignment*/, CUdeviceptr /*addr*/,
+                                         unsigned long long /*flags*/) {
   *ptr = Machine().in_use().addresses.take(size).value_or(0);
   return *ptr != 0 ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
 }
@@ -166,8 +166,7 @@ VIRTUAL_API CUresult cuMemAddressFree(CUdeviceptr ptr, std::size_t /*size*/) {
 }
 
 VIRTUAL_API CUresult cuMemCreate(CUmemGenericAllocationHandle* handle, std::size_t size,
-                                 const CUmemAllocationProp* prop,
-                                 unsigned long long /*flags*/) {  // NOLINT(google-runtime-int)
+                                 const CUmemAllocationProp* prop, unsigned long long /*flags*/) {
   const Machine machine;
   Device* const device = machine.visible(prop->location.id);
   if (device == nullptr) return CUDA_ERROR_INVALID_DEVICE;

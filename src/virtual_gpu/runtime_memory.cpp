@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <iterator>
 #include <tuple>
 
 #include "virtual_gpu/machine.hpp"
@@ -177,9 +178,9 @@ VIRTUAL_API cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* attribut
   const Machine machine;
   const std::uint64_t address = address_of(ptr);
   const auto ordinal = machine.ordinal_at(address);
-  auto before = machine->pinned.upper_bound(address);
-  const bool pinned =
-      before != machine->pinned.begin() && (--before, address < before->first + before->second);
+  const auto after = machine->pinned.upper_bound(address);
+  const bool pinned = after != machine->pinned.begin() &&
+                      address - std::prev(after)->first < std::prev(after)->second;
   const cudaMemoryType host_type = pinned ? cudaMemoryTypeHost : cudaMemoryTypeUnregistered;
   attributes->type = ordinal ? cudaMemoryTypeDevice : host_type;
   attributes->device = ordinal.value_or(pinned ? 0 : cudaInvalidDeviceId);

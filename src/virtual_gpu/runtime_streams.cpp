@@ -45,8 +45,7 @@ std::uint64_t capture_id(cudaStream_t stream) {
 }
 
 cudaError_t describe_capture(cudaStream_t stream, cudaStreamCaptureStatus* status,
-                             unsigned long long* id,
-                             cudaGraph_t* graph,  // NOLINT(google-runtime-int)
+                             unsigned long long* id, cudaGraph_t* graph,
                              std::size_t* dependency_count) {
   const std::uint64_t found = capture_id(stream);
   *status = found != 0 ? cudaStreamCaptureStatusActive : cudaStreamCaptureStatusNone;
@@ -154,7 +153,6 @@ VIRTUAL_API cudaError_t cudaStreamIsCapturing(cudaStream_t stream,
   return describe_capture(stream, pCaptureStatus, nullptr, nullptr, nullptr);
 }
 
-// NOLINTBEGIN(google-runtime-int): NVIDIA's signatures.
 VIRTUAL_API cudaError_t cudaStreamGetCaptureInfo(cudaStream_t stream,
                                                  cudaStreamCaptureStatus* captureStatus_out,
                                                  unsigned long long* id_out, cudaGraph_t* graph_out,
@@ -183,7 +181,6 @@ VIRTUAL_API cudaError_t cudaGraphInstantiateWithFlags(cudaGraphExec_t* pGraphExe
                                                       unsigned long long /*flags*/) {
   return create(pGraphExec);
 }
-// NOLINTEND(google-runtime-int)
 
 VIRTUAL_API cudaError_t cudaGraphGetNodes(cudaGraph_t /*graph*/, cudaGraphNode_t* /*nodes*/,
                                           std::size_t* numNodes) {

@@ -22,7 +22,9 @@ std::string mappings_of(const std::string& library) {
 TEST(ElfObject, RedirectsOneLibrarysCallsAndRestoresProtection) {
   for (const std::string name : {"libpatched_lazy.so", "libpatched_now.so"}) {
     ASSERT_NE(::dlopen((BUILD_FOLDER "/" + name).c_str(), RTLD_LAZY), nullptr);
-    const ElfObject library = ElfObject::named(name).value();
+    const auto found = ElfObject::named(name);
+    if (!found) FAIL();
+    const ElfObject& library = *found;
     const std::string before = mappings_of(name);
     ASSERT_TRUE(library.redirect("getpid", negated_getpid, real_getpid));
     EXPECT_EQ(mappings_of(name), before);

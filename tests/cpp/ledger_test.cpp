@@ -16,7 +16,8 @@ class PlainCount {
   explicit PlainCount(DeviceId device) : device_(device) {}
 
   void apply(const Event& next) {
-    if (const auto* made = std::get_if<event::Allocate>(&next); made && made->device == device_) {
+    if (const auto* made = std::get_if<event::Allocate>(&next);
+        made != nullptr && made->device == device_) {
       blocks_[made->block] = *made;
     }
     if (const auto* freed = std::get_if<event::Free>(&next)) blocks_.erase(freed->block);
@@ -29,7 +30,7 @@ class PlainCount {
       sites[block.site] += block.size;
     }
     for (auto& [stage, highest] : stage_peaks) highest = std::max(highest, now);
-    if (now > peak) sites_at_peak = sites;
+    if (now > peak) sites_at_peak = std::move(sites);
     peak = std::max(peak, now);
   }
 
