@@ -20,7 +20,7 @@ define install
 	@test -x $(1)/bin/python || $(UV) venv --quiet --python "$$($(PYTHON) -c 'import sys; print(sys.executable)')" $(1)
 	@cmp -s requirements/$(2) $(1)/$(2) || { \
 	  echo "Installing requirements/$(2) into $(1) (a few GB the first time)" && \
-	  $(UV) pip install --quiet --python $(1) -r requirements/$(2) && cp requirements/$(2) $(1)/$(2); }
+	  $(UV) pip install --quiet --python $(1) --no-deps -r requirements/$(2) && cp requirements/$(2) $(1)/$(2); }
 endef
 
 # $(call build,OPTIONS): builds this checkout, incrementally, and installs it.
@@ -74,7 +74,7 @@ format: $(UV)
 
 LOCK = $(UV) pip compile --quiet --universal --python-version 3.10 --no-header --no-annotate
 lock: $(UV)
-	$(LOCK) requirements/test.in -o requirements/test.txt
+	$(LOCK) requirements/test.in --no-emit-package opencv-python -o requirements/test.txt
 	$(LOCK) requirements/demo.in -c requirements/test.txt -o requirements/demo.txt
 	$(LOCK) requirements/cuda12.in -o requirements/cuda12.txt
 

@@ -21,6 +21,8 @@ endfunction()
 memgauge_headers(robin_map tsl/robin_map.h nanobind/ext/robin_map/include)
 memgauge_headers(nlohmann_json nlohmann/json.hpp nlohmann_json/include)
 memgauge_headers(cuda_headers cuda_runtime_api.h nvidia/cu13/include)
+memgauge_headers(nvml_headers nvml.h nvidia/cu13/include)
+target_link_libraries(cuda_headers INTERFACE nvml_headers)
 memgauge_headers(cuda12_headers cuda_runtime_api.h nvidia/cuda_runtime/include)
 
 find_package(Threads REQUIRED)

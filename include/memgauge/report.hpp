@@ -53,6 +53,21 @@ struct FailedRequest {
   std::optional<std::uint64_t> device_free;
 };
 
+/// The fullest that the driver saw a device. tensors + cache + outside + free = total, and where
+/// they are known, context + other_processes = outside.
+struct Breakdown {
+  std::uint64_t total = 0;
+  std::uint64_t tensors = 0;
+  std::uint64_t cache = 0;
+  std::uint64_t outside = 0;
+  std::optional<std::uint64_t> context;
+  std::optional<std::uint64_t> other_processes;
+  std::uint64_t free = 0;
+  std::uint64_t step = 0;
+  bool unified = false;
+  Reasons unknown;
+};
+
 struct DeviceReport {
   std::string device;
   std::optional<std::string> name;
@@ -70,6 +85,7 @@ struct DeviceReport {
   std::optional<std::string> allocator_settings;
   std::optional<double> memory_fraction;
   PeakReport at_peak;
+  std::optional<Breakdown> breakdown;
   Reasons unknown;
   Reasons estimates;
 };
@@ -111,6 +127,18 @@ struct ProcessReport {
   Reasons unknown;
 };
 
+/// A job's share of one machine. The peaks are sampled, so they can be too low.
+struct HostReport {
+  std::string hostname;
+  std::optional<std::uint64_t> peak_pss;
+  std::optional<std::uint64_t> peak_shm;
+  std::optional<std::uint64_t> shm_capacity;
+  std::optional<std::uint64_t> peak_cgroup;
+  std::optional<std::uint64_t> cgroup_limit;
+  std::optional<std::uint64_t> oom_kills;
+  Reasons unknown;
+};
+
 struct Report {
   bool is_virtual = false;
   Outcome outcome = Outcome::unknown;
@@ -118,6 +146,7 @@ struct Report {
   std::optional<int> exit_code;
   std::optional<int> signal;
   std::vector<ProcessReport> processes;
+  std::vector<HostReport> hosts;
   /// What a reader should know about the measurement itself: damage, fallbacks.
   std::vector<std::string> notices;
 };

@@ -23,6 +23,32 @@ bool has_reserved(const History& history, DeviceId id) {
          !FactReader(history, id).with_prefix(fact::unknown_prefix).contains("reserved");
 }
 
+Breakdown break_down(const DriverView& view, const FactReader& facts) {
+  // Each part is clipped to what is left, so that the parts sum even where WSL spills to the host.
+  Breakdown parts;
+  std::uint64_t left = parts.total = view.read.total;
+  const auto take = [&left](std::uint64_t wanted) {
+    const std::uint64_t taken = std::min(wanted, left);
+    left -= taken;
+    return taken;
+  };
+  const std::uint64_t reserved = std::max(view.level.reserved, view.level.allocated);
+  parts.free = take(view.read.free);
+  parts.tensors = take(view.level.allocated);
+  parts.cache = take(reserved - view.level.allocated);
+  parts.outside = left;
+  parts.step = view.step;
+  parts.unified = facts.has(fact::unified);
+  if (view.read.own) {
+    parts.context = take(saturating_sub(*view.read.own, reserved));
+    parts.other_processes = left;
+  } else {
+    parts.unknown["context"] = parts.unknown["other_processes"] =
+        facts.with_prefix(fact::unknown_prefix)["own"];
+  }
+  return parts;
+}
+
 class DeviceDescriber {
  public:
   explicit DeviceDescriber(const History& history)
@@ -68,6 +94,13 @@ class DeviceDescriber {
     if (const auto& oom = state.last_oom) {
       report.last_oom = {place_of(oom->moment), oom->size, oom->level.allocated,
                          oom->level.reserved, oom->device_free};
+    }
+    report.unknown.erase("own");
+    if (state.fullest) {
+      report.breakdown = break_down(*state.fullest, facts);
+      report.unknown.erase("breakdown");
+    } else {
+      report.unknown.try_emplace("breakdown", "no driver was read for this device");
     }
     report.at_peak = describe_peak(id, report.source != "counters");
     return report;
@@ -132,10 +165,14 @@ std::vector<StageReport> describe_stages(const History& history) {
   std::vector<std::pair<std::uint64_t, StageReport>> rows;
   for (const auto& [key, totals] : stages) {
     const auto [name, automatic] = key;
+    if (name == TextId::none) continue;
     if (automatic && stages.contains({name, false})) continue;  // The user's own stage wins.
     for (const auto& [device, figures] : totals.devices) {
-      // Phases begin inside hooks, which may not read /proc, so their RSS would be stale.
-      if (automatic && device == DeviceId::host) continue;
+      // Phases begin inside hooks, which can read neither /proc nor counters.
+      if (automatic && (device == DeviceId::host ||
+                        FactReader(history, device).text(fact::source) == "counters")) {
+        continue;
+      }
       const Span& span = figures.highest;
       rows.emplace_back(
           totals.order,

@@ -6,6 +6,7 @@
 
 #include "analysis/devices.hpp"
 #include "analysis/fact_reader.hpp"
+#include "analysis/host.hpp"
 #include "analysis/outcome.hpp"
 #include "model/facts.hpp"
 #include "model/size.hpp"
@@ -39,6 +40,7 @@ ProcessReport describe_process(History& history) {
     process.unknown["peak_rss"] = "the process's memory could not be read";
   }
   for (const OpenStage& open : state.open_stages) {
+    if (open.entry.name == TextId::none) continue;
     process.open_stages.push_back(history.catalog[open.entry.name]);
   }
   history.ledger.end_open_stages();
@@ -76,6 +78,10 @@ void ReportBuilder::add(History history) {
   report_.is_virtual |= FactReader(history, DeviceId::process).has(fact::is_virtual);
   add_notices(history);
   report_.processes.push_back(describe_process(history));
+}
+
+void ReportBuilder::add_machine(const History& history) {
+  report_.hosts.push_back(describe_host(history));
 }
 
 void ReportBuilder::add_notice(const std::string& notice) {

@@ -13,6 +13,7 @@ namespace memgauge::analysis {
 class ReportBuilder {
  public:
   void add(History history);
+  void add_machine(const History& history);
   void add_notice(const std::string& notice);
   Report finish(std::span<const ExitStatus> commands) &&;
 

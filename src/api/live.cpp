@@ -61,7 +61,7 @@ Recording::~Recording() {
 
 void Recording::stop() {
   if (const auto folder = std::exchange(folder_, std::nullopt)) {
-    monitor::current().stop_recording(*folder, {{std::string(fact::ended), "stopped"}});
+    monitor::current().recordings().stop(*folder, {{std::string(fact::ended), "stopped"}});
   }
 }
 

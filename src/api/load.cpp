@@ -20,6 +20,13 @@ Report load(const std::filesystem::path& run) {
       builder.add_notice(error.what());
     }
   }
+  for (const std::filesystem::path& file : files.machines) {
+    try {
+      builder.add_machine(formats::read_recording(file));
+    } catch (const Error& error) {
+      builder.add_notice(error.what());
+    }
+  }
   return std::move(builder).finish(files.commands);
 }
 

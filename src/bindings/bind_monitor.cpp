@@ -21,9 +21,10 @@ using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
 using Bytes = std::uint64_t;
 
 auto as_tuples(const StageResult& result) {
-  std::map<std::string, std::tuple<Bytes, Bytes, Bytes, std::optional<Bytes>>> tuples;
+  std::map<std::string, std::tuple<Bytes, Bytes, Bytes, std::optional<Bytes>, Bytes>> tuples;
   for (const auto& [device, figures] : result) {
-    tuples[device] = {figures.begin, figures.end, figures.peak, figures.peak_reserved};
+    tuples[device] = {figures.begin, figures.end, figures.peak, figures.peak_reserved,
+                      figures.peak_active};
   }
   return tuples;
 }
@@ -31,6 +32,18 @@ auto as_tuples(const StageResult& result) {
 void bind_measuring(nb::module_& module) {
   module.def("begin_stage",
              [](std::string_view name) { return index_of(current().begin_stage(name)); });
+  module.def("begin_stage_unless_inside", [](std::string_view name) {
+    return index_of(current().begin_stage_unless_inside(name));
+  });
+  module.def("begin_watch",
+             [](bool with_host) { return index_of(current().begin_watch(with_host)); });
+  module.def(
+      "decide_release",
+      [](std::string_view device, bool only_under_pressure, std::optional<Bytes> free) {
+        auto [release, reason] = current().decide_release(device, only_under_pressure, free);
+        return std::pair(release, reason);
+      },
+      nb::arg(), nb::arg(), nb::arg().none());
   module.def("peek_stage", [](std::uint64_t stage) {
     return as_tuples(current().peek_stage(static_cast<StageId>(stage)));
   });
@@ -40,8 +53,8 @@ void bind_measuring(nb::module_& module) {
   module.def("mark_step", [] { current().mark_step(); });
   module.def("read", [](std::string_view device) {
     const Reading reading = current().read(device);
-    return std::tuple(reading.allocated, reading.reserved, reading.total, reading.retries,
-                      reading.ooms);
+    return std::tuple(reading.allocated, reading.reserved, reading.active, reading.total,
+                      reading.retries, reading.ooms);
   });
   module.def(
       "read_free", [](std::string_view device) { return current().read_free(device); },
@@ -71,24 +84,26 @@ void bind_counters(nb::module_& module) {
 
 void bind_recording(nb::module_& module) {
   module.def("record_in", &monitor::record_in, WithoutGil());
-  module.def("join_recording", [](const fs::path& folder) { current().start_recording(folder); });
+  module.def("join_recording",
+             [](const fs::path& folder) { current().recordings().start(folder); });
   module.def(
       "stop_recording",
       [](const fs::path& folder, const monitor::Facts& facts) {
-        current().stop_recording(folder, facts);
+        current().recordings().stop(folder, facts);
       },
       WithoutGil());
   module.def("warn_once", [](std::string_view topic, std::string_view message) {
     monitor::warn_once(topic, message);
   });
+  module.def("watch_drivers", [] { current().recordings().watch_drivers(); });
   module.def("start_monitor", [] { current(); });
   module.def(
       "interpreter_is_exiting",
       [] {
         // Daemon threads go on allocating while the interpreter frees their frames.
         monitor::set_stack_walker(nullptr);
-        current().freeze();
-        current().flush_recordings();
+        current().recordings().freeze();
+        current().recordings().flush();
       },
       WithoutGil());
 }

@@ -110,7 +110,7 @@ void bind_torch(nb::module_& module) {
       .def_ro("cpu_tensors", &Attachment::cpu_tensors)
       .def_ro("shared_tensors", &Attachment::shared_tensors)
       .def_ro("backward", &Attachment::backward)
-      .def_ro("has_gpu_allocator", &Attachment::has_gpu_allocator)
+      .def_ro("gpu_type", &Attachment::gpu_type)
       .def_ro("gpu_reason", &Attachment::gpu_reason)
       .def_ro("needs_takeover", &Attachment::needs_takeover)
       .def_prop_ro("gpu", [](const Attachment& attachment) {

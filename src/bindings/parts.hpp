@@ -10,6 +10,12 @@ void bind_monitor(nanobind::module_& module);
 /// Attaching to PyTorch, and its optimizer hooks.
 void bind_torch(nanobind::module_& module);
 
+/// Wrapping a framework's method without adding a frame to the program's tracebacks.
+void bind_wrapper(nanobind::module_& module);
+
+/// What the sensors find on this machine, for `doctor`.
+void bind_sensors(nanobind::module_& module);
+
 /// What the command line needs: reports, sizes, the supervisor and the virtual GPU.
 void bind_commands(nanobind::module_& module);
 

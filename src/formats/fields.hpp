@@ -47,6 +47,10 @@ auto fields(Record& r) {
     return tie(r.stage);
   } else if constexpr (same_as<Type, event::Step>) {
     return tie();
+  } else if constexpr (same_as<Type, event::DriverRead>) {
+    return tie(r.device, r.total, r.free, r.own);
+  } else if constexpr (same_as<Type, DriverView>) {
+    return tie(r.read, r.level, r.step);
   } else if constexpr (same_as<Type, Block>) {
     return tie(r.device, r.site, r.state, r.address, r.size, r.requested);
   } else if constexpr (same_as<Type, Segment>) {
@@ -56,10 +60,10 @@ auto fields(Record& r) {
   } else if constexpr (same_as<Type, Failure>) {
     return tie(r.moment, r.size, r.level, r.device_free);
   } else if constexpr (same_as<Type, DeviceState>) {
-    return tie(r.used, r.now, r.peak, r.window, r.requested, r.events, r.retries, r.ooms,
-               r.peak_moment, r.last_oom, r.segments, r.facts);
+    return tie(r.used, r.now, r.peak, r.window, r.requested, r.pending, r.window_active, r.events,
+               r.retries, r.ooms, r.peak_moment, r.last_oom, r.fullest, r.segments, r.facts);
   } else if constexpr (same_as<Type, Span>) {
-    return tie(r.begin, r.end, r.peak);
+    return tie(r.begin, r.end, r.peak, r.peak_active);
   } else if constexpr (same_as<Type, OpenStage>) {
     return tie(r.entry, r.spans);
   } else if constexpr (same_as<Type, StageTotals::OnDevice>) {

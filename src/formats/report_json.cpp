@@ -61,6 +61,31 @@ Json json_of(const StageReport& stage) {
           {"retained", stage.retained},   {"retained_total", stage.retained_total}};
 }
 
+Json json_of(const std::optional<Breakdown>& parts) {
+  if (!parts) return nullptr;
+  return {{"total", parts->total},
+          {"tensors", parts->tensors},
+          {"cache", parts->cache},
+          {"outside", parts->outside},
+          {"context", or_null(parts->context)},
+          {"other_processes", or_null(parts->other_processes)},
+          {"free", parts->free},
+          {"step", parts->step},
+          {"unified", parts->unified},
+          {"unknown", parts->unknown}};
+}
+
+Json json_of(const HostReport& host) {
+  return {{"hostname", host.hostname},
+          {"peak_pss", or_null(host.peak_pss)},
+          {"peak_shm", or_null(host.peak_shm)},
+          {"shm_capacity", or_null(host.shm_capacity)},
+          {"peak_cgroup", or_null(host.peak_cgroup)},
+          {"cgroup_limit", or_null(host.cgroup_limit)},
+          {"oom_kills", or_null(host.oom_kills)},
+          {"unknown", host.unknown}};
+}
+
 Json json_of(const DeviceReport& device);
 Json json_of(const ProcessReport& process);
 
@@ -94,6 +119,7 @@ Json json_of(const DeviceReport& device) {
           {"allocator_settings", or_null(device.allocator_settings)},
           {"memory_fraction", or_null(device.memory_fraction)},
           {"at_peak", json_of(device.at_peak)},
+          {"breakdown", json_of(device.breakdown)},
           {"unknown", device.unknown},
           {"estimates", device.estimates}};
 }
@@ -125,7 +151,8 @@ std::string to_json(const Report& report) {
   const Json json{{"schema", schema_version},           {"virtual", report.is_virtual},
                   {"outcome", json_of(report.outcome)}, {"exit_code", or_null(report.exit_code)},
                   {"signal", or_null(report.signal)},   {"processes", json_of(report.processes)},
-                  {"findings", Json::array()},          {"notices", report.notices}};
+                  {"hosts", json_of(report.hosts)},     {"findings", Json::array()},
+                  {"notices", report.notices}};
   return json.dump(1, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace);
 }
 

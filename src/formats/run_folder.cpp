@@ -125,9 +125,9 @@ RunFiles list_run(const fs::path& run) {
   std::error_code error;
   const fs::file_status status = fs::status(run, error);
   if (error) fail("read", run, error.value());
-  if (!fs::is_directory(status)) return {{run}, {}};
+  if (!fs::is_directory(status)) return {{run}, {}, {}};
 
-  RunFiles files{files_in(run, recording_extension), {}};
+  RunFiles files{files_in(run, recording_extension), files_in(run, machine_extension), {}};
   for (const fs::path& file : files_in(run, exit_extension)) {
     files.commands.push_back(read_exit(file));
   }

@@ -9,10 +9,13 @@
 #include "ledger/history.hpp"
 #include "model/exit_status.hpp"
 
-// A run's folder holds a `job` file, one `.mgr` per process and one `.exit` per supervisor.
+// A run's folder holds a `job` file, one `.mgr` per process and, per supervisor, an `.exit` and a
+// `.host`.
 namespace memgauge::formats {
 
 constexpr std::string_view exit_extension = ".exit";
+/// In the format of a recording, but of a machine rather than a process.
+constexpr std::string_view machine_extension = ".host";
 
 /// Makes `folder` the folder of `job`. Without a job id, no other caller can share it.
 /// Throws Error if it cannot be written or holds another job.
@@ -30,6 +33,7 @@ std::string encode_exit(const ExitStatus& status);
 
 struct RunFiles {
   std::vector<std::filesystem::path> recordings;
+  std::vector<std::filesystem::path> machines;
   std::vector<ExitStatus> commands;
 };
 

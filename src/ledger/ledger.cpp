@@ -65,6 +65,7 @@ void Ledger::reach(DeviceState& device, Level level, SiteId site) const {
   }
   raise_to(device.peak, level);
   raise_to(device.window, level);
+  device.window_active = std::max(device.window_active, level.allocated + device.pending);
 }
 
 void Ledger::on(const Event& event) {
@@ -91,13 +92,16 @@ void Ledger::on(const event::Free& event) {
   site_for_change(block.site, block.device).live -= block.size;
   device.now.allocated = saturating_sub(device.now.allocated, block.size);
   device.requested -= block.requested;
+  if (event.pending) device.pending += block.size;
   ++device.events;
 }
 
 void Ledger::on(const event::Reusable& event) {
   if (index_of(event.block) >= state_.blocks.size()) return;
   Block& block = state_.blocks[index_of(event.block)];
-  if (block.state == BlockState::pending) block.state = BlockState::unused;
+  if (block.state != BlockState::pending) return;
+  block.state = BlockState::unused;
+  use(block.device).pending -= block.size;
 }
 
 void Ledger::on(const event::SegmentAdd& event) {
@@ -137,19 +141,32 @@ void Ledger::on(const event::Fact& event) {
 
 void Ledger::on(const event::Step& /*event*/) { ++state_.steps; }
 
+void Ledger::on(const event::DriverRead& event) {
+  DeviceState& device = use(event.device);
+  const std::optional<DriverView>& before = device.fullest;
+  if (!before || event.free < before->read.free ||
+      (event.free == before->read.free && device.now.allocated > before->level.allocated)) {
+    device.fullest = {event, device.now, state_.steps};
+  }
+}
+
 void Ledger::fold_windows(std::map<DeviceId, Span>& spans) const {
   for (std::size_t i = 0; i < state_.devices.size(); ++i) {
     const DeviceState& device = state_.devices[i];
     if (!device.used) continue;
     Span& span = spans[static_cast<DeviceId>(i)];
     raise_to(span.peak, device.window);
+    span.peak_active = std::max(span.peak_active, device.window_active);
     span.end = device.now.allocated;
   }
 }
 
 void Ledger::start_windows() {
   for (OpenStage& open : state_.open_stages) fold_windows(open.spans);
-  for (DeviceState& device : state_.devices) device.window = device.now;
+  for (DeviceState& device : state_.devices) {
+    device.window = device.now;
+    device.window_active = device.now.allocated + device.pending;
+  }
 }
 
 StageTotals& Ledger::totals_of(const event::StageBegin& entry) {
@@ -207,6 +224,7 @@ void Ledger::restart(Time time) {
     ++device.peak_number;
     device.events = device.retries = device.ooms = 0;
     device.last_oom.reset();
+    device.fullest.reset();
   }
 }
 

@@ -50,6 +50,7 @@ class Ledger {
   void on(const event::StageBegin& event);
   void on(const event::StageEnd& event);
   void on(const event::Step& event);
+  void on(const event::DriverRead& event);
   // These matter to a replay, and change no total.
   void on(const event::StreamUse& /*event*/) {}
   void on(const event::Pool& /*event*/) {}

@@ -41,6 +41,13 @@ struct Failure {
   std::optional<std::uint64_t> device_free;
 };
 
+/// The driver's view, with the allocator's at the same moment.
+struct DriverView {
+  event::DriverRead read;
+  Level level;
+  std::uint64_t step = 0;
+};
+
 struct DeviceState {
   /// Something was allocated, read or refused here. Facts alone do not make a device used.
   bool used = false;
@@ -49,6 +56,9 @@ struct DeviceState {
   /// The highest level since a stage last began or ended.
   Level window;
   std::uint64_t requested = 0;
+  /// Freed, but still used by other streams. With the allocated bytes, these are the active ones.
+  std::uint64_t pending = 0;
+  std::uint64_t window_active = 0;
   std::uint64_t events = 0;
   std::uint64_t retries = 0;
   std::uint64_t ooms = 0;
@@ -56,6 +66,8 @@ struct DeviceState {
   /// Counts new peaks; see SiteBytes.
   std::uint64_t peak_number = 1;
   std::optional<Failure> last_oom;
+  /// The reading with the least free memory.
+  std::optional<DriverView> fullest;
   /// By address.
   std::map<std::uint64_t, Segment> segments;
   std::map<TextId, TextId> facts;
@@ -75,6 +87,7 @@ struct Span {
   std::uint64_t begin = 0;
   std::uint64_t end = 0;
   Level peak;
+  std::uint64_t peak_active = 0;
 };
 
 struct OpenStage {

@@ -109,6 +109,7 @@ struct Fact {
 
 struct StageBegin {
   StageId stage{};
+  /// None for a watch, which measures for the program and is left out of reports.
   TextId name{};
   /// A phase that memgauge found, not a stage that somebody named.
   bool automatic = false;
@@ -123,12 +124,22 @@ struct StageEnd {
 /// One training step is complete.
 struct Step {};
 
+/// The driver's view of a device, taken while the allocator's reserved bytes stood still.
+struct DriverRead {
+  DeviceId device{};
+  std::uint64_t total = 0;
+  std::uint64_t free = 0;
+  /// What this process holds.
+  std::optional<std::uint64_t> own;
+};
+
 }  // namespace event
 
 /// A recording stores an event's position in this list: append, never reorder.
-using Event = std::variant<event::Allocate, event::Free, event::Reusable, event::StreamUse,
-                           event::SegmentAdd, event::SegmentRemove, event::OutOfMemory,
-                           event::CacheRelease, event::Pool, event::Totals, event::Retries,
-                           event::Fact, event::StageBegin, event::StageEnd, event::Step>;
+using Event =
+    std::variant<event::Allocate, event::Free, event::Reusable, event::StreamUse, event::SegmentAdd,
+                 event::SegmentRemove, event::OutOfMemory, event::CacheRelease, event::Pool,
+                 event::Totals, event::Retries, event::Fact, event::StageBegin, event::StageEnd,
+                 event::Step, event::DriverRead>;
 
 }  // namespace memgauge

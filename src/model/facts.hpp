@@ -30,11 +30,21 @@ constexpr std::string_view ended = "ended";
 // About a device.
 constexpr std::string_view name = "name";
 constexpr std::string_view uuid = "uuid";
+constexpr std::string_view pci_address = "pci_address";
+/// Present when the GPU shares the host's memory.
+constexpr std::string_view unified = "unified";
 constexpr std::string_view capacity = "capacity";
 /// "hooks" unless set to "counters".
 constexpr std::string_view source = "source";
 constexpr std::string_view allocator_settings = "allocator_settings";
 constexpr std::string_view memory_fraction = "memory_fraction";
+
+// A machine's recording has these devices. The cgroup's capacity is its limit.
+constexpr std::string_view pss_device = "pss";
+constexpr std::string_view shm_device = "shm";
+constexpr std::string_view cgroup_device = "cgroup";
+/// Processes of the cgroup that the kernel killed for memory since the recording began.
+constexpr std::string_view oom_kills = "oom_kills";
 
 // About either. The rest of the key names a figure, and the value is the reason.
 constexpr std::string_view unknown_prefix = "unknown.";

@@ -116,7 +116,7 @@ void DeviceTracker::take_counters(DeviceId device, const Counters& counters,
   if (retries > 0) journal_->emit(event::Retries{device, retries});
   state.ooms = std::max(state.ooms, counters.ooms);
   // Another thread allocated meanwhile, so the counters are already out of date.
-  if (change_mark != changes_) return;
+  if (change_mark != changes_ && (!state.counted || !state.blocks.empty())) return;
 
   const Level ours = journal_->ledger().device(device).now;
   if (!state.counted) {

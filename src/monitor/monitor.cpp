@@ -4,8 +4,10 @@
 
 #include <algorithm>
 
+#include "ledger/releasable.hpp"
 #include "model/facts.hpp"
 #include "model/overloaded.hpp"
+#include "model/size.hpp"
 #include "model/text.hpp"
 #include "monitor/thread_slot.hpp"
 #include "monitor/warning.hpp"
@@ -114,6 +116,8 @@ void Monitor::observe(const probes::Observation& observation) {
       },
       [this](const PoolChanged& call) {
         const auto lock = journal_.lock();
+        if (call.action == event::PoolAction::begin) ++open_pools_;
+        if (call.action == event::PoolAction::end) open_pools_ = std::max(open_pools_ - 1, 0);
         journal_.emit(
             event::Pool{devices_.id_of(call.device), call.action, call.pool.high, call.pool.low});
       },
@@ -145,6 +149,7 @@ void Monitor::identify_cuda_devices() {
     set_fact(name, fact::uuid, device.uuid);
     set_fact(name, fact::capacity, std::to_string(device.total));
   }
+  recordings_.watch_drivers();
 }
 
 StageId Monitor::begin_stage(std::string_view name) {
@@ -161,6 +166,30 @@ StageId Monitor::begin_stage(std::string_view name) {
   return stage;
 }
 
+StageId Monitor::begin_stage_unless_inside(std::string_view name) {
+  const ThreadStages& thread = *this_thread();
+  auto lock = journal_.lock();
+  if (stages_.is_inside(thread, name)) return StageId::none;
+  lock.unlock();
+  return begin_stage(name);
+}
+
+StageId Monitor::begin_watch(bool with_host) {
+  if (with_host) host_.sample_now();
+  auto lock = journal_.lock();
+  const StageId watch = stages_.begin_watch();
+  if (watch == StageId::none) return watch;
+  if (!with_host) hostless_watches_.insert(watch);
+  lock.unlock();
+  if (with_host) host_.hold();
+  return watch;
+}
+
+bool Monitor::samples_host(StageId stage) {
+  const auto lock = journal_.lock();
+  return stage != StageId::none && !hostless_watches_.contains(stage);
+}
+
 bool Monitor::has_reserved(DeviceId device) const {
   return device != DeviceId::cpu && device != DeviceId::host &&
          !journal_.fact(device, "unknown.reserved");
@@ -171,24 +200,26 @@ StageResult Monitor::figures_of(StageId stage) {
   for (const auto& [device, span] : journal_.ledger().spans(stage)) {
     result[journal_.catalog()[device]] = {
         span.begin, span.end, span.peak.allocated,
-        has_reserved(device) ? std::optional(span.peak.reserved) : std::nullopt};
+        has_reserved(device) ? std::optional(span.peak.reserved) : std::nullopt, span.peak_active};
   }
   return result;
 }
 
 StageResult Monitor::peek_stage(StageId stage) {
-  host_.sample_now();
+  if (samples_host(stage)) host_.sample_now();
   const auto lock = journal_.lock();
   return figures_of(stage);
 }
 
 StageResult Monitor::end_stage(StageId stage) {
-  host_.sample_now();
+  const bool with_host = samples_host(stage);
+  if (with_host) host_.sample_now();
   auto lock = journal_.lock();
   StageResult result = figures_of(stage);
   const bool was_open = stages_.end(stage);
+  hostless_watches_.erase(stage);
   lock.unlock();
-  if (was_open) host_.release();
+  if (was_open && with_host) host_.release();
   return result;
 }
 
@@ -223,6 +254,7 @@ Reading Monitor::read(std::string_view device) {
   const DeviceId id = journal_.catalog().find_device(device).value_or(DeviceId::process);
   const Level now = journal_.ledger().device(id).now;
   reading.allocated = now.allocated;
+  reading.active = now.allocated + journal_.ledger().device(id).pending;
   if (has_reserved(id)) reading.reserved = now.reserved;
   if (const auto capacity = journal_.fact(id, fact::capacity)) {
     reading.total = parse_number<std::uint64_t>(*capacity);
@@ -240,7 +272,12 @@ std::optional<std::uint64_t> Monitor::read_free(std::string_view device) {
   constexpr std::string_view cuda = "cuda:";
   const auto index =
       device.starts_with(cuda) ? parse_number<int>(device.substr(cuda.size())) : std::nullopt;
-  return index ? sensors::read_cuda_free(*index) : std::nullopt;
+  if (const auto free = index ? sensors::read_cuda_free(*index) : std::nullopt) return free;
+  auto lock = journal_.lock();
+  const DeviceId id = journal_.catalog().find_device(device).value_or(DeviceId::process);
+  lock.unlock();
+  const auto memory = drivers_->read(id).value;
+  return memory ? std::optional(memory->free) : std::nullopt;
 }
 
 void Monitor::set_fact(std::string_view device, std::string_view key, std::string_view value) {
@@ -284,57 +321,26 @@ void Monitor::peak_counter_was_reset(std::string_view device) {
   devices_.peak_counter_was_reset(journal_.catalog().intern_device(device));
 }
 
-void Monitor::start_recording(const std::filesystem::path& folder) {
-  host_.sample_now();
-  auto recorder = Recorder::start(journal_, folder);
-  host_.hold();
+ReleaseDecision Monitor::decide_release(std::string_view device, bool only_under_pressure,
+                                        std::optional<std::uint64_t> free) {
   const auto lock = journal_.lock();
-  recorders_.push_back(std::move(recorder));
-}
-
-std::vector<std::shared_ptr<Recorder>> Monitor::recorders() {
-  const auto lock = journal_.lock();
-  return recorders_;
-}
-
-void Monitor::stop_recording(const std::filesystem::path& folder, const Facts& last_facts) {
-  host_.sample_now();
-  auto lock = journal_.lock();
-  const auto at = std::ranges::find(recorders_, folder, &Recorder::folder);
-  if (at == recorders_.end()) return;
-  const std::shared_ptr<Recorder> recorder = std::move(*at);
-  recorders_.erase(at);
-  lock.unlock();
-  host_.release();
-  recorder->stop(last_facts);
-}
-
-void Monitor::stop_recordings(const Facts& last_facts) {
-  for (const auto& recorder : recorders()) stop_recording(recorder->folder(), last_facts);
-}
-
-std::optional<std::string> Monitor::flush_recordings() {
-  std::optional<std::string> failure;
-  for (const auto& recorder : recorders()) {
-    host_.sample_now();
-    if (auto problem = recorder->flush()) failure = std::move(problem);
-  }
-  return failure;
-}
-
-void Monitor::freeze() {
-  host_.sample_now();
-  const auto lock = journal_.lock();
-  journal_.freeze();
+  if (open_pools_ > 0)
+    return {false, "a CUDA graph is being captured, or a private pool is in use"};
+  if (!only_under_pressure) return {true, "asked to"};
+  const DeviceId id = journal_.catalog().intern_device(device);
+  const DeviceState& state = journal_.ledger().device(id);
+  const auto total = parse_number<std::uint64_t>(journal_.fact(id, fact::capacity).value_or(""));
+  if (!free || !total) return {false, "the device's free memory is unknown"};
+  return release_policies_[id].decide(*free, *total, [&] {
+    // Without segments, all that is cached is taken to be releasable.
+    if (state.segments.empty()) return saturating_sub(state.now.reserved, state.now.allocated);
+    return releasable_bytes(journal_.catalog(), journal_.ledger().state(), id);
+  });
 }
 
 Monitor::Inheritance Monitor::abandon() {
   ++last_serial;
-  Inheritance inheritance;
-  for (const auto& recorder : recorders_) {
-    recorder->abandon();
-    inheritance.folders.push_back(recorder->folder());
-  }
+  Inheritance inheritance{recordings_.abandon(), {}};
   for (const auto key : {fact::program, fact::rank, fact::is_virtual, fact::library_folders}) {
     if (const auto value = journal_.fact(DeviceId::process, key)) {
       inheritance.facts.emplace_back(key, *value);

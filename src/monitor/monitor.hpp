@@ -3,9 +3,11 @@
 #include <atomic>
 #include <cstdint>
 #include <filesystem>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -15,15 +17,14 @@
 #include "monitor/device_tracker.hpp"
 #include "monitor/host_sampler.hpp"
 #include "monitor/journal.hpp"
-#include "monitor/recorder.hpp"
+#include "monitor/recordings.hpp"
+#include "monitor/release_policy.hpp"
 #include "monitor/stack_table.hpp"
 #include "monitor/stage_tracker.hpp"
 #include "monitor/step_counter.hpp"
 #include "probes/observation.hpp"
 
 namespace memgauge::monitor {
-
-using Facts = std::vector<std::pair<std::string, std::string>>;
 
 /// Wires probes, sensors, stages and recordings to one journal. Thread-safe.
 class Monitor {
@@ -34,6 +35,10 @@ class Monitor {
   void observe(const probes::Observation& observation);
 
   StageId begin_stage(std::string_view name);
+  /// For a framework's method. Nothing begins if the thread is already in a stage of this name.
+  StageId begin_stage_unless_inside(std::string_view name);
+  /// A stage that reports leave out. It gets figures for "host" only if it asks for them.
+  StageId begin_watch(bool with_host);
   /// An open stage's figures so far.
   StageResult peek_stage(StageId stage);
   StageResult end_stage(StageId stage);
@@ -59,15 +64,12 @@ class Monitor {
   void use_counters(std::string_view device);
   void peak_counter_was_reset(std::string_view device);
 
-  /// Recordings are named by their folders. This one's file appears in the background.
-  void start_recording(const std::filesystem::path& folder);
-  /// Does nothing if there is no such recording.
-  void stop_recording(const std::filesystem::path& folder, const Facts& last_facts);
-  void stop_recordings(const Facts& last_facts);
-  /// Returns what went wrong, if anything.
-  std::optional<std::string> flush_recordings();
-  /// The program has ended; what follows is the interpreter's teardown.
-  void freeze();
+  /// Whether to return a device's cache now, given what its driver says. Without
+  /// `only_under_pressure`, only a graph capture forbids it.
+  ReleaseDecision decide_release(std::string_view device, bool only_under_pressure,
+                                 std::optional<std::uint64_t> free);
+
+  Recordings& recordings() { return recordings_; }
 
   /// What a forked child carries over.
   struct Inheritance {
@@ -97,20 +99,26 @@ class Monitor {
   void identify_cuda_devices();
   StageResult figures_of(StageId stage);
   [[nodiscard]] bool has_reserved(DeviceId device) const;
-  std::vector<std::shared_ptr<Recorder>> recorders();
+  [[nodiscard]] bool samples_host(StageId stage);
 
   /// Tells this monitor's per-thread state from that of one that was here before a fork.
   std::uint64_t serial_;
   std::filesystem::path proc_;
-  Journal journal_;
+  /// Shared with threads that may outlive the monitor.
+  std::shared_ptr<Journal> shared_journal_ = std::make_shared<Journal>();
+  Journal& journal_ = *shared_journal_;
   // Guarded by the journal's lock.
   StackTable stacks_{journal_};
   StageTracker stages_{journal_};
   DeviceTracker devices_{journal_};
   StepCounter steps_;
-  std::vector<std::shared_ptr<Recorder>> recorders_;
+  std::set<StageId> hostless_watches_;
+  std::map<DeviceId, ReleasePolicy> release_policies_;
+  int open_pools_ = 0;
 
   HostSampler host_;
+  std::shared_ptr<DriverReader> drivers_ = std::make_shared<DriverReader>(shared_journal_);
+  Recordings recordings_{shared_journal_, host_, drivers_};
 };
 
 }  // namespace memgauge::monitor

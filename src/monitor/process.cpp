@@ -66,7 +66,8 @@ void exiting(int code) noexcept {
   harmlessly([code] {
     if (Monitor* const monitor = own_monitor()) {
       const unsigned visible_code = static_cast<unsigned>(code) & 0xffU;
-      monitor->stop_recordings({{std::string(fact::exit_code), std::to_string(visible_code)}});
+      monitor->recordings().stop_all(
+          {{std::string(fact::exit_code), std::to_string(visible_code)}});
     }
   });
 }
@@ -75,7 +76,7 @@ void replacing() noexcept {
   harmlessly([] {
     if (Monitor* const monitor = own_monitor()) {
       monitor->set_fact("", fact::ended, "exec");
-      monitor->flush_recordings();
+      monitor->recordings().flush();
     }
   });
 }
@@ -99,7 +100,7 @@ Monitor& create_monitor() {
   owner_pid = ::getpid();
   instance = monitor;
   if (inheritance != nullptr) {
-    for (const auto& folder : inheritance->folders) monitor->start_recording(folder);
+    for (const auto& folder : inheritance->folders) monitor->recordings().start(folder);
   }
   return *monitor;
 }
@@ -128,6 +129,7 @@ std::optional<probes::Attachment> attach_to_torch() {
   if (attachment == nullptr) {
     probes::notify = observe;
     attachment = new probes::Attachment(probes::attach_to_torch(coverage_limit()));
+    if (attachment.load()->needs_takeover) observe(probes::CudaStarted{});
   }
   return *attachment;
 }
@@ -139,9 +141,9 @@ void watch_interpreter_exits(const void* interpreter_symbol) {
 std::filesystem::path record_in(const std::filesystem::path& folder) {
   formats::claim_folder(folder, job_id());
   std::filesystem::path absolute = std::filesystem::absolute(folder);
-  current().start_recording(absolute);
-  if (const auto failure = current().flush_recordings()) {
-    current().stop_recording(absolute, {});
+  current().recordings().start(absolute, /*with_machine=*/true);
+  if (const auto failure = current().recordings().flush()) {
+    current().recordings().stop(absolute, {});
     throw Error(*failure);
   }
   return absolute;

@@ -29,14 +29,17 @@ std::string host_name() {
   return name;
 }
 
-Recorder::Recorder(Journal& journal, std::filesystem::path folder)
-    : journal_(&journal), folder_(std::move(folder)) {}
+Recorder::Recorder(std::shared_ptr<Journal> journal, std::filesystem::path folder,
+                   std::string_view extension)
+    : journal_(std::move(journal)), folder_(std::move(folder)), extension_(extension) {}
 
-std::shared_ptr<Recorder> Recorder::start(Journal& journal, std::filesystem::path folder) {
-  auto recorder = std::make_shared<Recorder>(journal, std::move(folder));
-  const auto lock = journal.lock();  // Keeps the thread from seeing no tap and ending.
+std::shared_ptr<Recorder> Recorder::start(std::shared_ptr<Journal> journal,
+                                          std::filesystem::path folder,
+                                          std::string_view extension) {
+  auto recorder = std::make_shared<Recorder>(std::move(journal), std::move(folder), extension);
+  const auto lock = recorder->journal_->lock();  // The thread must not look before there is a tap.
   start_background_thread("memgauge-writer", [recorder] { recorder->run(); }).detach();
-  recorder->tap_ = &journal.add_tap();
+  recorder->tap_ = &recorder->journal_->add_tap();
   return recorder;
 }
 
@@ -51,8 +54,7 @@ std::optional<std::string> Recorder::write(const std::vector<formats::Payload>& 
   for (const formats::Payload& payload : payloads) formats::append_frame(bytes, payload);
   try {
     if (!file_) {
-      file_.emplace(folder_, host_name() + "-" + std::to_string(::getpid()),
-                    formats::recording_extension);
+      file_.emplace(folder_, host_name() + "-" + std::to_string(::getpid()), extension_);
     }
     if (const int error = file_->append(bytes); error != 0) {
       throw Error("cannot write " + in_quotes(file_->path().string()) + ": " +

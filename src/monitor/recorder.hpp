@@ -18,9 +18,11 @@ namespace memgauge::monitor {
 class Recorder {
  public:
   /// The thread keeps the recorder alive: a hung disk must not hang whoever stops it.
-  static std::shared_ptr<Recorder> start(Journal& journal, std::filesystem::path folder);
+  static std::shared_ptr<Recorder> start(std::shared_ptr<Journal> journal,
+                                         std::filesystem::path folder, std::string_view extension);
 
-  Recorder(Journal& journal, std::filesystem::path folder);
+  Recorder(std::shared_ptr<Journal> journal, std::filesystem::path folder,
+           std::string_view extension);
 
   /// Waits, for a bounded time, until all events so far are in the file. Returns what went wrong.
   std::optional<std::string> flush();
@@ -38,8 +40,9 @@ class Recorder {
   std::vector<formats::Payload> take();
   std::optional<std::string> write(const std::vector<formats::Payload>& payloads);
 
-  Journal* journal_;
+  std::shared_ptr<Journal> journal_;
   std::filesystem::path folder_;
+  std::string extension_;
   /// Guarded by the journal's lock. `tap_` is null once stopped; `last_` is what it still held.
   Tap* tap_ = nullptr;
   std::vector<formats::Payload> last_;

@@ -39,7 +39,7 @@ TextId StageTracker::path_of(const ThreadStages& thread, std::string_view name) 
 
 StageId StageTracker::begin(const std::shared_ptr<ThreadStages>& thread, std::string_view name,
                             const KnownStack& stack) {
-  if (open_.size() >= max_open) return StageId::none;
+  if (open_.size() + watches_.size() >= max_open) return StageId::none;
   if (!stack.in_module) end_forward(*thread);
   if (thread->phase == Phase::optimizer && stack.optimizer_depth == 0) end_optimizer(*thread);
   const NamedStage stage{next_stage_id(), path_of(*thread, name)};
@@ -49,7 +49,23 @@ StageId StageTracker::begin(const std::shared_ptr<ThreadStages>& thread, std::st
   return stage.id;
 }
 
+StageId StageTracker::begin_watch() {
+  if (open_.size() + watches_.size() >= max_open) return StageId::none;
+  const StageId watch = *watches_.insert(next_stage_id()).first;
+  journal_->emit(event::StageBegin{watch, TextId::none});
+  return watch;
+}
+
+bool StageTracker::is_inside(const ThreadStages& thread, std::string_view name) const {
+  const std::string_view path = journal_->catalog()[innermost(thread).path];
+  return path.substr(path.rfind('/') + 1) == name;
+}
+
 bool StageTracker::end(StageId stage) {
+  if (watches_.erase(stage) > 0) {
+    journal_->emit(event::StageEnd{stage});
+    return true;
+  }
   const auto owner = open_.extract(stage);
   if (owner.empty()) return false;
   ThreadStages& thread = *owner.mapped().thread;
@@ -71,8 +87,7 @@ void StageTracker::enter(ThreadStages& thread, Phase phase, bool resumed) {
   if (phase == Phase::none || journal_->ledger().state().open_stages.size() >= max_open) return;
 
   const std::string_view name = phase_names.at(index_of(phase));
-  const std::string_view around = journal_->catalog()[parent.path];
-  if (around.substr(around.rfind('/') + 1) == name) return;
+  if (is_inside(thread, name)) return;
   thread.phase_stage = {next_stage_id(), path_of(thread, name)};
   journal_->emit(event::StageBegin{thread.phase_stage.id, thread.phase_stage.path, true, resumed});
 }

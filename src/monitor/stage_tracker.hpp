@@ -56,6 +56,10 @@ class StageTracker {
   /// StageId::none when too many stages are open.
   StageId begin(const std::shared_ptr<ThreadStages>& thread, std::string_view name,
                 const KnownStack& stack);
+  /// Like a stage, but it names nothing, nests in nothing and ends no phase.
+  StageId begin_watch();
+  /// Whether the thread's innermost stage is called `name`.
+  [[nodiscard]] bool is_inside(const ThreadStages& thread, std::string_view name) const;
   /// From any thread, in any order. False if the stage is not open.
   bool end(StageId stage);
 
@@ -86,6 +90,7 @@ class StageTracker {
   Journal* journal_;
 
   std::map<StageId, Owner> open_;
+  std::set<StageId> watches_;
   std::set<TextId> paths_;
   StackId backward_stack_ = StackId::none;
   TextId backward_stage_ = TextId::none;

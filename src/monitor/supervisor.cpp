@@ -15,6 +15,7 @@
 #include "memgauge/error.hpp"
 #include "monitor/child_process.hpp"
 #include "monitor/job.hpp"
+#include "monitor/machine_recorder.hpp"
 #include "monitor/recorder.hpp"
 #include "monitor/signal_witness.hpp"
 
@@ -123,8 +124,10 @@ ExitStatus supervise(const std::vector<std::string>& arguments,
     formats::release_unused_folder(folder);
     throw;
   }
+  MachineRecorder machine(folder, command);
   const ExitStatus status = wait_for(command, signals, witness);
   exit_file.append(formats::encode_exit(status));
+  machine.stop();
   wait_for_stragglers(folder);
   return status;
 }

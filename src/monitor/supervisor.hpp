@@ -14,8 +14,8 @@ std::filesystem::path prepare_run_folder(const std::optional<std::filesystem::pa
                                          const std::string& program);
 
 /// Runs a command to its end on our terminal, and leaves how it ended in `folder`. A signal that
-/// is sent to us reaches it exactly once. Call from the only thread. Throws Error if the command
-/// cannot be started.
+/// is sent to us reaches it exactly once. Other threads must block all signals. Throws Error if the
+/// command cannot be started.
 ExitStatus supervise(const std::vector<std::string>& arguments,
                      const std::vector<std::string>& environment,
                      const std::filesystem::path& folder);

@@ -43,9 +43,9 @@ bool torch_is_loaded() { return ElfObject::named("libc10.so").has_value(); }
 Attachment attach_to_torch(Coverage limit) {
   Attachment result;
   const auto cuda = ElfObject::named("libc10_cuda.so");
-  const auto other_gpus = {ElfObject::named("libc10_hip.so"), ElfObject::named("libc10_xpu.so")};
-  result.has_gpu_allocator = cuda.has_value();
-  for (const auto& library : other_gpus) result.has_gpu_allocator |= library.has_value();
+  const auto hip = ElfObject::named("libc10_hip.so");
+  const auto xpu = ElfObject::named("libc10_xpu.so");
+  if (cuda || hip || xpu) result.gpu_type = cuda || hip ? "cuda" : "xpu";
   if (limit == Coverage::none) {
     result.gpu_reason = "MEMGAUGE_HOOKS=none is set";
     return result;
@@ -54,9 +54,9 @@ Attachment attach_to_torch(Coverage limit) {
   result.cpu_tensors = attach_cpu_probe();
   result.shared_tensors = attach_shared_probe();
   result.gpu_reason = "this build of PyTorch lacks symbols that memgauge hooks";
-  if (cuda) attach_to_cuda(*cuda, limit, result);
-  for (const auto& library : other_gpus) {
-    if (!library || !attach_report_hooks(*library)) continue;
+  if (cuda) {
+    attach_to_cuda(*cuda, limit, result);
+  } else if (const auto& other = hip ? hip : xpu; other && attach_report_hooks(*other)) {
     result.gpu = Coverage::basic;
     result.gpu_reason = "only NVIDIA's allocator is traced in full";
   }

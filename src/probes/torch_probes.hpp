@@ -20,8 +20,8 @@ struct Attachment {
   bool cpu_tensors = false;
   bool shared_tensors = false;
   bool backward = false;
-  /// PyTorch was built for a GPU whose allocator we know of.
-  bool has_gpu_allocator = false;
+  /// "cuda" (which ROCm is too) or "xpu", if PyTorch was built for an allocator that we know.
+  std::string gpu_type;
   Coverage gpu = Coverage::none;
   /// Why `gpu` is not full.
   std::string gpu_reason;

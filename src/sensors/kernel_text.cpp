@@ -54,4 +54,18 @@ std::optional<std::uint64_t> find_amount(std::string_view text, std::string_view
   return field ? parse_amount(*field) : std::nullopt;
 }
 
+std::optional<std::uint64_t> read_amount(const std::filesystem::path& file) {
+  return parse_amount(read_text(file).value_or(""));
+}
+
+std::vector<std::string> list_folder(const std::filesystem::path& folder) {
+  std::vector<std::string> names;
+  std::error_code error;
+  for (std::filesystem::directory_iterator at(folder, error), end; !error && at != end;
+       at.increment(error)) {
+    names.push_back(at->path().filename());
+  }
+  return names;
+}
+
 }  // namespace memgauge::sensors

@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 // The small text files of /proc and /sys.
 namespace memgauge::sensors {
@@ -19,5 +20,11 @@ std::optional<std::string_view> find_field(std::string_view text, std::string_vi
 std::optional<std::uint64_t> parse_amount(std::string_view text);
 
 std::optional<std::uint64_t> find_amount(std::string_view text, std::string_view key);
+
+/// A file that holds one amount.
+std::optional<std::uint64_t> read_amount(const std::filesystem::path& file);
+
+/// The names in a folder, which may vanish while it is read.
+std::vector<std::string> list_folder(const std::filesystem::path& folder);
 
 }  // namespace memgauge::sensors

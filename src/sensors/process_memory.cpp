@@ -1,5 +1,7 @@
 #include "sensors/process_memory.hpp"
 
+#include <sys/statvfs.h>
+
 #include <algorithm>
 
 #include "sensors/kernel_text.hpp"
@@ -20,6 +22,12 @@ std::optional<MachineMemory> read_machine_memory(const std::filesystem::path& pr
   const auto available = find_amount(meminfo, "MemAvailable");
   if (!total || !available) return std::nullopt;
   return MachineMemory{*total, *available};
+}
+
+std::optional<MachineMemory> read_shared_memory(const std::filesystem::path& mount) {
+  struct statvfs status{};
+  if (::statvfs(mount.c_str(), &status) != 0 || status.f_blocks == 0) return std::nullopt;
+  return MachineMemory{status.f_blocks * status.f_frsize, status.f_bfree * status.f_frsize};
 }
 
 }  // namespace memgauge::sensors

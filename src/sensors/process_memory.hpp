@@ -22,4 +22,7 @@ struct MachineMemory {
 
 std::optional<MachineMemory> read_machine_memory(const std::filesystem::path& proc);
 
+/// A file system in memory, such as /dev/shm.
+std::optional<MachineMemory> read_shared_memory(const std::filesystem::path& mount);
+
 }  // namespace memgauge::sensors

@@ -72,10 +72,8 @@ VIRTUAL_API cudaError_t cudaMallocAsync(void** devPtr, std::size_t size, cudaStr
 
 VIRTUAL_API cudaError_t cudaFree(void* devPtr) {
   const Machine machine;
-  if (devPtr == nullptr) {
-    std::ignore = machine.in_use();
-    return cudaSuccess;
-  }
+  std::ignore = machine.in_use();  // As on a real GPU, even if the block is another device's.
+  if (devPtr == nullptr) return cudaSuccess;
   const auto found = machine->allocations.extract(address_of(devPtr));
   if (found.empty()) return fail(cudaErrorInvalidValue);
   const auto [device, size, pooled] = found.mapped();

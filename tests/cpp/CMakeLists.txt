@@ -15,12 +15,17 @@ foreach(binding lazy now)
   target_link_options(patched_${binding} PRIVATE LINKER:-z,relro,-z,${binding})
 endforeach()
 
+add_library(c10_xpu SHARED stand_in_xpu.cpp)
+add_library(scripted_nvml SHARED scripted_nvml.cpp)
+target_link_libraries(scripted_nvml PRIVATE cuda_headers)
+
 file(GLOB sources CONFIGURE_DEPENDS *_test.cpp)
 add_executable(memgauge_tests ${sources} ${PROJECT_SOURCE_DIR}/src/virtual_gpu/contents.cpp)
-add_dependencies(memgauge_tests patched_lazy patched_now)
+add_dependencies(memgauge_tests patched_lazy patched_now c10_xpu)
 target_link_libraries(memgauge_tests PRIVATE
-  memgauge memgauge_options robin_map GTest::gtest_main Threads::Threads ${CMAKE_DL_LIBS})
+  memgauge memgauge_options robin_map scripted_nvml GTest::gtest_main Threads::Threads ${CMAKE_DL_LIBS})
 target_compile_options(memgauge_tests PRIVATE -O0)
 target_compile_definitions(memgauge_tests PRIVATE
-  BUILD_FOLDER="${CMAKE_CURRENT_BINARY_DIR}" FIXTURES="${PROJECT_SOURCE_DIR}/tests/fixtures")
+  BUILD_FOLDER="${CMAKE_CURRENT_BINARY_DIR}" FIXTURES="${PROJECT_SOURCE_DIR}/tests/fixtures"
+  CAPTURES="${PROJECT_SOURCE_DIR}/../shared/data/captures")
 add_test(NAME memgauge_tests COMMAND memgauge_tests)

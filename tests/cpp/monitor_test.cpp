@@ -41,13 +41,13 @@ TEST(Monitor, CountersThatRacedWithAnAllocationAreNoFault) {
 TEST(Monitor, RecordsWhenABlockBecomesReusable) {
   const testing::TemporaryFolder folder;
   Monitor monitor;
-  monitor.start_recording(folder.path());
+  monitor.recordings().start(folder.path());
   monitor.observe(allocation(512, 100));
   monitor.observe(probes::UsedOnStream{gpu, 512, 7});
   monitor.observe(probes::Freed{gpu, true, 512});
   monitor.observe(allocation(1024, 5));
   monitor.observe(probes::BecameReusable{gpu, 512});
-  monitor.stop_recordings({});
+  monitor.recordings().stop_all({});
 
   std::vector<BlockState> states;
   formats::read_recording(formats::list_run(folder.path()).recordings.at(0),
@@ -62,7 +62,7 @@ TEST(Monitor, RecordsWhenABlockBecomesReusable) {
 TEST(Monitor, ThreadsLoseNothing) {
   const testing::TemporaryFolder folder;
   Monitor monitor;
-  monitor.start_recording(folder.path());
+  monitor.recordings().start(folder.path());
   std::vector<std::jthread> threads;
   for (std::uint64_t thread = 1; thread <= 4; ++thread) {
     threads.emplace_back([&monitor, thread] {
@@ -75,7 +75,7 @@ TEST(Monitor, ThreadsLoseNothing) {
     });
   }
   threads.clear();
-  monitor.stop_recordings({});
+  monitor.recordings().stop_all({});
   const ProcessReport process = load(folder.path()).processes.at(0);
   EXPECT_EQ(process.lost_events, 0);
   EXPECT_EQ(process.devices.at(0).events, 120'000);
@@ -107,9 +107,9 @@ TEST(Monitor, TheHighWaterMarkCountsOnlyWhereItMoved) {
 TEST(Monitor, EndlessStageNamesAreBounded) {
   const testing::TemporaryFolder folder;
   Monitor monitor;
-  monitor.start_recording(folder.path());
+  monitor.recordings().start(folder.path());
   for (int i = 0; i < 5000; ++i) monitor.end_stage(monitor.begin_stage(std::to_string(i)));
-  monitor.stop_recordings({});
+  monitor.recordings().stop_all({});
   const Report report = load(folder.path());
   EXPECT_EQ(report.processes.at(0).stages.back().name, "(other)");
   EXPECT_EQ(report.processes.at(0).stages.back().calls, 5000 - StageTracker::max_names);

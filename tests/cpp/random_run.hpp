@@ -68,7 +68,9 @@ class RandomRun {
 
   Event rare_event() {
     const DeviceId device = gpu();
-    switch (below(10)) {
+    switch (below(11)) {
+      case 10:
+        return event::DriverRead{device, 1U << 30U, below(1U << 30U), below(1U << 20U)};
       case 0:
         return event::StreamUse{live_.back(), below(9)};
       case 1:

@@ -1,0 +1,81 @@
+#include "monitor/machine_recorder.hpp"
+
+#include <string>
+#include <system_error>
+
+#include "formats/run_folder.hpp"
+#include "model/facts.hpp"
+#include "model/size.hpp"
+#include "monitor/warning.hpp"
+#include "sensors/cgroup.hpp"
+#include "sensors/process_memory.hpp"
+#include "sensors/process_tree.hpp"
+
+namespace memgauge::monitor {
+namespace {
+
+using namespace std::chrono_literals;
+using Figure = std::optional<std::uint64_t>;
+
+void note(Journal& journal, std::string_view device, std::string_view key, Figure number) {
+  const auto lock = journal.lock();
+  if (!number) return;
+  journal.set_fact(journal.catalog().intern_device(device), key, std::to_string(*number));
+}
+
+void record(Journal& journal, std::string_view device, Figure bytes, const std::string& reason) {
+  const auto lock = journal.lock();
+  const DeviceId id = journal.catalog().intern_device(device);
+  const DeviceState& before = journal.ledger().device(id);
+  if (bytes && (!before.used || before.now.allocated != *bytes)) {
+    journal.emit(event::Totals{id, {*bytes, 0}, {}});
+  } else if (!bytes && !before.used) {
+    journal.set_fact(DeviceId::process, std::string(fact::unknown_prefix).append(device), reason);
+  }
+}
+
+void poll_limits(Journal& journal, const std::filesystem::path& root, Figure& first_kills) {
+  const auto shm = sensors::read_shared_memory(root / "dev/shm");
+  record(journal, fact::shm_device, shm ? Figure(shm->total - shm->available) : std::nullopt,
+         "there is no /dev/shm");
+  if (shm) note(journal, fact::shm_device, fact::capacity, shm->total);
+
+  const auto [cgroup, reason] = sensors::read_cgroup_memory(root);
+  record(journal, fact::cgroup_device, cgroup ? Figure(cgroup->working_set) : std::nullopt, reason);
+  if (!cgroup) return;
+  note(journal, fact::cgroup_device, fact::capacity, cgroup->limit);
+  if (!cgroup->oom_kills) return;
+  if (!first_kills) first_kills = cgroup->oom_kills;
+  note(journal, fact::cgroup_device, fact::oom_kills,
+       saturating_sub(*cgroup->oom_kills, first_kills.value_or(0)));
+}
+
+}  // namespace
+
+MachineRecorder::MachineRecorder(const std::filesystem::path& folder, std::int64_t top_process,
+                                 const std::filesystem::path& root) {
+  const auto journal = std::make_shared<Journal>();
+  journal->set_fact(DeviceId::process, fact::hostname, host_name());
+  try {
+    recorder_ = Recorder::start(journal, folder, formats::machine_extension);
+    limits_ = std::make_unique<Poller>("memgauge-limits", 250ms,
+                                       [journal, root, first_kills = Figure()]() mutable {
+                                         poll_limits(*journal, root, first_kills);
+                                       });
+    tree_ = std::make_unique<Poller>("memgauge-pss", 500ms, [journal, root, top_process] {
+      const auto [pss, reason] = sensors::read_tree_pss(root / "proc", top_process);
+      record(*journal, fact::pss_device, pss, reason);
+    });
+  } catch (const std::system_error&) {
+    warn_once("machine", "cannot start a thread; the job's PSS and limits are not recorded");
+  }
+}
+
+void MachineRecorder::stop() {
+  if (limits_) limits_->poll_now();
+  limits_.reset();
+  tree_.reset();
+  if (recorder_) recorder_->stop({});
+}
+
+}  // namespace memgauge::monitor

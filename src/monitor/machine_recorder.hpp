@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+
+#include "monitor/poller.hpp"
+#include "monitor/recorder.hpp"
+
+namespace memgauge::monitor {
+
+/// Records what belongs to a job rather than to one of its processes: the PSS of its process tree,
+/// /dev/shm and its cgroup. A failure costs a warning and those figures.
+class MachineRecorder {
+ public:
+  /// `root` is "/".
+  MachineRecorder(const std::filesystem::path& folder, std::int64_t top_process,
+                  const std::filesystem::path& root = "/");
+  MachineRecorder(const MachineRecorder&) = delete;
+  MachineRecorder& operator=(const MachineRecorder&) = delete;
+  ~MachineRecorder() = default;
+
+  /// Takes a last reading, which shows whether the kernel killed anything.
+  void stop();
+
+ private:
+  std::shared_ptr<Recorder> recorder_;
+  std::unique_ptr<Poller> limits_;
+  std::unique_ptr<Poller> tree_;
+};
+
+}  // namespace memgauge::monitor

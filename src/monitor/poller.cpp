@@ -1,0 +1,54 @@
+#include "monitor/poller.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "monitor/background_thread.hpp"
+
+namespace memgauge::monitor {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+constexpr std::chrono::milliseconds patience{500};
+constexpr std::chrono::seconds longest_pause{60};
+
+}  // namespace
+
+Poller::Poller(const char* name, std::chrono::milliseconds interval, std::function<void()> poll) {
+  start_background_thread(name, [shared = shared_, interval, poll = std::move(poll)] {
+    run(*shared, interval, poll);
+  }).detach();
+}
+
+Poller::~Poller() {
+  const std::scoped_lock lock(shared_->mutex);
+  shared_->stopping = true;
+  shared_->changed.notify_all();
+}
+
+void Poller::run(Shared& shared, std::chrono::milliseconds interval,
+                 const std::function<void()>& poll) {
+  std::unique_lock lock(shared.mutex);
+  while (!shared.stopping) {
+    const std::uint64_t asked = shared.asked;
+    lock.unlock();
+    const auto start = Clock::now();
+    poll();
+    const auto pause =
+        std::clamp<Clock::duration>(100 * (Clock::now() - start), interval, longest_pause);
+    lock.lock();
+    shared.done = asked;
+    shared.changed.notify_all();
+    shared.changed.wait_for(lock, pause, [&] { return shared.stopping || shared.asked > asked; });
+  }
+}
+
+void Poller::poll_now() {
+  std::unique_lock lock(shared_->mutex);
+  const std::uint64_t asked = ++shared_->asked;
+  shared_->changed.notify_all();
+  shared_->changed.wait_for(lock, patience, [&] { return shared_->done >= asked; });
+}
+
+}  // namespace memgauge::monitor

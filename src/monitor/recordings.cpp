@@ -1,0 +1,99 @@
+#include "monitor/recordings.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <system_error>
+
+#include "formats/framing.hpp"
+#include "monitor/warning.hpp"
+
+namespace memgauge::monitor {
+
+Recordings::Recordings(std::shared_ptr<Journal> journal, HostSampler& host,
+                       std::shared_ptr<DriverReader> drivers)
+    : journal_(std::move(journal)), host_(&host), drivers_(std::move(drivers)) {}
+
+void Recordings::start(const std::filesystem::path& folder, bool with_machine) {
+  host_->sample_now();
+  Active started{Recorder::start(journal_, folder, formats::recording_extension),
+                 with_machine ? std::make_shared<MachineRecorder>(folder, ::getpid()) : nullptr};
+  host_->hold();
+  auto lock = journal_->lock();
+  active_.push_back(std::move(started));
+  if (!has_gpu_) return;
+  lock.unlock();
+  watch_drivers();
+}
+
+void Recordings::watch_drivers() {
+  auto lock = journal_->lock();
+  has_gpu_ = true;
+  if (active_.empty() || driver_poller_) return;
+  try {
+    driver_poller_ = std::make_shared<Poller>("memgauge-driver", std::chrono::milliseconds(500),
+                                              [drivers = drivers_] { drivers->record(); });
+  } catch (const std::system_error&) {
+    lock.unlock();
+    warn_once("driver", "cannot start a thread; the GPU driver is not read");
+  }
+}
+
+std::vector<Recordings::Active> Recordings::active() {
+  const auto lock = journal_->lock();
+  return active_;
+}
+
+void Recordings::take_last_readings() {
+  host_->sample_now();
+  auto lock = journal_->lock();
+  const std::shared_ptr<Poller> poller = journal_->is_frozen() ? nullptr : driver_poller_;
+  lock.unlock();
+  if (poller) poller->poll_now();
+}
+
+void Recordings::stop(const std::filesystem::path& folder, const Facts& last_facts) {
+  take_last_readings();
+  auto lock = journal_->lock();
+  const auto at = std::ranges::find_if(
+      active_, [&folder](const Active& each) { return each.recorder->folder() == folder; });
+  if (at == active_.end()) return;
+  const Active stopping = std::move(*at);
+  active_.erase(at);
+  if (active_.empty()) driver_poller_.reset();
+  lock.unlock();
+  host_->release();
+  stopping.recorder->stop(last_facts);
+  if (stopping.machine) stopping.machine->stop();
+}
+
+void Recordings::stop_all(const Facts& last_facts) {
+  for (const Active& each : active()) stop(each.recorder->folder(), last_facts);
+}
+
+std::optional<std::string> Recordings::flush() {
+  std::optional<std::string> failure;
+  for (const Active& each : active()) {
+    host_->sample_now();
+    if (auto problem = each.recorder->flush()) failure = std::move(problem);
+  }
+  return failure;
+}
+
+void Recordings::freeze() {
+  take_last_readings();
+  const auto lock = journal_->lock();
+  journal_->freeze();
+  driver_poller_.reset();
+}
+
+std::vector<std::filesystem::path> Recordings::abandon() {
+  std::vector<std::filesystem::path> folders;
+  for (const Active& each : active_) {
+    each.recorder->abandon();
+    folders.push_back(each.recorder->folder());
+  }
+  return folders;
+}
+
+}  // namespace memgauge::monitor

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "sensors/gpu_memory.hpp"
+#include "sensors/shared_library.hpp"
+
+namespace memgauge::sensors {
+
+/// NVIDIA's management library, loaded at run time. It creates no CUDA context.
+class Nvml {
+ public:
+  explicit Nvml(const std::string& library = "libnvidia-ml.so.1",
+                std::filesystem::path proc = "/proc");
+  Nvml(const Nvml&) = delete;
+  Nvml& operator=(const Nvml&) = delete;
+  ~Nvml();
+
+  /// The UUIDs of the GPUs that we may read.
+  [[nodiscard]] Sensed<std::vector<std::string>> list() const;
+
+  /// By UUID, because NVML's numbers are not CUDA's. Without a prefix it may be a MIG instance's.
+  [[nodiscard]] Sensed<GpuMemory> read(const std::string& uuid, std::int64_t pid) const;
+
+ private:
+  SharedLibrary library_;
+  std::filesystem::path proc_;
+  /// Empty once initialised.
+  std::string failure_;
+};
+
+}  // namespace memgauge::sensors
