@@ -32,10 +32,17 @@ struct Place {
   bool without_gradients = false;
 };
 
+struct LibraryLine {
+  SourceLine where;
+  std::uint64_t bytes = 0;
+};
+
 struct LineBytes {
   /// Empty for bytes whose allocation was not seen or had no Python stack.
   std::optional<SourceLine> where;
   std::uint64_t bytes = 0;
+  /// The part of `bytes` that packages allocated on this line's behalf, largest first.
+  std::vector<LibraryLine> inside;
 };
 
 struct PeakReport {
@@ -102,6 +109,7 @@ struct StageReport {
   std::uint64_t end = 0;
   std::int64_t retained = 0;
   std::int64_t retained_total = 0;
+  std::uint64_t retained_most = 0;
 };
 
 struct ProcessReport {
@@ -141,6 +149,8 @@ struct HostReport {
 
 struct Report {
   bool is_virtual = false;
+  /// False if a recording is missing, truncated or damaged, so that a peak may be too low.
+  bool complete = true;
   Outcome outcome = Outcome::unknown;
   /// How the command ended, when `memgauge run` saw it end.
   std::optional<int> exit_code;

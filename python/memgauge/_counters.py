@@ -1,84 +1,144 @@
-"""Reads frameworks' own counters: to check the hooks, and in their place where there are none."""
+"""Hands frameworks' counters to the core: to check the hooks, or in their place."""
 
 from __future__ import annotations
 
-from memgauge import _core, _facts
+import _thread
+import os
+import time
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
+from memgauge import _backends, _core, _facts
 
+_SAMPLE_SECONDS = 0.005
 
-class TorchCuda:
-    def __init__(self, torch: Any, attachment: _core.Attachment) -> None:
-        self._cuda = torch.cuda
-        self._attachment = attachment
-        self._known: set[str] = set()
+# Set on attaching to PyTorch.
+attachment: _core.Attachment | None = None
 
-    def refresh(self, reset_peaks: bool) -> bool:
-        """Returns whether the counters must be read at every stage edge and step."""
-        if not self._cuda.is_initialized():
-            return False
-        polled = self._attachment.gpu != "full"
-        for index in range(self._cuda.device_count()):
-            device = f"cuda:{index}"
-            if device not in self._known:
-                self._introduce(device, index)
-            mark = _core.change_mark()
-            stats = self._cuda.memory_stats_as_nested_dict(index)
-            allocated, reserved = stats["allocated_bytes"]["all"], stats["reserved_bytes"]["all"]
-            if _core.take_counters(
-                device,
-                mark,
-                allocated["current"],
-                reserved["current"],
-                allocated["peak"],
-                reserved["peak"],
-                stats["num_alloc_retries"],
-                stats["num_ooms"],
-            ):
-                polled = True
-                if reset_peaks and reserved["peak"]:
-                    self._cuda.reset_peak_memory_stats(index)
-                    _core.peak_counter_was_reset(device)
-        return polled
-
-    def _introduce(self, device: str, index: int) -> None:
-        self._known.add(device)
-        properties = self._cuda.get_device_properties(index)
-        _facts.note("name", properties.name, device)
-        _facts.note("capacity", str(properties.total_memory), device)
-        reason = self._attachment.gpu_reason
-        if self._attachment.gpu == "none":
-            _core.use_counters(device)
-            _facts.note("notice.fallback", f"GPU figures come from PyTorch's counters: {reason}")
-        elif self._attachment.gpu == "basic":
-            _facts.note(
-                "estimate.requests", f"requests and segments are not seen: {reason}", device
-            )
+_introduced: set[str] = set()
+# Back ends whose hooks see everything, so that their counters are read only as a check.
+_hooked: set[str] = set()
+# Keeps another thread's reading from coming between a reading and its reset.
+_lock = _thread.RLock()
+_open_stages = 0
+_sampled: list[_backends.Backend] = []
+_sampler_runs = False
 
 
-_backends: list[TorchCuda] = []
-_polling = False
-
-
-def add(backend: TorchCuda) -> None:
-    _backends.append(backend)
-
-
-def refresh(reset_peaks: bool = False) -> None:
-    global _polling  # noqa: PLW0603
-    polling = False
-    for backend in _backends:
+def refresh(*, reset_peaks: bool = False, force: bool = False, kind: str | None = None) -> None:
+    """`force` reads the counters of hooked devices even when no check is due."""
+    for backend in _backends.BY_KIND.values() if kind is None else (_backends.BY_KIND[kind],):
+        if backend.kind in _hooked and not (_core.take_counters_are_due() or force):
+            continue
         try:
-            polling |= backend.refresh(reset_peaks)
+            for index in backend.started():
+                with _lock:
+                    _refresh_device(backend, index, reset_peaks)
         except Exception as error:
-            message = f"GPU counters could not be read, so figures may be missing: {error!a}"
-            _core.warn_once("counters", message)
-            _facts.note("notice.counters", message)
-    _polling = polling
+            message = f"{backend.kind}'s counters could not be read: {error!a}"
+            _core.warn_once(backend.kind, message)
+            _facts.note(f"notice.{backend.kind}", message.partition(":")[0])
 
 
-def refresh_if_due(reset_peaks: bool = False) -> None:
-    if _polling or _core.take_counters_are_due():
-        refresh(reset_peaks)
+def _refresh_device(backend: _backends.Backend, index: int, reset_peak: bool) -> None:
+    device = f"{backend.kind}:{index}"
+    mark = _core.change_mark()
+    if (counters := backend.read(index)) is None:
+        return
+    if device not in _introduced:
+        _introduce(backend, index, counters)
+    if not _core.take_counters(
+        device,
+        mark,
+        counters.allocated,
+        counters.reserved or 0,
+        counters.peak_allocated,
+        counters.peak_reserved,
+        counters.retries,
+        counters.ooms,
+    ):
+        return
+    _hooked.discard(backend.kind)
+    # An unused device has nothing to reset, and resetting might create a context on it.
+    if reset_peak and backend.resets_peak and (counters.peak_allocated or counters.peak_reserved):
+        backend.reset_peak(index)
+        _core.peak_counter_was_reset(device)
+
+
+def _introduce(backend: _backends.Backend, index: int, counters: _backends.Counters) -> None:
+    device = f"{backend.kind}:{index}"
+    _introduced.add(device)
+    if counters.reserved is None:
+        _facts.note("unknown.reserved", f"{backend.kind} does not count a cache", device)
+    if not backend.resets_peak:
+        reason = f"{backend.kind} has no peak counter to reset, so stages' peaks are sampled"
+        _facts.note("estimate.stages", reason, device)
+        if backend not in _sampled:
+            _sampled.append(backend)
+        _start_sampler()
+    if attachment is None or backend.kind != attachment.gpu_type:
+        _core.use_counters(device)
+    elif attachment.gpu == "none":
+        _core.use_counters(device)
+        reason = attachment.gpu_reason
+        _facts.note("notice.fallback", f"GPU figures come from PyTorch's counters: {reason}")
+    elif attachment.gpu == "basic":
+        reason = attachment.gpu_reason
+        _facts.note("estimate.requests", f"requests and segments are not seen: {reason}", device)
+    elif index == 0:
+        _hooked.add(backend.kind)
+    for key, value in backend.describe(index).items():
+        if value is not None:
+            _facts.note(key, str(value), device)
+    if isinstance(backend, _backends.TorchBackend):
+        _core.watch_drivers()
+
+
+def stage_begins(*, reset_peaks: bool) -> None:
+    global _open_stages  # noqa: PLW0603
+    refresh(reset_peaks=reset_peaks)
+    with _lock:
+        _open_stages += 1
+        _start_sampler()
+
+
+def stage_ended() -> None:
+    global _open_stages  # noqa: PLW0603
+    with _lock:
+        _open_stages = max(_open_stages - 1, 0)
+
+
+def _start_sampler() -> None:
+    global _sampler_runs  # noqa: PLW0603
+    if _sampled and _open_stages and not _sampler_runs:
+        _sampler_runs = True
+        _thread.start_new_thread(_sample, ())
+
+
+def _sample() -> None:
+    global _sampler_runs  # noqa: PLW0603
+    while True:
+        time.sleep(_SAMPLE_SECONDS)
+        with _lock:
+            if not (_sampled and _open_stages):
+                _sampler_runs = False
+                return
+            for backend in _sampled:
+                refresh(kind=backend.kind)
+
+
+def stop_sampling() -> None:
+    """A thread that is inside a framework when the interpreter ends can abort the process."""
+    with _lock:
+        _sampled.clear()
+
+
+def _forget_parent() -> None:
+    """A forked child cannot use its parent's devices, or any lock that was held."""
+    global _lock, _open_stages, _sampler_runs
+    _lock, _open_stages, _sampler_runs = _thread.RLock(), 0, False
+    for device in _introduced:
+        kind = device.partition(":")[0]
+        _backends.BY_KIND[kind].started = lambda: range(0)  # type: ignore[method-assign]
+    _sampled.clear()
+
+
+os.register_at_fork(after_in_child=_forget_parent)

@@ -16,20 +16,37 @@ def measured(function: Function, context: Callable[[], AbstractContextManager[An
         with context():
             return function(*args, **kwargs)
 
+    # While a generator is suspended, the memory is its consumer's.
     def generator(*args: Any, **kwargs: Any) -> Any:
-        with context():
-            return (yield from function(*args, **kwargs))
+        items = function(*args, **kwargs)
+        resume, argument = items.send, None
+        while True:
+            try:
+                with context():
+                    item = [resume(argument)]
+            except StopIteration as stop:
+                return stop.value
+            try:
+                resume, argument = items.send, (yield item.pop())  # Keeps no tensor alive.
+            except BaseException as error:
+                resume, argument = items.throw, error
 
     async def coroutine(*args: Any, **kwargs: Any) -> Any:
         with context():
             return await function(*args, **kwargs)
 
     async def async_generator(*args: Any, **kwargs: Any) -> Any:
-        with context():
-            async with aclosing(function(*args, **kwargs)) as items:
-                async for item in items:
-                    yield item
+        async with aclosing(function(*args, **kwargs)) as items:
+            while True:
+                try:
+                    with context():
+                        item = [await anext(items)]
+                except StopAsyncIteration:
+                    return
+                yield item.pop()
 
+    if inspect.isclass(function):
+        raise TypeError("a stage decorates functions, not classes; put it on a method")
     wrapper: Callable[..., Any] = plain
     if inspect.isgeneratorfunction(function):
         wrapper = generator

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from memgauge import _torch
+from memgauge import _backends
 
-_HOST_DEVICES = ("cpu", "host")
-_GPU_TYPES = ("cuda", "xpu")
+HOST_DEVICES = ("cpu", "host")
 
 
 def device_name(device: object) -> str:
@@ -14,14 +13,13 @@ def device_name(device: object) -> str:
         device = f"cuda:{device}"
     name = str(device)
     kind, colon, index = name.partition(":")
-    if kind in _HOST_DEVICES:
+    if kind in HOST_DEVICES:
         return kind
-    if kind in _GPU_TYPES and index.isdecimal():
-        return name
-    if name == "cuda" and not colon:
-        return f"cuda:{_torch.current_gpu()}"
+    backend = _backends.BY_KIND.get(kind)
+    if backend is not None and index.isdecimal():
+        if int(index) and (started := backend.started()) and int(index) not in started:
+            raise ValueError(f"there is no {name}; this process has {len(started)} of that kind")
+        return f"{kind}:{int(index)}"
+    if backend is not None and not colon:
+        return f"{kind}:{backend.current() if isinstance(backend, _backends.TorchBackend) else 0}"
     raise ValueError(f"{name!r} is not a device; write one like 'cuda:0', 'cpu' or 'host'")
-
-
-def has_cache(device: str) -> bool:
-    return device not in _HOST_DEVICES

@@ -2,31 +2,40 @@
 
 from __future__ import annotations
 
-from memgauge import _core, _counters
-from memgauge._devices import device_name
+from memgauge import _backends, _core, _counters
+from memgauge._devices import HOST_DEVICES, device_name
 
 
 class Reading:
     """A device's memory at one moment, in bytes. What cannot be known is None."""
 
-    __slots__ = ("allocated", "device", "ooms", "reserved", "retries", "total")
+    __slots__ = ("active", "allocated", "device", "ooms", "reserved", "retries", "total")
 
     def __init__(self, device: str) -> None:
         self.device = device
-        self.allocated, self.reserved, self.total, self.retries, self.ooms = _core.read(device)
+        self.allocated, self.reserved, self.active, self.total, self.retries, self.ooms = (
+            _core.read(device)
+        )
 
     @property
     def free(self) -> int | None:
         """What the driver could still give. Slow next to the rest, so it is read when asked for."""
-        return _core.read_free(self.device)
+        free = _core.read_free(self.device)
+        if free is not None or self.device in HOST_DEVICES or not (self.allocated or self.reserved):
+            return free
+        kind, _, index = self.device.partition(":")
+        try:
+            return _backends.BY_KIND[kind].free(int(index))
+        except Exception:
+            return None
 
     @property
     def unknown(self) -> dict[str, str]:
         """For each figure that is None, the reason."""
         reasons = {
-            "reserved": "this memory has no cache",
-            "total": "the program has not started this device, or there is none",
-            "free": "the program has no context on this device, and memgauge never creates one",
+            "reserved": "no cache is counted for this memory",
+            "total": "the program has not started this device, or it does not tell its size",
+            "free": "no driver tells it without a context, and memgauge never creates one",
         }
         return {name: why for name, why in reasons.items() if getattr(self, name) is None}
 
@@ -40,5 +49,7 @@ def read(device: object = "cuda") -> Reading:
 
     Never initialises or synchronises a device.
     """
-    _counters.refresh_if_due()
-    return Reading(device_name(device))
+    name = device_name(device)
+    if name not in HOST_DEVICES:
+        _counters.refresh(kind=name.partition(":")[0])
+    return Reading(name)

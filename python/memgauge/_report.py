@@ -48,8 +48,13 @@ class Located(Part):
     function: str | None
 
 
+class LibraryLine(Located):
+    bytes: int
+
+
 class Line(Located):
     bytes: int
+    inside: list[LibraryLine]
 
 
 class Place(Located):
@@ -72,6 +77,30 @@ class FailedRequest(Place):
     device_free: int | None
 
 
+class Breakdown(Part):
+    total: int
+    tensors: int
+    cache: int
+    outside: int
+    context: int | None
+    other_processes: int | None
+    free: int
+    step: int
+    unified: bool
+    unknown: dict[str, str]
+
+
+class Host(Part):
+    hostname: str
+    peak_pss: int | None
+    peak_shm: int | None
+    shm_capacity: int | None
+    peak_cgroup: int | None
+    cgroup_limit: int | None
+    oom_kills: int | None
+    unknown: dict[str, str]
+
+
 class Device(Part):
     device: str
     name: str | None
@@ -89,6 +118,7 @@ class Device(Part):
     allocator_settings: str | None
     memory_fraction: float | None
     at_peak: Peak
+    breakdown: Breakdown | None
     unknown: dict[str, str]
     estimates: dict[str, str]
 
@@ -104,6 +134,7 @@ class StageRow(Part):
     end: int
     retained: int
     retained_total: int
+    retained_most: int
 
 
 class Process(Part):
@@ -132,10 +163,12 @@ class Report(Part):
 
     schema: int
     virtual: bool
+    complete: bool
     outcome: str
     exit_code: int | None
     signal: int | None
     processes: list[Process]
+    hosts: list[Host]
     findings: list[Any]
     notices: list[str]
 
@@ -148,9 +181,10 @@ class Report(Part):
     def to_json(self) -> str:
         return self._native.to_json()
 
-    def over_budget(self, budget: int) -> list[str]:
+    def over_budget(self, budget: float | str) -> list[str]:
         """A sentence for each device whose peak reserved bytes exceed `budget`."""
-        return self._native.over_budget(budget)
+        size = _core.parse_size(budget) if isinstance(budget, str) else int(budget)
+        return self._native.over_budget(size)
 
     def __str__(self) -> str:
         from memgauge.render.terminal import report_lines
@@ -164,10 +198,13 @@ _PART_TYPES: dict[str, type[Part]] = {
     "stages": StageRow,
     "at_peak": Peak,
     "lines": Line,
+    "inside": LibraryLine,
+    "breakdown": Breakdown,
+    "hosts": Host,
     "last_oom": FailedRequest,
 }
 
 
 def load(run: str | os.PathLike[str]) -> Report:
     """The report of a run's folder or of one `.mgr` file. Raises `memgauge.Error`."""
-    return Report(_core.load(run))
+    return Report(_core.load(os.path.expanduser(run)))

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from memgauge import _core, _counters, _facts, _torch
-from memgauge._devices import device_name, has_cache
+from _contextvars import ContextVar
+
+from memgauge import _core, _counters, _facts, _release, _torch
+from memgauge._devices import HOST_DEVICES, device_name
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -12,17 +14,23 @@ if TYPE_CHECKING:
 
     Function = TypeVar("Function", bound=Callable[..., Any])
 
+# Each asyncio task has its own.
+_task_stages: ContextVar[tuple[int, ...]] = ContextVar("memgauge stages", default=())
+
 
 class StageFigures:
     """One device over one stage, in bytes. All but `retained` are absolute."""
 
-    __slots__ = ("begin", "end", "peak", "peak_reserved")
+    __slots__ = ("begin", "end", "peak", "peak_active", "peak_reserved")
 
-    def __init__(self, begin: int, end: int, peak: int, peak_reserved: int | None) -> None:
+    def __init__(
+        self, begin: int, end: int, peak: int, peak_reserved: int | None, peak_active: int
+    ) -> None:
         self.begin = begin
         self.end = end
         self.peak = peak
         self.peak_reserved = peak_reserved
+        self.peak_active = peak_active
 
     @property
     def retained(self) -> int:
@@ -35,53 +43,86 @@ class StageFigures:
         )
 
 
+class Figures:
+    """By device. One that was not used has zeros."""
+
+    def __init__(self, rows: dict[str, tuple[int, int, int, int | None, int]]) -> None:
+        self._rows = rows
+
+    def __getitem__(self, device: object) -> StageFigures:
+        name = device_name(device)
+        unused = (0, 0, 0, None if name in HOST_DEVICES else 0, 0)
+        return StageFigures(*self._rows.get(name, unused))
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._rows)
+
+
 class Stage:
     """A measured stretch of the program. Index it by device, during or after."""
 
     def __init__(self, name: str) -> None:
-        if not isinstance(name, str):
+        if not isinstance(name, str) or not name:
             raise TypeError('a stage needs a name, as in memgauge.stage("eval")')
         self.name = name
         self._open: list[int] = []
-        self._last: dict[str, tuple[int, int, int, int | None]] | None = None
+        self._last: Figures | None = None
+        self._decorator: Stage | None = None
 
     def __enter__(self) -> Stage:
         # A compiled graph has no place for an edge, and making one would break the graph.
         if not _torch.is_compiling():
-            _counters.refresh_if_due(reset_peaks=True)
-            self._open.append(_core.begin_stage(_facts.encodable(self.name)))
+            _counters.stage_begins(reset_peaks=True)
+            around = _task_stages.get()
+            self._open.append(_core.begin_stage(_facts.encodable(self.name), around))
+            _task_stages.set((*around, self._open[-1]))
         return self
 
     def __exit__(self, *_exception: object) -> None:
         if not _torch.is_compiling() and self._open:
-            _counters.refresh_if_due()
-            self._last = _core.end_stage(self._open.pop())
+            _counters.refresh()
+            ended = self._open.pop()
+            self._last = Figures(_core.end_stage(ended))
+            _task_stages.set(tuple(each for each in _task_stages.get() if each != ended))
+            if self._decorator is not None:
+                self._decorator._last = self._last
+            _counters.stage_ended()
 
     def __call__(self, function: Function) -> Function:
         from memgauge._decorate import measured
 
-        return measured(function, lambda: Stage(self.name))
+        return measured(function, self._for_one_call)
 
-    def _figures(self) -> dict[str, tuple[int, int, int, int | None]]:
+    def _for_one_call(self) -> Stage:
+        """Calls may overlap, so each has its own."""
+        call = Stage(self.name)
+        call._decorator = self
+        return call
+
+    def _figures(self) -> Figures:
         if self._open:
-            _counters.refresh_if_due()
-            return _core.peek_stage(self._open[-1])
+            _counters.refresh()
+            return Figures(_core.peek_stage(self._open[-1]))
         if self._last is None:
-            raise RuntimeError(f"stage {self.name!r} has not run outside torch.compile")
+            raise RuntimeError(f"stage {self.name!r} has not run, or only as compiled code")
         return self._last
 
     def __getitem__(self, device: object) -> StageFigures:
-        name = device_name(device)
-        return StageFigures(*self._figures().get(name, (0, 0, 0, 0 if has_cache(name) else None)))
+        return self._figures()[device]
 
     def __iter__(self) -> Iterator[str]:
         """The devices that have been used."""
         return iter(self._figures())
 
+    def __contains__(self, device: object) -> bool:
+        return device_name(device) in self.keys()
+
+    def keys(self) -> list[str]:
+        return list(self)
+
     def __repr__(self) -> str:
-        ran = self._open or self._last is not None
-        figures = {name: StageFigures(*row) for name, row in self._figures().items()} if ran else {}
-        return f"Stage({self.name!r}, {figures})"
+        figures = self._figures() if self._open or self._last else Figures({})
+        return f"Stage({self.name!r}, { {device: figures[device] for device in figures} })"
 
 
 def stage(name: str) -> Stage:
@@ -93,4 +134,5 @@ def step() -> None:
     """Mark the end of a step. From the first call on, optimizers no longer count steps."""
     if not _torch.is_compiling():
         _core.mark_step()
-        _counters.refresh_if_due()
+        _counters.refresh()
+        _release.after_step()

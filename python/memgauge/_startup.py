@@ -6,7 +6,7 @@ import atexit
 import os
 import sys
 
-from memgauge import _core, _counters, _facts, _imports, _recording, _torch
+from memgauge import _core, _counters, _facts, _frameworks, _imports, _recording, _torch
 
 
 def start() -> None:
@@ -15,11 +15,15 @@ def start() -> None:
     _facts.note_library(__file__)
     if not _core.has_stacks:
         _facts.note("notice.stacks", f"lines are unknown on Python {sys.version.split()[0]}")
+    if "torch" in sys.modules:
+        reason = "CPU tensors made before memgauge was imported are not counted"
+        _facts.note("estimate.allocated", reason, "cpu")
     _imports.when_imported("torch", _torch.attach)
     atexit.register(_at_exit)
     os.register_at_fork(after_in_child=_in_forked_child)
     if folder := os.environ.get(_recording.FOLDER_VARIABLE):
         _core.join_recording(folder)
+        _frameworks.name_stages()
 
 
 def _in_forked_child() -> None:
@@ -29,7 +33,8 @@ def _in_forked_child() -> None:
 
 
 def _at_exit() -> None:
-    _counters.refresh()
+    _counters.stop_sampling()
+    _counters.refresh(force=True)
     error = getattr(sys, "last_value", None)
     if isinstance(error, BaseException) and not hasattr(sys, "ps1"):
         for key, value in _facts.describe_exception(error):

@@ -4,13 +4,11 @@ from __future__ import annotations
 
 import sys
 
-from memgauge import _core, _counters, _facts
+from memgauge import _core, _counters, _facts, _release
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
-
-attachment: _core.Attachment | None = None
 
 
 def is_compiling() -> bool:
@@ -19,8 +17,8 @@ def is_compiling() -> bool:
 
 
 def attach(torch: Any) -> None:
-    global attachment, is_compiling  # noqa: PLW0603
-    attachment = _core.attach_to_torch()
+    global is_compiling  # noqa: PLW0603
+    attachment = _counters.attachment = _core.attach_to_torch()
     if attachment is None:
         return
     is_compiling = torch.compiler.is_dynamo_compiling
@@ -28,16 +26,10 @@ def attach(torch: Any) -> None:
     if not attachment.cpu_tensors:
         _facts.note("notice.cpu", "CPU tensors are not counted: their allocator is not hooked")
     _watch_optimizers(torch)
-    if attachment.has_gpu_allocator:
-        _attach_to_gpu(torch, attachment)
-
-
-def _attach_to_gpu(torch: Any, attached: _core.Attachment) -> None:
-    _counters.add(_counters.TorchCuda(torch, attached))
-    if attached.needs_takeover:
+    if attachment.needs_takeover:
         _core.take_over(lambda: _segments(torch))
         _note_earlier_settings(torch)
-    _counters.refresh()
+    _counters.refresh(force=True)
 
 
 def _segments(torch: Any) -> Any:
@@ -66,7 +58,8 @@ def _note_earlier_settings(torch: Any) -> None:
 
 def _watch_optimizers(torch: Any) -> None:
     def on_step() -> None:
-        _counters.refresh_if_due()
+        _counters.refresh()
+        _release.after_step()
         if not has_rank and distributed.is_available() and distributed.is_initialized():
             has_rank.append(True)
             _facts.note("rank", str(distributed.get_rank()))
@@ -79,9 +72,3 @@ def _watch_optimizers(torch: Any) -> None:
     optimizer = sys.modules["torch.optim.optimizer"]
     optimizer.register_optimizer_step_pre_hook(before)
     optimizer.register_optimizer_step_post_hook(after)
-
-
-def current_gpu() -> int:
-    """Without initialising CUDA."""
-    torch = sys.modules.get("torch")
-    return int(torch.cuda.current_device()) if torch and torch.cuda.is_initialized() else 0

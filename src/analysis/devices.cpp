@@ -129,15 +129,24 @@ class DeviceDescriber {
     }
     const LedgerState& state = history_->ledger.state();
     std::map<std::optional<SourceLine>, std::uint64_t> by_line;
+    std::map<std::optional<SourceLine>, std::map<SourceLine, std::uint64_t>> by_package_line;
     std::uint64_t seen = 0;
     for (std::size_t i = 0; i < state.sites.size(); ++i) {
       const std::uint64_t bytes = bytes_at_peak(state, state.sites[i]);
       if (state.sites[i].device != id || bytes == 0) continue;
-      by_line[user_code_.line_of(history_->catalog[static_cast<SiteId>(i)].stack)] += bytes;
+      const StackId stack = history_->catalog[static_cast<SiteId>(i)].stack;
+      const auto line = user_code_.line_of(stack);
+      by_line[line] += bytes;
+      if (const auto inner = user_code_.package_line_of(stack))
+        by_package_line[line][*inner] += bytes;
       seen += bytes;
     }
     if (seen < device.peak.allocated) by_line[std::nullopt] += device.peak.allocated - seen;
-    for (const auto& [where, bytes] : by_line) peak.lines.push_back({where, bytes});
+    for (const auto& [where, bytes] : by_line) {
+      auto& inside = peak.lines.emplace_back(LineBytes{where, bytes, {}}).inside;
+      for (const auto& [inner, part] : by_package_line[where]) inside.push_back({inner, part});
+      std::ranges::stable_sort(inside, std::greater{}, &LibraryLine::bytes);
+    }
     std::ranges::stable_sort(peak.lines, std::greater{}, &LineBytes::bytes);
     return peak;
   }
@@ -181,7 +190,7 @@ std::vector<StageReport> describe_stages(const History& history) {
               span.peak.allocated,
               has_reserved(history, device) ? std::optional(span.peak.reserved) : std::nullopt,
               span.begin, span.end, static_cast<std::int64_t>(span.end - span.begin),
-              figures.retained});
+              figures.retained, figures.most_retained});
     }
   }
   std::ranges::sort(rows, {}, [](const auto& row) {

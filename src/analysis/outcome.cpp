@@ -14,9 +14,11 @@ namespace {
 constexpr int shell_signal_base = 128;
 
 bool oom_since_last_step(const LedgerState& state) {
-  return std::ranges::any_of(state.devices, [&](const DeviceState& device) {
-    return device.last_oom && device.last_oom->moment.step == state.steps;
-  });
+  for (std::size_t i = index_of(DeviceId::cpu) + 1; i < state.devices.size(); ++i) {
+    const std::optional<Failure>& oom = state.devices[i].last_oom;
+    if (oom && oom->moment.step == state.steps) return true;
+  }
+  return false;
 }
 
 Outcome outcome_of_signal(int signal) {
@@ -45,6 +47,22 @@ Outcome outcome_of_failure(const Report& report, const ExitStatus& command) {
   const int signal = command.code.value_or(0) - shell_signal_base;
   if (signal > 0 && any_main(report, Outcome::unknown)) return outcome_of_signal(signal);
   return Outcome::failed;
+}
+
+/// A shell script exits with 0 if its last line does, whatever happened to the training. So the
+/// process that started training last decides: an earlier failure may have been retried.
+Outcome outcome_of_success(const Report& report) {
+  const ProcessReport* last = nullptr;
+  for (const ProcessReport& process : report.processes) {
+    const bool counts =
+        process.role == Role::main &&
+        (process.steps > 0 || !process.devices.empty() || report.processes.size() == 1);
+    if (counts && (last == nullptr || process.started > last->started)) last = &process;
+  }
+  // A file that was cut afterwards has no ending either, which says nothing about the job.
+  if (last == nullptr || (last->outcome == Outcome::unknown && !report.complete))
+    return Outcome::finished;
+  return last->outcome == Outcome::running ? Outcome::finished : last->outcome;
 }
 
 }  // namespace
@@ -77,12 +95,7 @@ void decide_outcome(Report& report, std::span<const ExitStatus> commands) {
     report.outcome = Outcome::running;
   } else if (!commands.empty() &&
              std::ranges::all_of(commands, [](const ExitStatus& c) { return c.code == 0; })) {
-    // A shell script exits with 0 if its last line does, whatever happened to the training.
-    const bool only_oom = any_main(report, Outcome::device_oom) &&
-                          std::ranges::none_of(report.processes, [](const ProcessReport& process) {
-                            return process.outcome == Outcome::finished && process.steps > 0;
-                          });
-    report.outcome = only_oom ? Outcome::device_oom : Outcome::finished;
+    report.outcome = outcome_of_success(report);
     report.exit_code = 0;
   } else {
     report.outcome = worst_of_processes(report);

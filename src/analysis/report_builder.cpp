@@ -8,6 +8,7 @@
 #include "analysis/fact_reader.hpp"
 #include "analysis/host.hpp"
 #include "analysis/outcome.hpp"
+#include "memgauge/error.hpp"
 #include "model/facts.hpp"
 #include "model/size.hpp"
 #include "model/text.hpp"
@@ -40,7 +41,10 @@ ProcessReport describe_process(History& history) {
     process.unknown["peak_rss"] = "the process's memory could not be read";
   }
   for (const OpenStage& open : state.open_stages) {
-    if (open.entry.name == TextId::none) continue;
+    // A last forward pass has no edge to end it.
+    if (open.entry.name == TextId::none ||
+        (open.entry.automatic && process.outcome == Outcome::finished))
+      continue;
     process.open_stages.push_back(history.catalog[open.entry.name]);
   }
   history.ledger.end_open_stages();
@@ -63,6 +67,9 @@ void assign_roles(std::vector<ProcessReport>& processes) {
     const auto parent = by_pid.find({process.hostname, process.parent_pid});
     const bool helps = parent != by_pid.end() && !trains(process) &&
                        (!process.rank || process.rank == parent->second->rank);
+    // multiprocessing starts its children with `python -c`.
+    if (parent != by_pid.end() && process.program == "python")
+      process.program = parent->second->program;
     process.role = helps ? Role::worker : Role::main;
   }
 }
@@ -76,12 +83,19 @@ auto listing_order(const ProcessReport& process) {
 
 void ReportBuilder::add(History history) {
   report_.is_virtual |= FactReader(history, DeviceId::process).has(fact::is_virtual);
+  const bool has_ending = outcome_of(history) != Outcome::unknown;
+  if ((history.truncated || history.damaged_places > 0) && !has_ending) report_.complete = false;
   add_notices(history);
   report_.processes.push_back(describe_process(history));
 }
 
 void ReportBuilder::add_machine(const History& history) {
   report_.hosts.push_back(describe_host(history));
+}
+
+void ReportBuilder::add_unreadable(const std::string& why) {
+  report_.complete = false;
+  add_notice(why);
 }
 
 void ReportBuilder::add_notice(const std::string& notice) {
@@ -112,7 +126,8 @@ Report ReportBuilder::finish(std::span<const ExitStatus> commands) && {
   assign_roles(report_.processes);
   std::ranges::sort(report_.processes, {}, listing_order);
   decide_outcome(report_, commands);
-  if (report_.processes.empty()) add_notice("no Python process with memgauge installed was seen");
+  if (report_.processes.empty())
+    add_unreadable("no Python process with memgauge installed was seen");
   return std::move(report_);
 }
 
@@ -129,6 +144,9 @@ std::vector<std::string> over_budget(const Report& report, std::uint64_t budget)
                          " peaked at " + format_size(peak) + ", " + format_size(peak - budget) +
                          " over the budget of " + format_size(budget));
     }
+  }
+  if (excesses.empty() && !report.complete) {
+    throw Error("cannot check the budget: a recording is missing, truncated or damaged");
   }
   return excesses;
 }

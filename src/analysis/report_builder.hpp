@@ -14,6 +14,7 @@ class ReportBuilder {
  public:
   void add(History history);
   void add_machine(const History& history);
+  void add_unreadable(const std::string& why);
   void add_notice(const std::string& notice);
   Report finish(std::span<const ExitStatus> commands) &&;
 
@@ -24,6 +25,7 @@ class ReportBuilder {
 };
 
 /// The devices whose peak reserved bytes (or allocated, if that is all there is) exceed `budget`.
+/// Throws Error if there are none but the report is not complete.
 std::vector<std::string> over_budget(const Report& report, std::uint64_t budget);
 
 }  // namespace memgauge::analysis

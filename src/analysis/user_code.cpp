@@ -48,8 +48,7 @@ UserCode::Origin UserCode::origin_of(TextId file) {
   return origin;
 }
 
-std::optional<SourceLine> UserCode::line_of(StackId stack) {
-  if (stack == StackId::none) return std::nullopt;
+UserCode::Choice UserCode::choose(StackId stack) {
   // Stacks share their callers, so each frame is decided once, from the outside in.
   std::vector<StackId> undecided;
   StackId at = stack;
@@ -61,11 +60,26 @@ std::optional<SourceLine> UserCode::line_of(StackId stack) {
   std::ranges::reverse(undecided);
   for (const StackId frame : undecided) {
     const Origin origin = origin_of((*catalog_)[frame].file);
-    if (origin >= choice.origin) choice = {frame, origin};
+    if (origin >= choice.origin) {
+      choice = {frame, origin};
+    } else if (origin == Origin::package) {
+      choice.package_frame = frame;
+    }
     choices_[index_of(frame)] = choice;
   }
-  const Frame& frame = (*catalog_)[choice.frame];
-  return SourceLine{(*catalog_)[frame.file], frame.line, (*catalog_)[frame.function]};
+  return choice;
+}
+
+std::optional<SourceLine> UserCode::describe(StackId frame) const {
+  if (frame == StackId::none) return std::nullopt;
+  const Frame& found = (*catalog_)[frame];
+  return SourceLine{(*catalog_)[found.file], found.line, (*catalog_)[found.function]};
+}
+
+std::optional<SourceLine> UserCode::line_of(StackId stack) { return describe(choose(stack).frame); }
+
+std::optional<SourceLine> UserCode::package_line_of(StackId stack) {
+  return describe(choose(stack).package_frame);
 }
 
 }  // namespace memgauge::analysis

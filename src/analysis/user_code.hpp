@@ -19,15 +19,21 @@ class UserCode {
   /// and Python, as when the user's program is an installed package.
   std::optional<SourceLine> line_of(StackId stack);
 
+  /// The innermost frame in a package that `line_of`'s frame called, PyTorch and Python aside.
+  std::optional<SourceLine> package_line_of(StackId stack);
+
  private:
   enum class Origin : std::uint8_t { unexamined, runtime, package, user };
   struct Choice {
     StackId frame = StackId::none;
     Origin origin = Origin::unexamined;
+    StackId package_frame = StackId::none;
   };
 
   [[nodiscard]] Origin classify(std::string_view file) const;
   Origin origin_of(TextId file);
+  Choice choose(StackId stack);
+  [[nodiscard]] std::optional<SourceLine> describe(StackId frame) const;
 
   const Catalog* catalog_;
   std::vector<std::string_view> library_folders_;

@@ -17,7 +17,7 @@ Report load(const std::filesystem::path& run) {
     } catch (const Error& error) {
       // One bad file must not hide the rest of the job.
       if (++unreadable == files.recordings.size() && files.commands.empty()) throw;
-      builder.add_notice(error.what());
+      builder.add_unreadable(error.what());
     }
   }
   for (const std::filesystem::path& file : files.machines) {

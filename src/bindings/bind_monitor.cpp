@@ -30,8 +30,12 @@ auto as_tuples(const StageResult& result) {
 }
 
 void bind_measuring(nb::module_& module) {
-  module.def("begin_stage",
-             [](std::string_view name) { return index_of(current().begin_stage(name)); });
+  module.def("begin_stage", [](std::string_view name, const std::vector<std::uint64_t>& of_task) {
+    std::vector<StageId> task;
+    task.reserve(of_task.size());
+    for (const std::uint64_t stage : of_task) task.push_back(static_cast<StageId>(stage));
+    return index_of(current().begin_stage(name, task));
+  });
   module.def("begin_stage_unless_inside", [](std::string_view name) {
     return index_of(current().begin_stage_unless_inside(name));
   });

@@ -67,7 +67,7 @@ auto fields(Record& r) {
   } else if constexpr (same_as<Type, OpenStage>) {
     return tie(r.entry, r.spans);
   } else if constexpr (same_as<Type, StageTotals::OnDevice>) {
-    return tie(r.highest, r.retained);
+    return tie(r.highest, r.retained, r.most_retained);
   } else if constexpr (same_as<Type, StageTotals>) {
     return tie(r.order, r.calls, r.devices);
   } else if constexpr (same_as<Type, LedgerState>) {

@@ -40,6 +40,9 @@ Json json_of(const Place& place) {
 Json json_of(const LineBytes& line) {
   Json json = json_of(line.where);
   json["bytes"] = line.bytes;
+  json["inside"] = Json::array();
+  for (const auto& [where, bytes] : line.inside)
+    json["inside"].emplace_back(json_of(where))["bytes"] = bytes;
   return json;
 }
 
@@ -54,11 +57,17 @@ Json json_of(const std::optional<FailedRequest>& request) {
 }
 
 Json json_of(const StageReport& stage) {
-  return {{"name", stage.name},           {"device", stage.device},
-          {"automatic", stage.automatic}, {"calls", stage.calls},
-          {"peak", stage.peak},           {"peak_reserved", or_null(stage.peak_reserved)},
-          {"begin", stage.begin},         {"end", stage.end},
-          {"retained", stage.retained},   {"retained_total", stage.retained_total}};
+  return {{"name", stage.name},
+          {"device", stage.device},
+          {"automatic", stage.automatic},
+          {"calls", stage.calls},
+          {"peak", stage.peak},
+          {"peak_reserved", or_null(stage.peak_reserved)},
+          {"begin", stage.begin},
+          {"end", stage.end},
+          {"retained", stage.retained},
+          {"retained_total", stage.retained_total},
+          {"retained_most", stage.retained_most}};
 }
 
 Json json_of(const std::optional<Breakdown>& parts) {
@@ -148,10 +157,15 @@ Json json_of(const ProcessReport& process) {
 }  // namespace
 
 std::string to_json(const Report& report) {
-  const Json json{{"schema", schema_version},           {"virtual", report.is_virtual},
-                  {"outcome", json_of(report.outcome)}, {"exit_code", or_null(report.exit_code)},
-                  {"signal", or_null(report.signal)},   {"processes", json_of(report.processes)},
-                  {"hosts", json_of(report.hosts)},     {"findings", Json::array()},
+  const Json json{{"schema", schema_version},
+                  {"virtual", report.is_virtual},
+                  {"complete", report.complete},
+                  {"outcome", json_of(report.outcome)},
+                  {"exit_code", or_null(report.exit_code)},
+                  {"signal", or_null(report.signal)},
+                  {"processes", json_of(report.processes)},
+                  {"hosts", json_of(report.hosts)},
+                  {"findings", Json::array()},
                   {"notices", report.notices}};
   return json.dump(1, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace);
 }

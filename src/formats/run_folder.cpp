@@ -54,11 +54,30 @@ std::vector<fs::path> files_in(const fs::path& folder, std::string_view extensio
   std::vector<fs::path> files;
   std::error_code error;
   for (fs::directory_iterator at(folder, error), end; !error && at != end; at.increment(error)) {
-    if (at->path().extension() == extension) files.push_back(at->path());
+    if (at->path().native().ends_with(extension)) files.push_back(at->path());
   }
   if (error) fail("read", folder, error.value());
   std::ranges::sort(files);
   return files;
+}
+
+bool has_ended_run(const fs::path& folder, const std::string& seat) {
+  return std::ranges::any_of(files_in(folder, machine_extension), [&seat](const fs::path& file) {
+    const std::string stem = file.stem();
+    // A file that was created this instant is empty, and not yet locked.
+    std::error_code ignored;
+    return stem.substr(0, stem.rfind('-')) == seat && !fs::is_empty(file, ignored) &&
+           !LockedFile::has_writer(file);
+  });
+}
+
+/// For somebody who names the folder above the runs.
+std::string suggest_run(const fs::path& folder) {
+  for (auto inner = files_in(folder, ""); !inner.empty(); inner.pop_back()) {
+    if (!first_line(inner.back() / job_file).empty())
+      return "; try " + in_quotes(inner.back().string());
+  }
+  return "";
 }
 
 ExitStatus read_exit(const fs::path& file) {
@@ -74,7 +93,8 @@ ExitStatus read_exit(const fs::path& file) {
 
 }  // namespace
 
-void claim_folder(const fs::path& folder, const std::optional<std::string>& job) {
+void claim_folder(const fs::path& folder, const std::optional<std::string>& job,
+                  const std::optional<std::string>& seat) {
   create_folders(folder);
   const fs::path file = folder / job_file;
   const std::string id = job ? in_quotes(*job) : std::string(no_job_id);
@@ -87,7 +107,8 @@ void claim_folder(const fs::path& folder, const std::optional<std::string>& job)
   const int descriptor = ::open(file.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
   if (descriptor < 0) {
     if (errno != EEXIST) fail("write in", folder, errno);
-    if (!job || await_job_id(file) != id) throw Error(refusal);
+    if (!job || await_job_id(file) != id || (seat && has_ended_run(folder, *seat)))
+      throw Error(refusal);
     return;
   }
   const std::string line = id + "\n";
@@ -132,7 +153,7 @@ RunFiles list_run(const fs::path& run) {
     files.commands.push_back(read_exit(file));
   }
   if (files.recordings.empty() && files.commands.empty()) {
-    throw Error(in_quotes(run.string()) + " holds no recording (no .mgr file)");
+    throw Error(in_quotes(run.string()) + " holds no recording (no .mgr file)" + suggest_run(run));
   }
   return files;
 }

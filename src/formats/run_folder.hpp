@@ -18,8 +18,10 @@ constexpr std::string_view exit_extension = ".exit";
 constexpr std::string_view machine_extension = ".host";
 
 /// Makes `folder` the folder of `job`. Without a job id, no other caller can share it.
-/// Throws Error if it cannot be written or holds another job.
-void claim_folder(const std::filesystem::path& folder, const std::optional<std::string>& job);
+/// Throws Error if it cannot be written or holds another job, or if a run in `seat` has ended
+/// there.
+void claim_folder(const std::filesystem::path& folder, const std::optional<std::string>& job,
+                  const std::optional<std::string>& seat);
 
 /// Undoes `claim_folder` if nothing else was written there.
 void release_unused_folder(const std::filesystem::path& folder);

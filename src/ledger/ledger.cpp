@@ -189,7 +189,8 @@ void Ledger::on(const event::StageEnd& event) {
   start_windows();
   StageTotals& totals = totals_of(open->entry);
   for (const auto& [device, span] : open->spans) {
-    auto& [highest, retained] = totals.devices[device];
+    auto& [highest, retained, most_retained] = totals.devices[device];
+    most_retained = std::max(most_retained, saturating_sub(span.end, span.begin));
     const std::uint64_t peak_reserved = std::max(highest.peak.reserved, span.peak.reserved);
     if (span.peak.allocated >= highest.peak.allocated) highest = span;
     highest.peak.reserved = peak_reserved;

@@ -100,6 +100,7 @@ struct StageTotals {
     /// The call with the highest allocated peak, but the highest reserved peak of any call.
     Span highest;
     std::int64_t retained = 0;
+    std::uint64_t most_retained = 0;
   };
 
   /// Its place among the stages, by first entry.

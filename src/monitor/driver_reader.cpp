@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <vector>
 
 #include "model/facts.hpp"
@@ -31,12 +32,17 @@ sensors::Sensed<sensors::GpuMemory> DriverReader::read(DeviceId device) {
 }
 
 void DriverReader::record() {
+  const auto now = std::chrono::steady_clock::now();
+  const bool all = expired_.exchange(false) || now - last_round_ > std::chrono::milliseconds(500);
+  if (all) last_round_ = now;
   std::vector<DeviceId> in_use;
   {
     const auto lock = journal_->lock();
     const auto& devices = journal_->ledger().state().devices;
     for (std::size_t i = index_of(DeviceId::cpu) + 1; i < devices.size(); ++i) {
-      if (devices[i].used) in_use.push_back(static_cast<DeviceId>(i));
+      const auto id = static_cast<DeviceId>(i);
+      if (devices[i].used && (all || devices[i].now.reserved > most_reserved_[id]))
+        in_use.push_back(id);
     }
   }
   for (const DeviceId device : in_use) record(device);
@@ -53,7 +59,9 @@ void DriverReader::record(DeviceId device) {
   const auto set_reason = [&](std::string_view figure, const std::string& why) {
     journal_->set_fact(device, std::string(fact::unknown_prefix).append(figure), why);
   };
+  std::uint64_t& most = most_reserved_[device];
   if (!memory) {
+    most = std::max(most, reserved);
     set_reason("breakdown", reason);
     return;
   }
@@ -61,6 +69,7 @@ void DriverReader::record(DeviceId device) {
       again->own.value != memory->own.value) {
     return;
   }
+  most = std::max(most, reserved);
   std::optional<std::uint64_t> own = memory->own.value;
   if (!own) {
     set_reason("own", memory->own.reason);

@@ -2,10 +2,13 @@
 
 #include <unistd.h>
 
+#include <algorithm>
+#include <array>
 #include <cstdlib>
 
+#include "formats/run_folder.hpp"
 #include "model/facts.hpp"
-#include "monitor/recorder.hpp"
+#include "model/text.hpp"
 
 namespace memgauge::monitor {
 namespace {
@@ -18,14 +21,7 @@ std::optional<std::string> rank() {
   return environment_value("SLURM_STEP_ID") ? environment_value("SLURM_PROCID") : std::nullopt;
 }
 
-}  // namespace
-
-std::optional<std::string> environment_value(const char* name) {
-  const char* const value = std::getenv(name);
-  if (value == nullptr || *value == '\0') return std::nullopt;
-  return value;
-}
-
+/// The same for every process of one job. Nothing without a launcher.
 std::optional<std::string> job_id() {
   if (auto id = environment_value("MEMGAUGE_JOB")) return id;
   if (const auto id = environment_value("SLURM_JOB_ID")) {
@@ -37,6 +33,36 @@ std::optional<std::string> job_id() {
   // torchrun without a run id: its ranks on one node are the children of one agent.
   if (environment_value("LOCAL_RANK")) return host_name() + " " + std::to_string(::getppid());
   return std::nullopt;
+}
+
+}  // namespace
+
+std::optional<std::string> environment_value(const char* name) {
+  const char* const value = std::getenv(name);
+  if (value == nullptr || *value == '\0') return std::nullopt;
+  return value;
+}
+
+std::string host_name() {
+  std::array<char, 256> buffer{};
+  ::gethostname(buffer.data(), buffer.size() - 1);
+  std::string name = buffer.data();
+  std::ranges::replace(name, '/', '_');
+  return name;
+}
+
+std::string seat_name() {
+  for (const char* name : {"RANK", "NODE_RANK", "SLURM_PROCID", "SLURM_NODEID", "PMIX_RANK"}) {
+    const auto number = parse_number<unsigned>(environment_value(name).value_or(""));
+    if (number) return host_name() + "." + std::to_string(*number);
+  }
+  return host_name();
+}
+
+void claim_for_job(const std::filesystem::path& folder) {
+  const bool shared_on_purpose = environment_value("MEMGAUGE_JOB").has_value();
+  formats::claim_folder(folder, job_id(),
+                        shared_on_purpose ? std::nullopt : std::optional(seat_name()));
 }
 
 std::vector<std::pair<std::string, std::string>> facts_of_job() {

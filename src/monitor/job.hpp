@@ -1,5 +1,6 @@
 #pragma once
 
+#include <filesystem>
 #include <optional>
 #include <string>
 #include <utility>
@@ -11,8 +12,16 @@ namespace memgauge::monitor {
 /// Nothing if the variable is unset or empty.
 std::optional<std::string> environment_value(const char* name);
 
-/// The same for every process of one job, and for no other job's. Nothing without a launcher.
-std::optional<std::string> job_id();
+/// This machine's name, fit for a file name.
+std::string host_name();
+
+/// This process's place in its job: the host, and its task's number if it has one. Fit for a file
+/// name.
+std::string seat_name();
+
+/// Makes `folder` this job's. Throws Error if it holds another job, or a run that has ended in
+/// this seat: commands that follow each other in one allocation have the same job id.
+void claim_for_job(const std::filesystem::path& folder);
 
 /// The process's rank, and whether its GPU is virtual.
 std::vector<std::pair<std::string, std::string>> facts_of_job();

@@ -6,6 +6,7 @@
 #include "formats/run_folder.hpp"
 #include "model/facts.hpp"
 #include "model/size.hpp"
+#include "monitor/job.hpp"
 #include "monitor/warning.hpp"
 #include "sensors/cgroup.hpp"
 #include "sensors/process_memory.hpp"

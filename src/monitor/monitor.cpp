@@ -9,6 +9,7 @@
 #include "model/overloaded.hpp"
 #include "model/size.hpp"
 #include "model/text.hpp"
+#include "monitor/job.hpp"
 #include "monitor/thread_slot.hpp"
 #include "monitor/warning.hpp"
 #include "sensors/cuda_driver.hpp"
@@ -79,6 +80,8 @@ void Monitor::on_allocation(const Call& call, const Site& site) {
                     stages_.before_allocation(*caller.thread, *caller.stack, caller.autograd),
                     placed);
   devices_.on(call, placed.device, id);
+  // The exception that follows ends the forward pass.
+  if constexpr (std::is_same_v<Call, probes::RanOut>) stages_.end_forward(*caller.thread);
   warn_if_needed(caller.lock);
 }
 
@@ -152,12 +155,12 @@ void Monitor::identify_cuda_devices() {
   recordings_.watch_drivers();
 }
 
-StageId Monitor::begin_stage(std::string_view name) {
+StageId Monitor::begin_stage(std::string_view name, const TaskStages& task) {
   host_.hold();
   host_.sample_now();
   const auto& thread = this_thread();
   Caller caller = lock_with_stack();
-  const StageId stage = stages_.begin(thread, name, *caller.stack);
+  const StageId stage = stages_.begin(thread, name, *caller.stack, task);
   caller.lock.unlock();
   if (stage == StageId::none) {
     host_.release();

@@ -34,7 +34,7 @@ class Monitor {
 
   void observe(const probes::Observation& observation);
 
-  StageId begin_stage(std::string_view name);
+  StageId begin_stage(std::string_view name, const TaskStages& task = {});
   /// For a framework's method. Nothing begins if the thread is already in a stage of this name.
   StageId begin_stage_unless_inside(std::string_view name);
   /// A stage that reports leave out. It gets figures for "host" only if it asks for them.

@@ -7,7 +7,6 @@
 #include <cstdlib>
 #include <string>
 
-#include "formats/run_folder.hpp"
 #include "memgauge/error.hpp"
 #include "model/facts.hpp"
 #include "monitor/job.hpp"
@@ -139,7 +138,7 @@ void watch_interpreter_exits(const void* interpreter_symbol) {
 }
 
 std::filesystem::path record_in(const std::filesystem::path& folder) {
-  formats::claim_folder(folder, job_id());
+  claim_for_job(folder);
   std::filesystem::path absolute = std::filesystem::absolute(folder);
   current().recordings().start(absolute, /*with_machine=*/true);
   if (const auto failure = current().recordings().flush()) {

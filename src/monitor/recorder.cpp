@@ -3,7 +3,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <chrono>
 #include <iterator>
 #include <utility>
@@ -11,6 +10,7 @@
 #include "memgauge/error.hpp"
 #include "model/text.hpp"
 #include "monitor/background_thread.hpp"
+#include "monitor/job.hpp"
 
 namespace memgauge::monitor {
 namespace {
@@ -21,17 +21,12 @@ constexpr std::chrono::seconds flush_limit{5};
 
 }  // namespace
 
-std::string host_name() {
-  std::array<char, 256> buffer{};
-  ::gethostname(buffer.data(), buffer.size() - 1);
-  std::string name = buffer.data();
-  std::ranges::replace(name, '/', '_');
-  return name;
-}
-
 Recorder::Recorder(std::shared_ptr<Journal> journal, std::filesystem::path folder,
                    std::string_view extension)
-    : journal_(std::move(journal)), folder_(std::move(folder)), extension_(extension) {}
+    : journal_(std::move(journal)),
+      folder_(std::move(folder)),
+      stem_(seat_name() + "-" + std::to_string(::getpid())),
+      extension_(extension) {}
 
 std::shared_ptr<Recorder> Recorder::start(std::shared_ptr<Journal> journal,
                                           std::filesystem::path folder,
@@ -54,7 +49,7 @@ std::optional<std::string> Recorder::write(const std::vector<formats::Payload>& 
   for (const formats::Payload& payload : payloads) formats::append_frame(bytes, payload);
   try {
     if (!file_) {
-      file_.emplace(folder_, host_name() + "-" + std::to_string(::getpid()), extension_);
+      file_.emplace(folder_, stem_, extension_);
     }
     if (const int error = file_->append(bytes); error != 0) {
       throw Error("cannot write " + in_quotes(file_->path().string()) + ": " +

@@ -42,6 +42,7 @@ class Recorder {
 
   std::shared_ptr<Journal> journal_;
   std::filesystem::path folder_;
+  std::string stem_;
   std::string extension_;
   /// Guarded by the journal's lock. `tap_` is null once stopped; `last_` is what it still held.
   Tap* tap_ = nullptr;
@@ -58,8 +59,5 @@ class Recorder {
   bool stopping_ = false;
   std::optional<std::string> failure_;
 };
-
-/// This machine's name, fit for a file name.
-std::string host_name();
 
 }  // namespace memgauge::monitor

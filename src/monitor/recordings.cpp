@@ -31,7 +31,7 @@ void Recordings::watch_drivers() {
   has_gpu_ = true;
   if (active_.empty() || driver_poller_) return;
   try {
-    driver_poller_ = std::make_shared<Poller>("memgauge-driver", std::chrono::milliseconds(500),
+    driver_poller_ = std::make_shared<Poller>("memgauge-driver", std::chrono::milliseconds(20),
                                               [drivers = drivers_] { drivers->record(); });
   } catch (const std::system_error&) {
     lock.unlock();
@@ -49,7 +49,9 @@ void Recordings::take_last_readings() {
   auto lock = journal_->lock();
   const std::shared_ptr<Poller> poller = journal_->is_frozen() ? nullptr : driver_poller_;
   lock.unlock();
-  if (poller) poller->poll_now();
+  if (!poller) return;
+  drivers_->expire();
+  poller->poll_now();
 }
 
 void Recordings::stop(const std::filesystem::path& folder, const Facts& last_facts) {

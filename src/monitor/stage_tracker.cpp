@@ -1,5 +1,6 @@
 #include "monitor/stage_tracker.hpp"
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <string>
@@ -24,9 +25,9 @@ NamedStage innermost(const ThreadStages& thread) {
 
 }  // namespace
 
-TextId StageTracker::path_of(const ThreadStages& thread, std::string_view name) {
+TextId StageTracker::path_of(TextId parent, std::string_view name) {
   Catalog& catalog = journal_->catalog();
-  std::string path = catalog[innermost(thread).path];
+  std::string path = catalog[parent];
   if (!path.empty()) path += '/';
   path += name;
   if (path.size() > max_path_length) path.resize(max_path_length);
@@ -38,11 +39,16 @@ TextId StageTracker::path_of(const ThreadStages& thread, std::string_view name) 
 }
 
 StageId StageTracker::begin(const std::shared_ptr<ThreadStages>& thread, std::string_view name,
-                            const KnownStack& stack) {
+                            const KnownStack& stack, const TaskStages& task) {
   if (open_.size() + watches_.size() >= max_open) return StageId::none;
   if (!stack.in_module) end_forward(*thread);
   if (thread->phase == Phase::optimizer && stack.optimizer_depth == 0) end_optimizer(*thread);
-  const NamedStage stage{next_stage_id(), path_of(*thread, name)};
+  TextId parent = TextId::none;
+  for (const NamedStage& open : thread->named) {
+    // Tasks take turns on one thread, and do not nest in each other's stages.
+    if (!task || !open.of_task || std::ranges::count(*task, open.id) > 0) parent = open.path;
+  }
+  const NamedStage stage{next_stage_id(), path_of(parent, name), task.has_value()};
   thread->named.push_back(stage);
   open_[stage.id] = {thread, stage.path};
   journal_->emit(event::StageBegin{stage.id, stage.path});
@@ -88,7 +94,7 @@ void StageTracker::enter(ThreadStages& thread, Phase phase, bool resumed) {
 
   const std::string_view name = phase_names.at(index_of(phase));
   if (is_inside(thread, name)) return;
-  thread.phase_stage = {next_stage_id(), path_of(thread, name)};
+  thread.phase_stage = {next_stage_id(), path_of(parent.path, name)};
   journal_->emit(event::StageBegin{thread.phase_stage.id, thread.phase_stage.path, true, resumed});
 }
 

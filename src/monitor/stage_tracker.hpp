@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <optional>
 #include <set>
 #include <string_view>
 #include <vector>
@@ -17,7 +18,12 @@ struct NamedStage {
   StageId id = StageId::none;
   /// With the names of the stages around it: "train/eval".
   TextId path = TextId::none;
+  /// Begun by a task that says which stages are its own.
+  bool of_task = false;
 };
+
+/// The open stages of the asynchronous task that is running, if its language has such tasks.
+using TaskStages = std::optional<std::vector<StageId>>;
 
 /// The stages and the phase that one thread is in.
 struct ThreadStages {
@@ -55,7 +61,7 @@ class StageTracker {
 
   /// StageId::none when too many stages are open.
   StageId begin(const std::shared_ptr<ThreadStages>& thread, std::string_view name,
-                const KnownStack& stack);
+                const KnownStack& stack, const TaskStages& task);
   /// Like a stage, but it names nothing, nests in nothing and ends no phase.
   StageId begin_watch();
   /// Whether the thread's innermost stage is called `name`.
@@ -84,7 +90,7 @@ class StageTracker {
     TextId path = TextId::none;
   };
 
-  TextId path_of(const ThreadStages& thread, std::string_view name);
+  TextId path_of(TextId parent, std::string_view name);
   void enter(ThreadStages& thread, Phase phase, bool resumed = false);
 
   Journal* journal_;

@@ -16,7 +16,6 @@
 #include "monitor/child_process.hpp"
 #include "monitor/job.hpp"
 #include "monitor/machine_recorder.hpp"
-#include "monitor/recorder.hpp"
 #include "monitor/signal_witness.hpp"
 
 namespace memgauge::monitor {
@@ -105,13 +104,13 @@ fs::path prepare_run_folder(const std::optional<fs::path>& requested, const std:
                               ? *requested
                               : formats::create_unique_folder(
                                     "memgauge-runs", local_time() + "-" + file_name_part(program));
-  formats::claim_folder(folder, job_id());
+  claim_for_job(folder);
   return folder;
 }
 
 ExitStatus supervise(const std::vector<std::string>& arguments,
                      const std::vector<std::string>& environment, const fs::path& folder) {
-  formats::LockedFile exit_file(folder, host_name() + "-" + std::to_string(::getpid()),
+  formats::LockedFile exit_file(folder, seat_name() + "-" + std::to_string(::getpid()),
                                 formats::exit_extension);
   const RelayedSignals signals;
   SignalWitness witness;

@@ -1,5 +1,7 @@
 #include "probes/cpu_probe.hpp"
 
+#include <exception>
+
 #include "probes/elf_object.hpp"
 #include "probes/report_call.hpp"
 
@@ -11,7 +13,13 @@ void (*real_free)(void*) = nullptr;
 ReportUsage* real_report = nullptr;
 
 void* hooked_alloc(std::size_t size) {
-  void* const block = real_alloc(size);
+  void* block = nullptr;
+  try {
+    block = real_alloc(size);
+  } catch (const std::exception&) {
+    notify(RanOut{{}, size, 0, std::nullopt});
+    throw;
+  }
   if (block != nullptr) {
     notify(Allocated{.address = address_of(block), .size = size, .requested = size});
   }

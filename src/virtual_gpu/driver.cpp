@@ -60,6 +60,24 @@ VIRTUAL_API CUresult cuGetErrorString(CUresult error, const char** pStr) {
   return CUDA_SUCCESS;
 }
 
+/// NVIDIA's own libraries call this without checking that it exists.
+VIRTUAL_API CUresult cuGetExportTable(const void** ppExportTable, const CUuuid* /*id*/) {
+  *ppExportTable = nullptr;
+  return CUDA_ERROR_NOT_SUPPORTED;
+}
+
+// For the kernels that PyTorch compiles at run time, such as `prod`.
+VIRTUAL_API CUresult cuModuleLoadData(CUmodule* module, const void* /*image*/) {
+  *module = handle_from<CUmodule>(1);
+  return CUDA_SUCCESS;
+}
+
+VIRTUAL_API CUresult cuModuleGetFunction(CUfunction* hfunc, CUmodule /*module*/,
+                                         const char* /*name*/) {
+  *hfunc = handle_from<CUfunction>(1);
+  return CUDA_SUCCESS;
+}
+
 VIRTUAL_API CUresult cuDriverGetVersion(int* driverVersion) {
   *driverVersion = driver_version;
   return CUDA_SUCCESS;

@@ -14,7 +14,11 @@ int create_handle(void** handle) {
   return 0;
 }
 
-int answer_zero(int* value) {
+/// Any handle or enumeration: each takes one register or stack slot.
+using Ignored = std::uintptr_t;
+
+template <class Number>
+int answer_zero(Number* value) {
   *value = 0;
   return 0;
 }
@@ -24,6 +28,7 @@ constexpr std::size_t heuristic_result_size = 96;
 
 // `cudnnBackendAttributeName_t` and `cudnnBackendAttributeType_t`.
 constexpr int heuristic_results = 202;
+constexpr int shared_memory_used = 304;
 constexpr int integer_type = 3;
 
 }  // namespace
@@ -49,6 +54,26 @@ VIRTUAL_API int cudnnGetStream(void* /*handle*/, void** stream) {
   return 0;
 }
 
+VIRTUAL_API int cudnnGetBatchNormalizationForwardTrainingExWorkspaceSize(Ignored, Ignored, Ignored,
+                                                                         Ignored, Ignored, Ignored,
+                                                                         Ignored, Ignored,
+                                                                         std::size_t* size) {
+  return answer_zero(size);
+}
+
+VIRTUAL_API int cudnnGetBatchNormalizationBackwardExWorkspaceSize(Ignored, Ignored, Ignored,
+                                                                  Ignored, Ignored, Ignored,
+                                                                  Ignored, Ignored, Ignored,
+                                                                  Ignored, std::size_t* size) {
+  return answer_zero(size);
+}
+
+VIRTUAL_API int cudnnGetBatchNormalizationTrainingExReserveSpaceSize(Ignored, Ignored, Ignored,
+                                                                     Ignored, Ignored,
+                                                                     std::size_t* size) {
+  return answer_zero(size);
+}
+
 VIRTUAL_API int cudnnBackendCreateDescriptor(int /*type*/, void** descriptor) {
   return create_handle(descriptor);
 }
@@ -63,6 +88,7 @@ VIRTUAL_API int cudnnBackendGetAttribute(void* /*descriptor*/, int name, int typ
                                          std::int64_t wanted, std::int64_t* count, void* values) {
   const bool is_integer = type == integer_type;
   if (count != nullptr) *count = is_integer || name == heuristic_results ? 1 : 0;
+  if (name == shared_memory_used && values != nullptr) *static_cast<std::int32_t*>(values) = 0;
   if (is_integer && wanted > 0 && values != nullptr) *static_cast<std::int64_t*>(values) = 0;
   return 0;
 }

@@ -48,4 +48,16 @@ SUCCEEDS(cublasLtDestroy) SUCCEEDS(cublasLtMatmul)
 
 SUCCEEDS(cudnnDestroy) SUCCEEDS(cudnnSetStream)
 SUCCEEDS(cudnnBackendSetAttribute) SUCCEEDS(cudnnBackendFinalize) SUCCEEDS(cudnnBackendExecute)
+    SUCCEEDS(cudnnBatchNormalizationForwardTrainingEx) SUCCEEDS(cudnnBatchNormalizationBackwardEx)
+SUCCEEDS(cudnnBatchNormalizationForwardInference)
+
+// The real CUPTI crashes without a real driver. Refused, `torch.profiler` goes on without the GPU.
+#define CUPTI_LACKS(name) RETURNS(15, cupti##name)
+CUPTI_LACKS(GetVersion) CUPTI_LACKS(Subscribe) CUPTI_LACKS(Unsubscribe) CUPTI_LACKS(Finalize)
+CUPTI_LACKS(EnableCallback) CUPTI_LACKS(EnableDomain) CUPTI_LACKS(ActivitySetAttribute)
+CUPTI_LACKS(ActivityEnable) CUPTI_LACKS(ActivityDisable) CUPTI_LACKS(ActivityFlushAll)
+CUPTI_LACKS(ActivityRegisterCallbacks) CUPTI_LACKS(ActivityRegisterTimestampCallback)
+CUPTI_LACKS(ActivityPushExternalCorrelationId) CUPTI_LACKS(ActivityPopExternalCorrelationId)
+CUPTI_LACKS(ActivityEnableDriverApi) CUPTI_LACKS(ActivityEnableRuntimeApi)
+CUPTI_LACKS(ActivityEnableCudaEventDeviceTimestamps)
     // clang-format on

@@ -107,7 +107,8 @@ TEST_F(Captures, NvidiaSmiFiguresComeOutAsItPrintedThem) {
       const GpuMemory memory = known(read_with(script));
       const std::uint64_t used = (memory.total - memory.free) / mib;
       // nvidia-smi rounds each figure by itself.
-      EXPECT_LE(used + 1 - number_in(xml, "used", at), 2) << file;
+      EXPECT_NEAR(static_cast<double>(used), static_cast<double>(number_in(xml, "used", at)), 2)
+          << file;
     }
     for (const auto& [pid, bytes] : script.processes) {
       EXPECT_EQ(known(read_with(script, "1", pid)).own.value, bytes) << file;

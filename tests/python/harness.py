@@ -54,6 +54,7 @@ class Sandbox:
             if not name.startswith(("MEMGAUGE_", "SLURM_", "PYTORCH_", "CUDA_VISIBLE"))
         }
         self.environment["PATH"] = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+        self.environment["USE_PYTORCH_KERNEL_CACHE"] = "0"
         self.environment["TORCHINDUCTOR_CACHE_DIR"] = str(folder / "torchinductor_cache")
 
     def write(self, source, name="train.py"):

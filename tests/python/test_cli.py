@@ -70,6 +70,7 @@ def test_a_truncated_recording_reports_what_it_holds(box):
     assert device_of(process, "cpu")["peak_allocated"] - process["steps"] in (0, 1)
     assert report["outcome"] == "unknown"
     assert box.memgauge("report", recording).stdout.count("is truncated") == 1
+    assert "cannot check" in box.memgauge("report", "out", "--budget", "1G", status=2).stderr
 
     recording.write_bytes(whole[:20])
     assert "truncated before its first chunk" in box.memgauge("report", recording, status=2).stderr
@@ -98,12 +99,42 @@ def test_budget_sets_the_exit_status(box):
     assert done.stdout.startswith("{")
 
 
+def test_a_failed_cpu_allocation_is_shown_with_its_line(box):
+    done = box.run(box.write("import torch\ntorch.empty(1 << 50, dtype=torch.uint8)"), status=1)
+    assert "Failed    1048576.0 GiB at train.py:2" in done.stderr
+    assert box.report()["outcome"] == "failed"
+
+
 def test_names_stay_text_in_the_terminal(box):
     name = "[bold red]x[/] \x1b[2J\n:smile: \udcff"
     box.run(box.write(f"import memgauge\nwith memgauge.stage({name!r}): pass", "a\x1b[1mb.py"))
     shown = box.memgauge("report", "out").stdout
     assert r"[bold red]x[/] \x1b[2J\n:smile: \udcff" in shown
     assert "\x1b" not in shown
+
+
+@pytest.mark.every_torch
+def test_the_virtual_gpu_runs_attention_convolutions_and_the_profiler(box):
+    box.python(
+        """
+        import torch
+        from torch import nn
+        from torch.nn.attention import SDPBackend, sdpa_kernel
+
+        query = torch.ones(2, 4, 256, 64, device="cuda", dtype=torch.half, requires_grad=True)
+        for name in ("CUDNN_ATTENTION", "FLASH_ATTENTION", "EFFICIENT_ATTENTION", "MATH"):
+            for dropout in (0, 0.1):
+                with sdpa_kernel(getattr(SDPBackend, name)):
+                    nn.functional.scaled_dot_product_attention(
+                        query, query, query, dropout_p=dropout, is_causal=True).sum().backward()
+        query.prod(), query.erfinv()  # Compiled at run time.
+        model = nn.Sequential(nn.Conv2d(3, 8, 3), nn.BatchNorm2d(8), nn.MaxPool2d(2)).cuda()
+        with torch.profiler.profile() as profile:
+            model(torch.ones(2, 3, 16, 16, device="cuda")).sum().backward()
+        assert "aten::conv2d" in [event.key for event in profile.key_averages()]
+        """,
+        gpu=[],
+    )
 
 
 def test_doctor_reports_what_works_and_what_does_not(box):

@@ -243,7 +243,8 @@ def test_no_context_is_created(box):
         with memgauge.stage("after"):
             weight = torch.ones(8, device="cuda", requires_grad=True)
             torch.optim.SGD([weight]).step()
-        assert memgauge.read("cuda:0").free is None
+        assert memgauge.read("cuda:0").free == memgauge.read("cuda:0").total > 0
+        assert memgauge.release_cache("always").released
         assert memgauge.read("cuda").free == torch.cuda.mem_get_info(1)[0]
         assert memgauge.read(weight.device).total == torch.cuda.mem_get_info(1)[1]
         assert [torch._C._cuda_hasPrimaryContext(i) for i in (0, 1)] == [False, True]

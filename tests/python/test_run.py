@@ -186,6 +186,24 @@ def test_folders_are_never_overwritten_but_one_job_shares(box):
     assert len(box.report()["processes"]) == 2
 
 
+def test_one_allocation_shares_a_folder_among_tasks_but_not_reruns(box):
+    script = box.write("")
+    for task, status in [("0", 0), ("1", 0), ("0", 2)]:
+        box.run(script, env={"SLURM_JOB_ID": "77", "SLURM_PROCID": task}, status=status)
+    assert len(box.report()["processes"]) == 2
+
+
+@pytest.mark.parametrize(
+    ("endings", "outcome"),
+    [(["os.kill(os.getpid(), 9)"], "unknown"), (["1 / 0"], "failed"), (["1 / 0", "0"], "finished")],
+)
+def test_a_shell_script_that_exits_0_hides_no_failure(box, endings, outcome):
+    box.write("import os, sys, time, memgauge; memgauge.step(); time.sleep(1); eval(sys.argv[1])")
+    box.write("".join(f"python train.py '{each}'\n" for each in endings) + "python -c 0", "job.sh")
+    box.run("bash", "job.sh")
+    assert box.report()["outcome"] == outcome
+
+
 def test_arguments_and_environment_are_not_recorded(box):
     box.run(box.write(""), "--token", "hunter2", env={"API_KEY": "hunter2"})
     assert not any(b"hunter2" in path.read_bytes() for path in box.folder.glob("out/*"))
@@ -230,4 +248,4 @@ def test_importing_memgauge_imports_no_framework_and_little_else(box):
         import memgauge
         print(json.dumps([name for name in set(sys.modules) - before if "memgauge" not in name]))
     """)
-    assert set(last_json(done)) <= {"__future__", "atexit"}
+    assert set(last_json(done)) <= {"__future__", "_contextvars", "atexit"}

@@ -109,9 +109,46 @@ def test_decorator_covers_the_work_of_every_kind_of_function(tmp_path):
     stages = memgauge.load(tmp_path).processes[0].stages
     assert {s.name: (s.calls, s.peak - s.begin) for s in stages if s.device == "cpu"} == {
         "plain": (2, MiB),
-        "generator": (1, 2 * MiB),
+        "generator": (2, 2 * MiB),
         "coroutine": (1, 3 * MiB),
-        "coroutine/async generator": (1, 3 * MiB),
+        "coroutine/async generator": (2, 3 * MiB),
+    }
+
+
+def test_tasks_and_generators_do_not_capture_each_other(tmp_path):
+    request = memgauge.stage("request")
+
+    @request
+    async def serve():
+        await asyncio.sleep(0)
+
+    async def serve_four():
+        await asyncio.gather(*(serve() for _ in range(4)))
+
+    @memgauge.stage("batches")
+    def batches():
+        try:
+            assert (yield block(MiB)) == "sent"
+            yield
+        except KeyError:
+            yield "thrown"
+
+    with memgauge.record(tmp_path) as recording:
+        with memgauge.stage("server"):
+            asyncio.run(serve_four())
+        source = batches()
+        next(source)
+        with memgauge.stage("train"):
+            block(9 * MiB)
+        source.send("sent")
+        assert source.throw(KeyError()) == "thrown"
+    assert "host" in request
+    stages = memgauge.load(recording).processes[0].stages
+    assert {s.name: (s.calls, s.peak - s.begin) for s in stages if s.device == "cpu"} == {
+        "server": (1, 0),
+        "server/request": (4, 0),
+        "batches": (3, MiB),
+        "train": (1, 9 * MiB),
     }
 
 

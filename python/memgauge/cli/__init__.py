@@ -8,6 +8,7 @@ from typing import NoReturn
 
 import click
 
+from memgauge import __version__
 from memgauge._core import Error
 from memgauge.cli.doctor import doctor
 from memgauge.cli.emulate import emulate
@@ -23,7 +24,7 @@ OWN_ERROR = 2
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     invoke_without_command=True,
 )
-@click.version_option(package_name="memgauge", prog_name="memgauge")
+@click.version_option(__version__, prog_name="memgauge")
 @click.pass_context
 def cli(context: click.Context) -> None:
     """See where a training job's GPU and host memory goes.

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import memgauge
-from memgauge import _core, _torch
+from memgauge import _core, _counters
 from memgauge._core import format_size as size
 
 # Status, subject and detail.
@@ -40,6 +40,8 @@ def check_host() -> Iterator[Check]:
         f"a brief spike is seen; the machine has {size(memgauge.read('host').total or 0)}",
         "/proc/self/status gives no usable high-water mark, so brief spikes can be missed",
     )
+    for works, sensor, detail in _core.survey_sensors():
+        yield "ok" if works else "absent", sensor, detail
 
 
 def _import_torch() -> Any:
@@ -51,7 +53,10 @@ def check_torch() -> Iterator[Check]:
         yield "absent", "PyTorch", "not installed for this Python; only host memory is measured"
         return
     yield _verdict(
-        _torch.attachment is not None, "PyTorch", torch.__version__, "its libc10.so was not found"
+        _counters.attachment is not None,
+        "PyTorch",
+        torch.__version__,
+        "its libc10.so was not found",
     )
     with memgauge.stage("doctor") as stage:
         torch.empty(_BYTES, dtype=torch.uint8)
@@ -94,7 +99,7 @@ def _check_gpu(torch: Any, subject: str) -> Check:
     name = torch.cuda.get_device_name(0)
     if ours != theirs:
         return "FAULT", subject, f"{name}: peaks of {ours} against PyTorch's {theirs}"
-    attachment = _torch.attachment
+    attachment = _counters.attachment
     if attachment is not None and attachment.gpu != "full":
         source = "counters" if attachment.gpu == "none" else "basic hooks"
         return "ok", subject, f"{name}: right peaks from {source} only: {attachment.gpu_reason}"

@@ -11,7 +11,7 @@ import sys
 
 import click
 
-from memgauge import _core, _facts, _recording, load
+from memgauge import _core, _facts, _recording, _release, load
 from memgauge.cli import program
 from memgauge.cli.options import RunsProgram, program_argument
 
@@ -26,8 +26,13 @@ _BOOT_FOLDER = os.path.join(os.path.dirname(_recording.__file__), "_boot")
     type=click.Path(readable=False),
     help="Where to record. Default: a new folder under memgauge-runs/.",
 )
+@click.option(
+    "--release",
+    type=click.Choice(["pressure"]),
+    help="After a step, return PyTorch's cache to the driver if the GPU is nearly full.",
+)
 @program_argument
-def run(output: str | None, command: tuple[str, ...]) -> int:
+def run(output: str | None, release: str | None, command: tuple[str, ...]) -> int:
     """Run CMD unchanged, record every process, and print the report.
 
     CMD is a script, -m and a module, or any command. memgauge exits as CMD did.
@@ -40,6 +45,8 @@ def run(output: str | None, command: tuple[str, ...]) -> int:
     arguments = program.resolve(command)
     folder = _core.prepare_run_folder(output, _facts.encodable(program.short_name(command)))
     environment = {**os.environ, _recording.FOLDER_VARIABLE: os.path.abspath(folder)}
+    if release:
+        environment[_release.POLICY_VARIABLE] = release
     program.prepend(environment, "PYTHONPATH", _BOOT_FOLDER)
     code, signal_number = _core.supervise(
         [os.fsencode(argument) for argument in arguments],

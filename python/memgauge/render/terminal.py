@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.text import Text
 
 from memgauge._core import format_size as size
-from memgauge._report import Device, Place, Process, Report, StageRow
+from memgauge._report import Breakdown, Device, Host, Place, Process, Report
 from memgauge.render.text import count, duration, location, printable, source_line
 
 _LABEL_WIDTH = 10
@@ -57,6 +57,8 @@ def report_lines(report: Report) -> Iterator[Text]:
             yield from _process_table(working, focus)
         yield from _process_lines(focus, report.outcome)
         yield from _host_lines(focus, report.processes)
+        for host in [host for host in report.hosts if host.hostname == focus.hostname][:1]:
+            yield from _limit_lines(host, len(report.processes) > 1)
         yield from _stage_lines(focus)
     for notice in report.notices[:_MOST_NOTICES]:
         yield row("Note", notice)
@@ -105,7 +107,7 @@ def _process_table(processes: list[Process], focus: Process) -> Iterator[Text]:
         yield row(_process_name(process), ", ".join(parts))
     if len(processes) > _MOST_PROCESSES:
         yield row("", f"and {len(processes) - _MOST_PROCESSES:,} more; see --json")
-    yield row("Below", _process_name(focus))
+    yield row("Showing", _process_name(focus))
 
 
 def _process_lines(process: Process, outcome: str) -> Iterator[Text]:
@@ -113,12 +115,14 @@ def _process_lines(process: Process, outcome: str) -> Iterator[Text]:
         yield row("Last in", process.open_stages[-1])
     for position, device in enumerate(process.devices):
         beside_gpu = device.device == "cpu" and position > 0
-        if beside_gpu and device.peak_allocated < _SMALLEST_CPU_PEAK:
+        if beside_gpu and device.peak_allocated < _SMALLEST_CPU_PEAK and not device.ooms:
             continue
         yield from _peak_lines(device, process)
         if not beside_gpu:
             yield from _holder_lines(device, process)
         yield from _trouble_lines(device, process)
+        if device.breakdown is not None:
+            yield _breakdown_line(device.breakdown)
 
 
 def _describe_place(place: Place, process: Process) -> str:
@@ -139,7 +143,11 @@ def _peak_lines(device: Device, process: Process) -> Iterator[Text]:
         text += f", {size(device.peak_reserved)} reserved"
     if device.capacity is not None:
         text += f", of {size(device.capacity)}"
-    yield row(device.device, text + (" (from counters)" if device.source == "counters" else ""))
+    if device.source == "counters":
+        text += " (from counters)"
+    if "allocated" in device.estimates:
+        text += " (of those made since memgauge was imported)"
+    yield row(device.device, text)
     if device.at_peak.file is not None:
         yield row("", _describe_place(device.at_peak, process))
 
@@ -152,14 +160,21 @@ def _holder_lines(device: Device, process: Process) -> Iterator[Text]:
     for place, line in zip(places, shown, strict=True):
         code = source_line(line, process.started)
         yield row("", f"{size(line.bytes):>9}  {place.ljust(width if code else 0)}", code)
+        # One call such as `trainer.train()` says little by itself.
+        if sum(inner.bytes for inner in line.inside) > device.peak_allocated / 2:
+            for inner in line.inside[:_MOST_LINES]:
+                yield row("", f"{size(inner.bytes):>13}  {location(inner)} in {inner.function}")
     if rest := lines[len(shown) :]:
         yield row("", f"{size(sum(line.bytes for line in rest)):>9}  {len(rest):,} other lines")
 
 
 def _trouble_lines(device: Device, process: Process) -> Iterator[Text]:
     request = device.last_oom
-    fatal = request is not None and process.outcome == "device_oom"
-    if request is not None and fatal:
+    if request is None:
+        return
+    fatal = process.outcome == ("failed" if device.device == "cpu" else "device_oom")
+    fatal &= request.step == process.steps
+    if fatal:
         yield row("Failed", f"{size(request.bytes)} {_describe_place(request, process)}")
         if code := source_line(request, process.started):
             yield row("", "", code)
@@ -167,7 +182,38 @@ def _trouble_lines(device: Device, process: Process) -> Iterator[Text]:
         cached = size(max(request.reserved - request.allocated, 0))
         yield row("", f"with {size(request.allocated)} in use, {cached} cached{free}")
     if caught := device.ooms - fatal:
-        yield row("Caught", f"{count(caught, 'out-of-memory error')} on {device.device}")
+        last = (
+            ""
+            if fatal
+            else f"; the last for {size(request.bytes)} {_describe_place(request, process)}"
+        )
+        yield row("Caught", f"{count(caught, 'out-of-memory error')} on {device.device}{last}")
+
+
+def _breakdown_line(parts: Breakdown) -> Text:
+    terms = {"tensors": parts.tensors, "cache": parts.cache}
+    if parts.context is None or parts.other_processes is None:
+        terms["context, libraries and other processes"] = parts.outside
+    else:
+        terms |= {"context and libraries": parts.context, "other processes": parts.other_processes}
+    listed = " + ".join(f"{size(n)} {name}" for name, n in terms.items() if n)
+    shared = " (shared with the host)" if parts.unified else ""
+    terms_and_free = " + ".join(filter(None, (listed, f"{size(parts.free)} free")))
+    return row("Driver", f"fullest reading: {size(parts.total)}{shared} = {terms_and_free}")
+
+
+def _limit_lines(host: Host, several_processes: bool) -> Iterator[Text]:
+    parts = []
+    if several_processes and host.peak_pss:
+        parts.append(f"all processes about {size(host.peak_pss)}")
+    if host.cgroup_limit and host.peak_cgroup is not None:
+        parts.append(f"cgroup about {size(host.peak_cgroup)} of {size(host.cgroup_limit)}")
+    if host.shm_capacity and host.peak_shm and host.peak_shm > host.shm_capacity / 10:
+        parts.append(f"/dev/shm about {size(host.peak_shm)} of {size(host.shm_capacity)}")
+    if host.oom_kills:
+        parts.append(f"{count(host.oom_kills, 'kill')} by the kernel for lack of memory")
+    if parts:
+        yield row("", "; ".join(parts))
 
 
 def _host_lines(focus: Process, processes: list[Process]) -> Iterator[Text]:
@@ -177,27 +223,29 @@ def _host_lines(focus: Process, processes: list[Process]) -> Iterator[Text]:
     text = f"peak {size(focus.peak_rss)} resident"
     workers = [p.peak_rss or 0 for p in processes if p.role == "worker" and p.devices]
     if workers:
-        text += f"; {count(len(workers), 'worker')}, the largest {size(max(workers))}"
+        text += f"; {count(len(workers), 'worker')} over the run, the largest {size(max(workers))}"
     yield row("Host", text)
 
 
 def _stage_lines(process: Process) -> Iterator[Text]:
-    device = process.devices[0].device if process.devices else "host"
+    busiest = max(
+        process.devices, key=lambda d: (d.device != "cpu", d.peak_allocated), default=None
+    )
+    device = busiest.device if busiest else "host"
     stages = [stage for stage in process.stages if stage.device == device]
+    host_peaks = {s.name: s.peak for s in process.stages if s.device == "host" != device}
     highest = {s.name for s in sorted(stages, key=lambda s: -s.peak)[:_MOST_STAGES]}
     shown = [stage for stage in stages if stage.name in highest]
     if not shown:
         return
-    width = min(max(len(printable(stage.name)) for stage in shown), 40)
-    heading = f"on {device}"
-    width = max(width, len(heading))
-    yield row("Stages", f"{heading:<{width}}  {'calls':>7}  {'peak':>9}  {'retained':>10}")
+    table = [[f"on {device}", "calls", "peak", "most kept", "host peak" if host_peaks else ""]]
     for stage in shown:
-        name = printable(stage.name).ljust(width)
-        yield row("", f"{name}  {stage.calls:>7,}  {size(stage.peak):>9}  {_retained(stage):>10}")
+        on_host = size(host_peaks[stage.name]) if stage.name in host_peaks else ""
+        figures = [f"{stage.calls:,}", size(stage.peak), size(stage.retained_most), on_host]
+        table.append([printable(stage.name), *figures])
+    width = min(max(len(name) for name, *_ in table), 40)
+    for position, (name, *figures) in enumerate(table):
+        cells = name.ljust(width) + "".join(figure.rjust(11) for figure in figures)
+        yield row("" if position else "Stages", cells.rstrip())
     if len(stages) > len(shown):
         yield row("", f"and {len(stages) - len(shown):,} with lower peaks; see --json")
-
-
-def _retained(stage: StageRow) -> str:
-    return ("-" if stage.retained < 0 else "+") + size(abs(stage.retained))

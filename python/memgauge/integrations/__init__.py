@@ -1,0 +1,1 @@
+"""Drop-in replacements for other projects' memory trackers. Each imports its own framework."""
