@@ -139,7 +139,8 @@ void watch_interpreter_exits(const void* interpreter_symbol) {
 
 std::filesystem::path record_in(const std::filesystem::path& folder) {
   claim_for_job(folder);
-  std::filesystem::path absolute = std::filesystem::absolute(folder);
+  // One spelling, because the path also names the recording.
+  std::filesystem::path absolute = std::filesystem::canonical(folder);
   current().recordings().start(absolute, /*with_machine=*/true);
   if (const auto failure = current().recordings().flush()) {
     current().recordings().stop(absolute, {});

@@ -123,7 +123,7 @@ def test_the_virtual_gpu_runs_attention_convolutions_and_the_profiler(box):
 
         query = torch.ones(2, 4, 256, 64, device="cuda", dtype=torch.half, requires_grad=True)
         for name in ("CUDNN_ATTENTION", "FLASH_ATTENTION", "EFFICIENT_ATTENTION", "MATH"):
-            for dropout in (0, 0.1):
+            for dropout in (0, 0.125):
                 with sdpa_kernel(getattr(SDPBackend, name)):
                     nn.functional.scaled_dot_product_attention(
                         query, query, query, dropout_p=dropout, is_causal=True).sum().backward()
