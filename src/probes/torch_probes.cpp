@@ -7,6 +7,7 @@
 #include "probes/cuda_calls_probe.hpp"
 #include "probes/elf_object.hpp"
 #include "probes/gpu_block_probe.hpp"
+#include "probes/takeover.hpp"
 
 namespace memgauge::probes {
 namespace {
@@ -23,17 +24,20 @@ void attach_to_cuda(const ElfObject& library, Coverage limit, Attachment& result
     }
     return;
   }
-  if (!attach_report_hooks(library)) return;
-  result.gpu = Coverage::basic;
-  if (limit != Coverage::full) {
-    result.gpu_reason = "MEMGAUGE_HOOKS=basic is set";
-  } else if (allocator && allocator->is_native() && allocator->can_trace() &&
-             attach_cuda_calls_probe(*allocator, library, attach_tracer)) {
-    result.gpu = Coverage::full;
-    result.gpu_reason.clear();
-    result.needs_takeover = allocator->is_initialised();
-    if (result.needs_takeover) attach_tracer_in_use(*allocator);
+  const bool traced = limit == Coverage::full && allocator && allocator->is_native() &&
+                      allocator->can_trace() &&
+                      attach_cuda_calls_probe(*allocator, library, attach_tracer);
+  const bool in_use = traced && allocator->is_initialised();
+  // Before the report hooks: a block that they passed on now would be in the snapshot as well.
+  if (in_use) attach_tracer_in_use(*allocator);
+  if (!attach_report_hooks(library)) {
+    close_gpu_gate();
+    return;
   }
+  result.gpu = traced ? Coverage::full : Coverage::basic;
+  result.needs_takeover = in_use;
+  if (traced) result.gpu_reason.clear();
+  if (limit != Coverage::full) result.gpu_reason = "MEMGAUGE_HOOKS=basic is set";
 }
 
 }  // namespace
