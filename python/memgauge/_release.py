@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import time
 
-from memgauge import _backends, _core
+from memgauge import _backends, _core, _facts
 from memgauge._reading import Reading, read
 
 POLICY_VARIABLE = "MEMGAUGE_RELEASE"
@@ -67,12 +67,29 @@ def _release(backend: _backends.TorchBackend, only_under_pressure: bool) -> Rele
 
 
 _after_each_step = os.environ.get(POLICY_VARIABLE) == "pressure"
+_steps = _releases = _freed = 0
+_last_refusal = ""
 
 
 def after_step() -> None:
     """For `memgauge run --release pressure`."""
-    if _after_each_step:
-        try:
-            release_cache("pressure")
-        except Exception as error:
-            _core.warn_once("release", f"cannot release the cache; the program goes on: {error!a}")
+    global _steps, _releases, _freed, _last_refusal  # noqa: PLW0603
+    if not _after_each_step:
+        return
+    try:
+        release = release_cache("pressure")
+    except Exception as error:
+        _core.warn_once("release", f"cannot release the cache; the program goes on: {error!a}")
+        return
+    _steps, _releases, _freed = _steps + 1, _releases + release.released, _freed + release.freed
+    _last_refusal = "" if release.released else f"; at the last step, {release.reason}"
+
+
+def note_summary() -> None:
+    if not (_after_each_step and any(backend.started() for backend in _backends.TORCH)):
+        return
+    summary = "acts after each step, and there was none; call memgauge.step() in the loop"
+    if _steps:
+        freed = _core.format_size(_freed)
+        summary = f"freed {freed} after {_releases} of {_steps} steps{_last_refusal}"
+    _facts.note("notice.release", f"--release pressure {summary}")

@@ -6,7 +6,7 @@ import atexit
 import os
 import sys
 
-from memgauge import _core, _counters, _facts, _frameworks, _imports, _recording, _torch
+from memgauge import _core, _counters, _facts, _frameworks, _imports, _recording, _release, _torch
 
 
 def start() -> None:
@@ -35,6 +35,7 @@ def _in_forked_child() -> None:
 def _at_exit() -> None:
     _counters.stop_sampling()
     _counters.refresh(force=True)
+    _release.note_summary()
     error = getattr(sys, "last_value", None)
     if isinstance(error, BaseException) and not hasattr(sys, "ps1"):
         for key, value in _facts.describe_exception(error):

@@ -99,7 +99,7 @@ void bind_recording(nb::module_& module) {
   module.def("warn_once", [](std::string_view topic, std::string_view message) {
     monitor::warn_once(topic, message);
   });
-  module.def("watch_drivers", [] { current().recordings().watch_drivers(); });
+  module.def("watch_drivers", [] { current().observe(probes::GpuStarted{}); });
   module.def("start_monitor", [] { current(); });
   module.def(
       "interpreter_is_exiting",

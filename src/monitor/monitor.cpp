@@ -127,7 +127,7 @@ void Monitor::observe(const probes::Observation& observation) {
       [this](const Noted& call) {
         set_fact(call.device ? call.device->name() : "", call.key, call.value);
       },
-      [this](const CudaStarted&) { identify_cuda_devices(); },
+      [this](const GpuStarted&) { identify_cuda_devices(); },
       [this](const BackwardBegan&) {
         const Caller caller = lock_with_stack();
         stages_.begin_backward(*caller.thread, caller.stack->id);

@@ -128,7 +128,7 @@ std::optional<probes::Attachment> attach_to_torch() {
   if (attachment == nullptr) {
     probes::notify = observe;
     attachment = new probes::Attachment(probes::attach_to_torch(coverage_limit()));
-    if (attachment.load()->needs_takeover) observe(probes::CudaStarted{});
+    if (attachment.load()->needs_takeover) observe(probes::GpuStarted{});
   }
   return *attachment;
 }

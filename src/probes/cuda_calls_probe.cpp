@@ -61,7 +61,7 @@ void hooked_init(void* self, int device_count) {
   real_init(self, device_count);
   if (start_callback != nullptr) start_callback(*hooked_allocator);
   note_settings_from_environment();
-  notify(CudaStarted{});
+  notify(GpuStarted{});
 }
 
 template <class Call>

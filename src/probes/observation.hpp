@@ -121,15 +121,15 @@ struct Noted {
   std::string_view value;
 };
 
-/// PyTorch has initialised CUDA, so the driver can be asked about its devices.
-struct CudaStarted {};
+/// PyTorch has initialised a GPU, so the driver can be asked about its devices.
+struct GpuStarted {};
 
 struct BackwardBegan {};
 struct BackwardEnded {};
 
 using Observation = std::variant<Allocated, Freed, BecameReusable, UsedOnStream, SegmentAdded,
                                  SegmentRemoved, ReservedRead, RanOut, CacheEmptied, PoolChanged,
-                                 Noted, CudaStarted, BackwardBegan, BackwardEnded>;
+                                 Noted, GpuStarted, BackwardBegan, BackwardEnded>;
 
 /// Called on the thread that made the call, often under PyTorch's allocator lock.
 using Observer = void (*)(const Observation&) noexcept;

@@ -210,6 +210,7 @@ def test_without_hooks_counters_serve_and_it_says_so(box):
     device = device_of(box.main_process())
     assert (device["source"], device["peak_allocated"]) == ("counters", 500 * MiB)
     assert "lines" in device["at_peak"]["unknown"]
+    assert device["breakdown"]["context"] == 700 * MiB
 
 
 def test_hooks_that_miss_something_are_caught(box):

@@ -45,6 +45,7 @@ def test_pressure_makes_room_with_few_driver_calls(box, settings):
     assert (never, always, pressure) == (4, 0, 0)
     assert calls_pressure * 5 <= calls_always
     assert attempt("no pressure", 2048, "--release", "pressure")[0] == 0
+    assert "after 4 of 100 steps" in box.report("pressure")["notices"][0]
     assert device_of(box.main_process("no pressure"))["cache_releases"] == 0
 
 

@@ -38,11 +38,16 @@ class GPUMemMonitor(*_base_classes()):  # type: ignore[misc]
     original, which counts every tensor twice.
     """
 
+    # Here as well, because subclasses of the original have no `__init__` to call.
+    legacy_sum = False
+    _watch: Watch | None = None
+    _predict_step = 0
+    _predict_suffix = ""
+
     def __init__(self, legacy_sum: bool = False) -> None:
         self.legacy_sum = legacy_sum
-        self._watch: Watch | None = None
 
-    def _batch_starts(self, trainer: Any, pl_module: Any, *_: Any, **__: Any) -> None:
+    def _get_and_log_device_stats(self, trainer: Any, pl_module: Any) -> None:
         device = trainer.strategy.root_device
         if device.type not in _backends.BY_KIND:
             return
@@ -52,7 +57,11 @@ class GPUMemMonitor(*_base_classes()):  # type: ignore[misc]
             figures["gpu_mem"] = reading.reserved + (reading.allocated if self.legacy_sum else 0)
             figures["gpu_mem_reserved_gib"] = reading.reserved
         self._log(trainer, pl_module, figures)
-        self._watch = Watch()
+
+    def _batch_starts(self, trainer: Any, pl_module: Any, *_: Any, **__: Any) -> None:
+        self._get_and_log_device_stats(trainer, pl_module)
+        if trainer.strategy.root_device.type in _backends.BY_KIND:
+            self._watch = Watch()
 
     def _batch_ends(self, trainer: Any, pl_module: Any, *_: Any, **__: Any) -> None:
         if self._watch is not None:
@@ -60,10 +69,17 @@ class GPUMemMonitor(*_base_classes()):  # type: ignore[misc]
             peak = figures[trainer.strategy.root_device].peak
             self._log(trainer, pl_module, {"gpu_mem_peak_gib": peak})
 
-    on_train_batch_start = on_validation_batch_start = _batch_starts
-    on_test_batch_start = on_predict_batch_start = _batch_starts
+    on_train_batch_start = on_validation_batch_start = on_test_batch_start = _batch_starts
     on_train_batch_end = on_validation_batch_end = _batch_ends
     on_test_batch_end = on_predict_batch_end = _batch_ends
+
+    def on_predict_batch_start(
+        self, trainer: Any, pl_module: Any, batch: Any, batch_idx: int, dataloader_idx: int = 0
+    ) -> None:
+        several = len(trainer.num_predict_batches) > 1
+        self._predict_suffix = f"/dataloader_idx_{dataloader_idx}" if several else ""
+        self._predict_step = batch_idx
+        self._batch_starts(trainer, pl_module)
 
     def on_exception(self, *_: Any, **__: Any) -> None:
         self._watch = None
@@ -71,9 +87,9 @@ class GPUMemMonitor(*_base_classes()):  # type: ignore[misc]
     def _log(self, trainer: Any, pl_module: Any, figures: dict[str, int]) -> None:
         values = {name: round(size / _GIB, 2) for name, size in figures.items()}
         if trainer.predicting:  # Lightning forbids `log` there.
-            step = trainer.predict_loop.batch_progress.total.started
+            named = {f"predict/{n}{self._predict_suffix}": value for n, value in values.items()}
             for logger in trainer.loggers:
-                logger.log_metrics({f"predict/{n}": value for n, value in values.items()}, step)
+                logger.log_metrics(named, self._predict_step)
             return
         for name, value in values.items():
             # A plain number would be put on the GPU, and then be waited for.

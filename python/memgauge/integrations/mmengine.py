@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import torch
-from mmengine.hooks import Hook
+from mmengine import hooks
 from mmengine.registry import HOOKS
 
 import memgauge
@@ -16,7 +16,7 @@ from memgauge._release import check_when
 _RELEASES_LOGGED_AS_INFO = 20
 
 
-class EmptyCacheHook(Hook):  # type: ignore[misc]
+class EmptyCacheHook(hooks.EmptyCacheHook):  # type: ignore[misc]
     """Returns the accelerator's cache to its driver: "always", or only under "pressure"."""
 
     priority = "NORMAL"

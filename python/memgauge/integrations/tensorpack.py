@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 
 from tensorpack.callbacks import Callback
 from tensorpack.utils import logger
 
 from memgauge import _backends
+from memgauge.integrations._gpu_names import gpu_number
 from memgauge.integrations._watch import Watch
 
 
@@ -28,9 +28,9 @@ class GPUMemoryTracker(Callback):  # type: ignore[misc]
     def _before_train(self) -> None:
         _backends.TENSORFLOW.session_is_running = True
         for device in self._devices:
-            found = re.search(r"gpu:(\d+)$", device, re.IGNORECASE)
-            if found and int(found[1]) in _backends.TENSORFLOW.started():
-                self._indexes[device] = int(found[1])
+            number = gpu_number(device)
+            if number is not None and number in _backends.TENSORFLOW.started():
+                self._indexes[device] = number
             else:
                 logger.warning(f"GPUMemoryTracker: TensorFlow has no GPU counters for {device}")
         self._disabled = not self._indexes

@@ -5,12 +5,13 @@ from __future__ import annotations
 import functools
 import gc
 import importlib
+import inspect
 import sys
 from collections.abc import Iterator
 from types import FrameType
-from typing import Any, ClassVar
+from typing import Any
 
-from transformers import TrainerCallback
+from transformers import TrainerCallback, trainer_utils
 
 import memgauge
 from memgauge import _backends
@@ -38,17 +39,15 @@ def _summary(figures: memgauge.StageFigures) -> dict[str, int]:
     }
 
 
-class TrainerMemoryTracker:
-    """Takes the place of `transformers.trainer_utils.TrainerMemoryTracker`."""
+def _only_forwards(frame: FrameType) -> bool:
+    """One of the tracker's own methods, an override of one, or a decorator's wrapper."""
+    code = frame.f_code
+    is_wrapper = bool(code.co_flags & inspect.CO_VARARGS and code.co_freevars)
+    return is_wrapper or code.co_name in vars(TrainerMemoryTracker)
 
-    stages: ClassVar[dict[str, str]] = {
-        "__init__": "init",
-        "train": "train",
-        "_inner_training_loop": "train",
-        "_finalize_training": "train",
-        "evaluate": "eval",
-        "predict": "test",
-    }
+
+class TrainerMemoryTracker(trainer_utils.TrainerMemoryTracker):  # type: ignore[misc]
+    """Takes the original's place. It inherits only its table of `stages`, and its type."""
 
     def __init__(
         self,
@@ -77,29 +76,36 @@ class TrainerMemoryTracker:
     def cur_stage(self) -> str | None:
         return next(iter(self._open), None)
 
-    @property
-    def peak_monitoring(self) -> bool:
-        return bool(self._open)
+    @cur_stage.setter
+    def cur_stage(self, stage: str | None) -> None:
+        self._open = {name: entry for name, entry in self._open.items() if name == stage}
 
-    @property
-    def torch(self) -> Any:
-        return sys.modules["torch"] if self._kind else None
-
-    @property
-    def process(self) -> Any:
-        return importlib.import_module("psutil").Process()
+    def __getattr__(self, name: str) -> Any:
+        """The original's attributes that cannot be pickled, or that follow from others."""
+        if name == "process":
+            return importlib.import_module("psutil").Process()
+        if name == "torch":
+            return sys.modules["torch"] if self._kind else None
+        if name == "peak_monitoring":
+            return bool(self._open)
+        raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
 
     def cpu_mem_used(self) -> int:
         return memgauge.read("host").allocated
 
     def _stage_frame(self) -> FrameType:
         for frame in _callers():
-            if frame.f_code.co_name in self.stages:
-                return frame
-        raise ValueError(f"the memory tracker must be called from one of {list(self.stages)}")
+            if frame.f_code.co_name in self.stages or not _only_forwards(frame):
+                break
+        if frame.f_code.co_name not in self.stages:
+            raise ValueError(
+                f"the memory tracker was called from {frame.f_code.co_name}, "
+                f"and not from one of {list(self.stages)}"
+            )
+        return frame
 
     def derive_stage(self) -> str:
-        return self.stages[self._stage_frame().f_code.co_name]
+        return str(self.stages[self._stage_frame().f_code.co_name])
 
     def _settle(self) -> None:
         if self._collect_garbage:

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import sys
 import threading
 import time
 from collections import defaultdict
+from collections.abc import Iterator
 from typing import Any
 
 import memgauge
@@ -19,20 +21,22 @@ _GIB = 1 << 30
 class MemUsageMonitor:
     """SD.Next's monitor, or when it is given `opts`, AUTOMATIC1111's."""
 
-    opts: Any = None
+    _retries_at_reset = 0
+    _ooms_at_reset = 0
 
-    def __new__(cls, name: str, device: Any, opts: Any = None) -> MemUsageMonitor:
+    def __new__(cls, name: str = "", device: Any = None, opts: Any = None) -> MemUsageMonitor:
+        if opts is None or issubclass(cls, Automatic1111Monitor):
+            return super().__new__(cls)
         if cls is MemUsageMonitor:
-            return super().__new__(SDNextMonitor if opts is None else Automatic1111Monitor)
-        return super().__new__(cls)
+            return super().__new__(Automatic1111Monitor)
+        return super().__new__(type(cls.__name__, (cls, Automatic1111Monitor), {}))
 
     def __init__(self, name: str, device: Any, opts: Any = None) -> None:
         self.name = name
         self.device = device
         self.opts = opts
         self.data: defaultdict[str, int] = defaultdict(int)
-        backend = _backends.BY_KIND.get(str(device).partition(":")[0])
-        self.disabled = not (isinstance(backend, _backends.TorchBackend) and backend.is_available())
+        self.disabled = not _exists(str(device))
         self._watch = None if self.disabled else Watch()
 
     def cuda_mem_get_info(self) -> tuple[int, int]:
@@ -43,11 +47,24 @@ class MemUsageMonitor:
         free = reading.free
         return (0, 0) if free is None or reading.total is None else (free, reading.total)
 
+    def reset(self) -> None:
+        if self.disabled:
+            return
+        self._watch = Watch()
+        with self._surviving_errors():
+            reading = memgauge.read(self.device)
+            self._retries_at_reset, self._ooms_at_reset = reading.retries, reading.ooms
+        self.data.update(retries=0, oom=0)
+
     def read(self) -> defaultdict[str, int]:
         """Refreshes and returns `data` itself. After an error it holds the last good figures."""
-        if self.disabled or self._watch is None:
+        if self.disabled:
             return self.data
-        try:
+        if self.opts is None:  # SD.Next pops these two, and needs them back even after an error.
+            self.data.setdefault("retries", 0)
+            self.data.setdefault("oom", 0)
+        with self._surviving_errors():
+            self._watch = self._watch or Watch()
             reading, since_reset = memgauge.read(self.device), self._watch.peek()[self.device]
             self.data.update(
                 active=reading.active,
@@ -55,39 +72,22 @@ class MemUsageMonitor:
                 reserved=reading.reserved or 0,
                 reserved_peak=since_reset.peak_reserved or 0,
             )
+            free, total = self.cuda_mem_get_info()
+            if total or "total" not in self.data:
+                self.data.update(free=free, total=total)
             self._add_figures(reading)
-        except Exception as error:
-            _core.warn_once("webui", f"{self.name} could not read the device this time: {error!a}")
         return self.data
 
-    def _add_figures(self, reading: memgauge.Reading) -> None:
-        free, total = self.cuda_mem_get_info()
-        if total or "total" not in self.data:
-            self.data.update(free=free, total=total)
-
-
-class SDNextMonitor(MemUsageMonitor):
-    _retries_at_reset = 0
-    _ooms_at_reset = 0
-
-    def reset(self) -> None:
-        if self.disabled:
-            return
-        self._watch = Watch()
-        reading = memgauge.read(self.device)
-        self._retries_at_reset, self._ooms_at_reset = reading.retries, reading.ooms
-        self.data.update(retries=0, oom=0)
-
-    def read(self) -> defaultdict[str, int]:
-        if not self.disabled:  # The host pops these two, and needs them back even after an error.
-            self.data.setdefault("retries", 0)
-            self.data.setdefault("oom", 0)
-        return super().read()
+    @contextlib.contextmanager
+    def _surviving_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            _core.warn_once("webui", f"{self.name} could not read the device this time: {error!a}")
 
     def _add_figures(self, reading: memgauge.Reading) -> None:
         self.data["retries"] = reading.retries - self._retries_at_reset
         self.data["oom"] = reading.ooms - self._ooms_at_reset
-        super()._add_figures(reading)
         self.data["used"] = self.data["total"] - self.data["free"]
 
     def summary(self) -> str:
@@ -103,6 +103,14 @@ class SDNextMonitor(MemUsageMonitor):
         if used:
             ram = f"| RAM {used} GB" + (f" {round(100 * used / installed)}%" if installed else "")
         return f"{gpu} {ram}"
+
+
+def _exists(device: str) -> bool:
+    kind, _, index = device.partition(":")
+    backend = _backends.BY_KIND.get(kind)
+    if not (isinstance(backend, _backends.TorchBackend) and backend.is_available()):
+        return False
+    return index in ("", "0") or int(index) < int(backend.module.device_count())
 
 
 def _ram_in_gib() -> tuple[float, float]:
@@ -143,7 +151,6 @@ class Automatic1111Monitor(MemUsageMonitor, threading.Thread):
         return self.read()
 
     def _add_figures(self, reading: memgauge.Reading) -> None:
-        super()._add_figures(reading)
         data = self.data
         # Polls can miss our own spike, so add it to what everybody else holds now.
         at_our_peak = data["total"] - data["free"] - data["reserved"] + data["reserved_peak"]
@@ -154,5 +161,5 @@ class Automatic1111Monitor(MemUsageMonitor, threading.Thread):
         print(self, "recorded data:")
         for name, size in self.read().items():
             print(name, -(size // -_MIB))
-        if not self.disabled and self.device.type == "cuda":
+        if not self.disabled and str(self.device).startswith("cuda"):
             print(sys.modules["torch"].cuda.memory_summary(self.device))

@@ -122,7 +122,7 @@ def _process_lines(process: Process, outcome: str) -> Iterator[Text]:
             yield from _holder_lines(device, process)
         yield from _trouble_lines(device, process)
         if device.breakdown is not None:
-            yield _breakdown_line(device.breakdown)
+            yield _breakdown_line(device.breakdown, device.peak_reserved or 0)
 
 
 def _describe_place(place: Place, process: Process) -> str:
@@ -190,7 +190,7 @@ def _trouble_lines(device: Device, process: Process) -> Iterator[Text]:
         yield row("Caught", f"{count(caught, 'out-of-memory error')} on {device.device}{last}")
 
 
-def _breakdown_line(parts: Breakdown) -> Text:
+def _breakdown_line(parts: Breakdown, peak_reserved: int) -> Text:
     terms = {"tensors": parts.tensors, "cache": parts.cache}
     if parts.context is None or parts.other_processes is None:
         terms["context, libraries and other processes"] = parts.outside
@@ -199,7 +199,10 @@ def _breakdown_line(parts: Breakdown) -> Text:
     listed = " + ".join(f"{size(n)} {name}" for name, n in terms.items() if n)
     shared = " (shared with the host)" if parts.unified else ""
     terms_and_free = " + ".join(filter(None, (listed, f"{size(parts.free)} free")))
-    return row("Driver", f"fullest reading: {size(parts.total)}{shared} = {terms_and_free}")
+    missed = (
+        " (no reading met the peak)" if parts.tensors + parts.cache < 0.9 * peak_reserved else ""
+    )
+    return row("Driver", f"{terms_and_free} = {size(parts.total)}{shared}{missed}")
 
 
 def _limit_lines(host: Host, several_processes: bool) -> Iterator[Text]:

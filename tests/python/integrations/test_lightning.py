@@ -38,7 +38,10 @@ TRAINING = """
             return torch.optim.Adam(self.parameters())
 
     loader = torch.utils.data.DataLoader([torch.ones(width)] * 3)
-    monitor, model = GPUMemMonitor(legacy_sum="legacy" in sys.argv), Model()
+    class Subclass(GPUMemMonitor):
+        def __init__(self):
+            pass
+    monitor, model = GPUMemMonitor(True) if "legacy" in sys.argv else Subclass(), Model()
     def trainer(name, *callbacks):
         return L.Trainer(max_epochs=1, log_every_n_steps=1, callbacks=[monitor, *callbacks],
                          logger=loggers.TensorBoardLogger(name), num_sanity_val_steps=0,

@@ -57,6 +57,15 @@ def test_survives_exceptions_pickling_and_late_installation(box):
         gc.collect = torch.cuda.empty_cache = torch.cuda.reset_peak_memory_stats = (
             lambda *_: calls.append(sys._getframe(1).f_globals["__name__"]))
         threads = set(threading.enumerate())
+        def helper():
+            trainer._memory_tracker.start()
+        def train():
+            try:
+                helper()
+            except ValueError as error:
+                return str(error)
+        assert "called from helper" in train()
+
         trainer.training_step = lambda *_: 1 / 0
         try:
             trainer.train()

@@ -83,6 +83,27 @@ monitor.dump_debug()
     assert "system_peak 300" in done.stdout
 
 
+def test_subclasses_copies_and_absent_devices(box):
+    box.python(
+        START
+        + """
+import copy
+class Mine(MemUsageMonitor):
+    pass
+monitor = copy.deepcopy(Mine("MemMon", "cuda"))
+monitor.reset()
+block(30)
+assert monitor.read()["active_peak"] == 30 * MiB and "oom" in monitor.data
+
+threaded = Mine("MemMon", "cuda", types.SimpleNamespace(memmon_poll_rate=8))
+threaded.start(), threaded.monitor(), block(20)
+assert isinstance(threaded, Mine) and threaded.stop()["active_peak"] == 20 * MiB
+assert Mine("MemMon", torch.device("cuda:5")).disabled
+""",
+        **GPU,
+    )
+
+
 def test_without_a_gpu_both_are_disabled(box):
     box.python(
         START
