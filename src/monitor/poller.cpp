@@ -1,6 +1,7 @@
 #include "monitor/poller.hpp"
 
 #include <algorithm>
+#include <ctime>
 #include <utility>
 
 #include "monitor/background_thread.hpp"
@@ -12,6 +13,13 @@ using Clock = std::chrono::steady_clock;
 
 constexpr std::chrono::milliseconds patience{500};
 constexpr std::chrono::seconds longest_pause{60};
+
+/// Not the wall clock: a poll that only had to wait is no reason to poll less.
+Clock::duration thread_cpu_time() {
+  timespec time{};
+  ::clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+  return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
+}
 
 }  // namespace
 
@@ -33,10 +41,10 @@ void Poller::run(Shared& shared, std::chrono::milliseconds interval,
   while (!shared.stopping) {
     const std::uint64_t asked = shared.asked;
     lock.unlock();
-    const auto start = Clock::now();
+    const auto start = thread_cpu_time();
     poll();
     const auto pause =
-        std::clamp<Clock::duration>(100 * (Clock::now() - start), interval, longest_pause);
+        std::clamp<Clock::duration>(100 * (thread_cpu_time() - start), interval, longest_pause);
     lock.lock();
     shared.done = asked;
     shared.changed.notify_all();

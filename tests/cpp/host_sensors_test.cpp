@@ -111,6 +111,18 @@ TEST_F(Host, TheReportHasTheLimitAndOnlyThisJobsKills) {
   EXPECT_EQ(report.unknown.at("peak_shm"), "there is no /dev/shm");
 }
 
+TEST(Poller, APollThatOnlyWaitedIsRepeated) {
+  const auto second_poll = std::make_shared<std::promise<void>>();
+  const monitor::Poller poller("test", std::chrono::milliseconds(1),
+                               [second_poll, polls = 0]() mutable {
+                                 if (++polls == 1)
+                                   std::this_thread::sleep_for(std::chrono::milliseconds(600));
+                                 if (polls == 2) second_poll->set_value();
+                               });
+  EXPECT_EQ(second_poll->get_future().wait_for(std::chrono::seconds(30)),
+            std::future_status::ready);
+}
+
 TEST(Poller, NobodyWaitsForAHungSensor) {
   std::promise<void> recovered;
   const auto finished = std::make_shared<std::atomic<bool>>(false);
