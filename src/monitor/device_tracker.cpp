@@ -113,7 +113,11 @@ void DeviceTracker::take_counters(DeviceId device, const Counters& counters,
   const std::uint64_t retries = counters.retries - (was_reset ? 0 : state.retry_counter);
   state.retry_counter = counters.retries;
   state.retries += retries;
-  if (retries > 0) journal_->emit(event::Retries{device, retries});
+  if (retries > 0) {
+    journal_->emit(event::Retries{device, retries});
+    journal_->set_fact(device, std::string(fact::estimate_prefix) + "retry_times",
+                       "retries are counted exactly, but noted at the next step or stage edge");
+  }
   state.ooms = std::max(state.ooms, counters.ooms);
   // Another thread allocated meanwhile, so the counters are already out of date.
   if (change_mark != changes_ && (!state.counted || !state.blocks.empty())) return;

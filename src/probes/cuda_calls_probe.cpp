@@ -88,6 +88,11 @@ void hooked_record_stream(void* self, const StartsWithPointer& block, TorchStrea
 
 void note_pool(std::int8_t index, event::PoolAction action, PoolId pool) {
   remember_pool(pool);
+  // `emptyCache` and the trace gained their pool ids at about the same time.
+  if (real_empty_pool_cache == nullptr) {
+    notify(Noted{TorchDevice::cuda(index), std::string(fact::estimate_prefix) + "pools",
+                 "this PyTorch does not say which blocks belong to a private pool"});
+  }
   notify(PoolChanged{TorchDevice::cuda(index), action, pool});
 }
 

@@ -1,6 +1,7 @@
 """memgauge against PyTorch's own counters, on PyTorch's CUDA build and the virtual GPU."""
 
 import sys
+from importlib.metadata import version
 
 import pytest
 
@@ -187,6 +188,8 @@ def test_graphs_pools_raw_blocks_and_run_time_settings(box):
         "max_split_size_mb:64",
     )
     assert box.main_process()["unknown"] == {}
+    assert "retry_times" in device["estimates"]
+    assert ("pools" in device["estimates"]) == version("torch").startswith("2.5.")
 
 
 NESTED_SPIKES = """
