@@ -27,7 +27,7 @@ target_compile_options(memgauge_options INTERFACE
   -Wall -Wextra -Wconversion -Wno-restrict -fno-semantic-interposition)
 
 set(core_sources "")
-foreach(layer model ledger probes sensors formats analysis monitor simulate api)
+foreach(layer model ledger probes sensors formats analysis analysis/findings monitor simulate api)
   file(GLOB layer_sources CONFIGURE_DEPENDS src/${layer}/*.cpp)
   list(APPEND core_sources ${layer_sources})
 endforeach()

@@ -41,13 +41,35 @@ struct LineBytes {
   /// Empty for bytes whose allocation was not seen or had no Python stack.
   std::optional<SourceLine> where;
   std::uint64_t bytes = 0;
+  /// The part of `bytes` that a backward pass allocated for this line's operations.
+  std::uint64_t in_backward = 0;
   /// The part of `bytes` that packages allocated on this line's behalf, largest first.
   std::vector<LibraryLine> inside;
 };
 
+struct ModuleBytes {
+  /// Empty for bytes that belong to no module.
+  std::optional<std::string> name;
+  std::uint64_t bytes = 0;
+};
+
+struct Categories {
+  std::uint64_t parameters = 0;
+  std::uint64_t gradients = 0;
+  std::uint64_t optimizer = 0;
+  std::uint64_t activations = 0;
+  std::uint64_t temporaries = 0;
+  std::uint64_t other = 0;
+};
+
+/// The categories, the modules and the lines each sum to the peak.
 struct PeakReport {
   Place place;
-  /// Largest first. They sum to the peak.
+  std::optional<Categories> categories;
+  /// The part of `other` that cuBLAS keeps to work in.
+  std::uint64_t workspaces = 0;
+  /// Largest first.
+  std::vector<ModuleBytes> modules;
   std::vector<LineBytes> lines;
   Reasons unknown;
 };
@@ -58,6 +80,18 @@ struct FailedRequest {
   std::uint64_t allocated = 0;
   std::uint64_t reserved = 0;
   std::optional<std::uint64_t> device_free;
+  std::optional<std::uint64_t> largest_hole;
+  /// Of the capacity, what was neither reserved nor free. Where they are known,
+  /// context + other_processes = outside.
+  std::optional<std::uint64_t> outside;
+  std::optional<std::uint64_t> context;
+  std::optional<std::uint64_t> other_processes;
+};
+
+/// Allocated bytes at the ends of steps, in the later half of the run.
+struct AfterSteps {
+  std::uint64_t lowest = 0;
+  std::uint64_t highest = 0;
 };
 
 /// The fullest that the driver saw a device. tensors + cache + outside + free = total, and where
@@ -88,6 +122,8 @@ struct DeviceReport {
   std::uint64_t ooms = 0;
   std::uint64_t retries = 0;
   std::uint64_t cache_releases = 0;
+  std::uint64_t segments_allocated = 0;
+  std::optional<AfterSteps> after_steps;
   std::optional<FailedRequest> last_oom;
   std::optional<std::string> allocator_settings;
   std::optional<double> memory_fraction;
@@ -112,6 +148,14 @@ struct StageReport {
   std::uint64_t retained_most = 0;
 };
 
+/// Page-locked host memory. PyTorch rounds each block up, and keeps it for reuse.
+struct PinnedReport {
+  std::uint64_t peak = 0;
+  /// At the end: what was locked, and what the first user of each block had asked for.
+  std::uint64_t locked = 0;
+  std::uint64_t requested = 0;
+};
+
 struct ProcessReport {
   std::int64_t pid = 0;
   std::int64_t parent_pid = 0;
@@ -127,6 +171,11 @@ struct ProcessReport {
   double seconds = 0;
   std::uint64_t steps = 0;
   std::optional<std::uint64_t> peak_rss;
+  /// The most pages that a forked process had to itself.
+  std::optional<std::uint64_t> peak_unshared;
+  /// At the last reading: freed by the program, and kept by malloc. An estimate.
+  std::optional<std::uint64_t> malloc_free;
+  std::optional<PinnedReport> pinned;
   std::uint64_t lost_events = 0;
   std::vector<DeviceReport> devices;
   std::vector<StageReport> stages;
@@ -143,8 +192,60 @@ struct HostReport {
   std::optional<std::uint64_t> shm_capacity;
   std::optional<std::uint64_t> peak_cgroup;
   std::optional<std::uint64_t> cgroup_limit;
+  std::optional<std::uint64_t> peak_memory;
+  std::optional<std::uint64_t> memory_capacity;
   std::optional<std::uint64_t> oom_kills;
   Reasons unknown;
+};
+
+/// In the order in which findings of equal severity are listed.
+enum class Kind : std::uint8_t {
+  host_limit,
+  leak,
+  gc_cycle,
+  outside_allocator,
+  fragmentation,
+  batch_spike,
+  too_large,
+  host_leak,
+  worker_growth,
+  growing,
+  alloc_retries,
+  wasteful_release,
+  caught_oom,
+  rank_imbalance
+};
+
+enum class Severity : std::uint8_t { error, warning, note };
+enum class Replay : std::uint8_t { not_run, cured, no_cure, unfaithful };
+
+/// One line of the reasons for a finding. Without a label it continues the one before.
+struct Evidence {
+  std::string label;
+  std::string text;
+  std::optional<SourceLine> where{};
+};
+
+/// docs/findings.md explains each kind.
+struct Finding {
+  Kind kind{};
+  Severity severity{};
+  std::string summary;
+  std::string advice;
+  std::vector<Evidence> evidence;
+  std::string hostname;
+  std::optional<std::int64_t> pid;
+  std::optional<std::int64_t> rank;
+  std::string device;
+  std::optional<SourceLine> where;
+  std::optional<std::string> holder;
+  /// For each iteration instead, where `per_iteration` is set: the loop has no steps.
+  std::optional<std::uint64_t> bytes_per_step;
+  bool per_iteration = false;
+  std::optional<std::uint64_t> fail_step;
+  std::optional<std::uint64_t> predicted_fail_step;
+  Replay replay = Replay::not_run;
+  std::optional<std::string> cured_by;
 };
 
 struct Report {
@@ -157,6 +258,8 @@ struct Report {
   std::optional<int> signal;
   std::vector<ProcessReport> processes;
   std::vector<HostReport> hosts;
+  /// The gravest first. The first is the verdict.
+  std::vector<Finding> findings;
   /// What a reader should know about the measurement itself: damage, fallbacks.
   std::vector<std::string> notices;
 };

@@ -7,6 +7,12 @@ import sys
 
 from memgauge import _core
 
+_MOST_LINES = 100
+# What CUDA, NCCL, cuBLAS and cuDNN say when an allocation of their own fails.
+_OOM_SIGNS = ("error: out of memory", "'out of memory'", "_STATUS_ALLOC_FAILED")
+# What PyTorch says when it cannot put a tensor in /dev/shm, or a worker dies trying.
+_SHM_SIGNS = ("out of shared memory", "unable to allocate shared memory", "to file </torch_")
+
 _library_folders: list[str] = []
 
 
@@ -35,22 +41,36 @@ def program_name() -> str:
 
 
 def describe_exception(error: BaseException) -> list[tuple[str, str]]:
+    """Never its message, which may hold secrets."""
     facts = [("exception", encodable(type(error).__name__))]
-    if _caused_by_device_oom(error):
+    causes = _causes(error)
+    if any(_is_device_oom(cause) for cause in causes):
         facts.append(("exception_is_oom", "1"))
+    if any(sign in _message(cause) for cause in causes for sign in _SHM_SIGNS):
+        facts.append(("exception_is_shm", "1"))
+    lines, entry = [], error.__traceback__
+    while entry is not None:
+        lines.append(f"{entry.tb_lineno} {entry.tb_frame.f_code.co_filename}")
+        entry = entry.tb_next
+    facts.append(("exception_lines", encodable("\n".join(reversed(lines[-_MOST_LINES:])))))
     return facts
 
 
-def _caused_by_device_oom(error: BaseException | None) -> bool:
-    for _ in range(100):  # A chain can be circular.
-        if error is None or isinstance(error, KeyboardInterrupt):
-            break
-        if any(kind.__name__ == "OutOfMemoryError" for kind in type(error).__mro__):
-            return True
-        message = error.args[0] if isinstance(error, RuntimeError) and error.args else None
-        if isinstance(message, str) and (
-            "error: out of memory" in message or "CUBLAS_STATUS_ALLOC_FAILED" in message
-        ):
-            return True
+def _causes(error: BaseException | None) -> list[BaseException]:
+    causes: list[BaseException] = []
+    # A chain can be circular.
+    while error is not None and not isinstance(error, KeyboardInterrupt) and len(causes) < 100:
+        causes.append(error)
         error = error.__cause__ or error.__context__
-    return False
+    return causes
+
+
+def _message(error: BaseException) -> str:
+    message = error.args[0] if isinstance(error, RuntimeError) and error.args else None
+    return message if isinstance(message, str) else ""
+
+
+def _is_device_oom(error: BaseException) -> bool:
+    return any(kind.__name__ == "OutOfMemoryError" for kind in type(error).__mro__) or any(
+        sign in _message(error) for sign in _OOM_SIGNS
+    )

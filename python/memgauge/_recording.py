@@ -34,6 +34,7 @@ class Recording:
         facts = [("ended", "stopped")]
         if error is not None and not (isinstance(error, SystemExit) and not error.code):
             facts += _facts.describe_exception(error)
+        _core.look_last(error)
         _core.stop_recording(self._absolute, facts)
 
 

@@ -54,7 +54,13 @@ class LibraryLine(Located):
 
 class Line(Located):
     bytes: int
+    in_backward: int
     inside: list[LibraryLine]
+
+
+class Module(Part):
+    name: str | None
+    bytes: int
 
 
 class Place(Located):
@@ -66,6 +72,8 @@ class Place(Located):
 
 class Peak(Place):
     categories: dict[str, int] | None
+    workspaces: int
+    modules: list[Module]
     lines: list[Line]
     unknown: dict[str, str]
 
@@ -75,6 +83,10 @@ class FailedRequest(Place):
     allocated: int
     reserved: int
     device_free: int | None
+    largest_hole: int | None
+    outside: int | None
+    context: int | None
+    other_processes: int | None
 
 
 class Breakdown(Part):
@@ -97,6 +109,8 @@ class Host(Part):
     shm_capacity: int | None
     peak_cgroup: int | None
     cgroup_limit: int | None
+    peak_memory: int | None
+    memory_capacity: int | None
     oom_kills: int | None
     unknown: dict[str, str]
 
@@ -114,6 +128,8 @@ class Device(Part):
     ooms: int
     retries: int
     cache_releases: int
+    segments_allocated: int
+    after_steps: dict[str, int] | None
     last_oom: FailedRequest | None
     allocator_settings: str | None
     memory_fraction: float | None
@@ -151,11 +167,38 @@ class Process(Part):
     seconds: float
     steps: int
     peak_rss: int | None
+    peak_unshared: int | None
+    malloc_free: int | None
+    pinned: dict[str, int] | None
     lost_events: int
     devices: list[Device]
     stages: list[StageRow]
     open_stages: list[str]
     unknown: dict[str, str]
+
+
+class Evidence(Located):
+    label: str
+    text: str
+
+
+class Finding(Located):
+    kind: str
+    severity: str
+    summary: str
+    advice: str
+    hostname: str
+    pid: int | None
+    rank: int | None
+    device: str
+    holder: str | None
+    bytes_per_step: int | None
+    per_iteration: bool
+    fail_step: int | None
+    predicted_fail_step: int | None
+    replay: str
+    cured_by: str | None
+    evidence: list[Evidence]
 
 
 class Report(Part):
@@ -169,7 +212,7 @@ class Report(Part):
     signal: int | None
     processes: list[Process]
     hosts: list[Host]
-    findings: list[Any]
+    findings: list[Finding]
     notices: list[str]
 
     def __init__(self, native: _core.Report) -> None:
@@ -186,10 +229,17 @@ class Report(Part):
         size = _core.parse_size(budget) if isinstance(budget, str) else int(budget)
         return self._native.over_budget(size)
 
-    def __str__(self) -> str:
+    def findings_matching(self, kind: str) -> list[str]:
+        """A sentence for each finding of this kind, or of this severity or worse."""
+        return self._native.findings_matching(kind)
+
+    def to_text(self, *, full: bool = False) -> str:
         from memgauge.render.terminal import report_lines
 
-        return "\n".join(line.plain for line in report_lines(self))
+        return "\n".join(line.plain for line in report_lines(self, full=full))
+
+    def __str__(self) -> str:
+        return self.to_text()
 
 
 _PART_TYPES: dict[str, type[Part]] = {
@@ -199,6 +249,9 @@ _PART_TYPES: dict[str, type[Part]] = {
     "at_peak": Peak,
     "lines": Line,
     "inside": LibraryLine,
+    "modules": Module,
+    "findings": Finding,
+    "evidence": Evidence,
     "breakdown": Breakdown,
     "hosts": Host,
     "last_oom": FailedRequest,
@@ -206,5 +259,5 @@ _PART_TYPES: dict[str, type[Part]] = {
 
 
 def load(run: str | os.PathLike[str]) -> Report:
-    """The report of a run's folder or of one `.mgr` file. Raises `memgauge.Error`."""
+    """The report of a run's folder, a `.mgr` file or a PyTorch snapshot. Raises `memgauge.Error`."""
     return Report(_core.load(os.path.expanduser(run)))

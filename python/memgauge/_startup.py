@@ -40,4 +40,5 @@ def _at_exit() -> None:
     if isinstance(error, BaseException) and not hasattr(sys, "ps1"):
         for key, value in _facts.describe_exception(error):
             _facts.note(key, value)
+    _core.look_last(error)
     _core.interpreter_is_exiting()

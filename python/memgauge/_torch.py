@@ -26,6 +26,7 @@ def attach(torch: Any) -> None:
     if not attachment.cpu_tensors:
         _facts.note("notice.cpu", "CPU tensors are not counted: their allocator is not hooked")
     _watch_optimizers(torch)
+    _core.watch_objects(torch)
     if attachment.needs_takeover:
         _core.take_over(lambda: _segments(torch))
         _note_earlier_settings(torch)

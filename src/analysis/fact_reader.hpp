@@ -13,8 +13,8 @@ namespace memgauge::analysis {
 /// The facts of one device, or of the process.
 class FactReader {
  public:
-  FactReader(const History& history, DeviceId device)
-      : catalog_(&history.catalog), device_(&history.ledger.device(device)) {}
+  FactReader(Books books, DeviceId device)
+      : catalog_(&books.catalog), device_(&books.ledger.device(device)) {}
 
   [[nodiscard]] std::optional<std::string> text(std::string_view key) const {
     return std::optional<std::string>(find_fact(*catalog_, *device_, key));

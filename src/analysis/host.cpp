@@ -36,6 +36,9 @@ HostReport describe_host(const History& history) {
   host.peak_cgroup = peak("peak_cgroup", fact::cgroup_device);
   host.shm_capacity = number("shm_capacity", fact::shm_device, fact::capacity, "it was not read");
   host.cgroup_limit = number("cgroup_limit", fact::cgroup_device, fact::capacity, "there is none");
+  host.peak_memory = peak("peak_memory", fact::memory_device);
+  host.memory_capacity =
+      number("memory_capacity", fact::memory_device, fact::capacity, "it was not read");
   host.oom_kills =
       number("oom_kills", fact::cgroup_device, fact::oom_kills, "the kernel does not count them");
   return host;

@@ -14,7 +14,7 @@ namespace {
 constexpr int shell_signal_base = 128;
 
 bool oom_since_last_step(const LedgerState& state) {
-  for (std::size_t i = index_of(DeviceId::cpu) + 1; i < state.devices.size(); ++i) {
+  for (std::size_t i = first_accelerator; i < state.devices.size(); ++i) {
     const std::optional<Failure>& oom = state.devices[i].last_oom;
     if (oom && oom->moment.step == state.steps) return true;
   }

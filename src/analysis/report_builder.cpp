@@ -6,9 +6,9 @@
 
 #include "analysis/devices.hpp"
 #include "analysis/fact_reader.hpp"
+#include "analysis/findings/findings.hpp"
 #include "analysis/host.hpp"
 #include "analysis/outcome.hpp"
-#include "memgauge/error.hpp"
 #include "model/facts.hpp"
 #include "model/size.hpp"
 #include "model/text.hpp"
@@ -16,7 +16,28 @@
 namespace memgauge::analysis {
 namespace {
 
-ProcessReport describe_process(History& history) {
+void describe_host_memory(const Inquest& inquest, ProcessReport& process) {
+  if (const DeviceState& host = inquest.device(DeviceId::host); host.used) {
+    process.peak_rss = host.peak.allocated;
+  } else {
+    process.unknown.try_emplace("peak_rss", "the process's memory could not be read");
+  }
+  if (const Curve& unshared = inquest.gauge(event::Gauge::unshared); !unshared.samples.empty()) {
+    process.peak_unshared = std::ranges::max(unshared.samples, {}, &Sample::high).high;
+  } else {
+    process.unknown["peak_unshared"] = "it is read only for forked processes";
+  }
+  if (const Curve& free = inquest.gauge(event::Gauge::malloc_free); !free.samples.empty()) {
+    process.malloc_free = free.latest;
+  } else {
+    process.unknown["malloc_free"] = "malloc was not asked, or is not glibc's";
+  }
+  if (const DeviceState& pinned = inquest.device(DeviceId::pinned); pinned.used) {
+    process.pinned = {pinned.peak.allocated, pinned.now.allocated, pinned.requested};
+  }
+}
+
+ProcessReport describe_process(History& history, Inquest& inquest) {
   const FactReader facts(history, DeviceId::process);
   const LedgerState& state = history.ledger.state();
   const Time start = facts.number<Time>(fact::recording_start).value_or(0);
@@ -35,11 +56,7 @@ ProcessReport describe_process(History& history) {
   process.steps = state.steps;
   process.lost_events = history.lost_events;
   process.unknown = facts.with_prefix(fact::unknown_prefix);
-  if (const DeviceState& host = history.ledger.device(DeviceId::host); host.used) {
-    process.peak_rss = host.peak.allocated;
-  } else {
-    process.unknown["peak_rss"] = "the process's memory could not be read";
-  }
+  describe_host_memory(inquest, process);
   for (const OpenStage& open : state.open_stages) {
     // A last forward pass has no edge to end it.
     if (open.entry.name == TextId::none ||
@@ -48,7 +65,7 @@ ProcessReport describe_process(History& history) {
     process.open_stages.push_back(history.catalog[open.entry.name]);
   }
   history.ledger.end_open_stages();
-  process.devices = describe_devices(history);
+  process.devices = describe_devices(inquest);
   process.stages = describe_stages(history);
   return process;
 }
@@ -79,6 +96,15 @@ auto listing_order(const ProcessReport& process) {
                     process.devices.empty(), process.started, process.pid);
 }
 
+/// Among equals, the process that failed first comes first: the others may only have followed it.
+void sort_findings(Report& report) {
+  std::ranges::stable_sort(report.findings, {}, [](const Finding& finding) {
+    const bool is_forecast =
+        finding.kind == Kind::host_limit && finding.severity != Severity::error;
+    return std::tuple(finding.severity, is_forecast, finding.fail_step, finding.kind, finding.rank);
+  });
+}
+
 }  // namespace
 
 void ReportBuilder::add(History history) {
@@ -86,7 +112,13 @@ void ReportBuilder::add(History history) {
   const bool has_ending = outcome_of(history) != Outcome::unknown;
   if ((history.truncated || history.damaged_places > 0) && !has_ending) report_.complete = false;
   add_notices(history);
-  report_.processes.push_back(describe_process(history));
+  Inquest inquest(history);
+  const ProcessReport& process = report_.processes.emplace_back(describe_process(history, inquest));
+  std::ranges::move(examine_process(inquest, process), std::back_inserter(report_.findings));
+  if (auto gain = trains(process) ? std::nullopt : measure_worker(inquest)) {
+    worker_gains_.push_back(std::move(*gain));
+  }
+  if (process.outcome != Outcome::finished) endings_.push_back(describe_last_moments(inquest));
 }
 
 void ReportBuilder::add_machine(const History& history) {
@@ -126,29 +158,12 @@ Report ReportBuilder::finish(std::span<const ExitStatus> commands) && {
   assign_roles(report_.processes);
   std::ranges::sort(report_.processes, {}, listing_order);
   decide_outcome(report_, commands);
+  find_worker_growth(report_, worker_gains_);
+  find_host_limits(report_, endings_);
+  sort_findings(report_);
   if (report_.processes.empty())
     add_unreadable("no Python process with memgauge installed was seen");
   return std::move(report_);
-}
-
-std::vector<std::string> over_budget(const Report& report, std::uint64_t budget) {
-  std::vector<std::string> excesses;
-  for (const ProcessReport& process : report.processes) {
-    const auto is_cpu = [](const DeviceReport& device) { return device.device == "cpu"; };
-    for (const DeviceReport& device : process.devices) {
-      // A budget for the GPU does not bind the CPU tensors beside it.
-      if (is_cpu(device) && (process.devices.size() > 1 || process.role == Role::worker)) continue;
-      const std::uint64_t peak = device.peak_reserved.value_or(device.peak_allocated);
-      if (peak <= budget) continue;
-      excesses.push_back(device.device + " of process " + std::to_string(process.pid) +
-                         " peaked at " + format_size(peak) + ", " + format_size(peak - budget) +
-                         " over the budget of " + format_size(budget));
-    }
-  }
-  if (excesses.empty() && !report.complete) {
-    throw Error("cannot check the budget: a recording is missing, truncated or damaged");
-  }
-  return excesses;
 }
 
 }  // namespace memgauge::analysis

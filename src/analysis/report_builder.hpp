@@ -3,6 +3,8 @@
 #include <span>
 #include <string>
 
+#include "analysis/findings/host_limit.hpp"
+#include "analysis/findings/worker_growth.hpp"
 #include "ledger/history.hpp"
 #include "memgauge/report.hpp"
 #include "model/exit_status.hpp"
@@ -22,10 +24,8 @@ class ReportBuilder {
   void add_notices(const History& history);
 
   Report report_;
+  std::vector<WorkerGain> worker_gains_;
+  std::vector<LastMoments> endings_;
 };
-
-/// The devices whose peak reserved bytes (or allocated, if that is all there is) exceed `budget`.
-/// Throws Error if there are none but the report is not complete.
-std::vector<std::string> over_budget(const Report& report, std::uint64_t budget);
 
 }  // namespace memgauge::analysis

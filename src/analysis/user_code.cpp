@@ -17,6 +17,8 @@ bool contains(std::string_view text, std::string_view part) {
 bool is_generated(std::string_view file) {
   constexpr std::array typed_in{"<stdin", "<ipython", "<python-input", "<console"};
   if (contains(file, "/torchinductor_")) return true;
+  // A snapshot does not say where its libraries were.
+  if (contains(file, "-packages/torch/")) return true;
   return file.starts_with('<') && std::ranges::none_of(typed_in, [file](const char* prefix) {
            return file.starts_with(prefix);
          });
@@ -24,9 +26,9 @@ bool is_generated(std::string_view file) {
 
 }  // namespace
 
-UserCode::UserCode(const History& history) : catalog_(&history.catalog) {
+UserCode::UserCode(Books books) : catalog_(&books.catalog) {
   const auto folders =
-      find_fact(history.catalog, history.ledger.device(DeviceId::process), fact::library_folders);
+      find_fact(books.catalog, books.ledger.device(DeviceId::process), fact::library_folders);
   library_folders_ = split(folders.value_or(""), '\n');
 }
 

@@ -13,7 +13,7 @@ namespace memgauge::analysis {
 /// Finds the line of a stack that the user can change.
 class UserCode {
  public:
-  explicit UserCode(const History& history);
+  explicit UserCode(Books books);
 
   /// The innermost frame outside every library. Failing that, the innermost frame outside PyTorch
   /// and Python, as when the user's program is an installed package.
@@ -21,6 +21,10 @@ class UserCode {
 
   /// The innermost frame in a package that `line_of`'s frame called, PyTorch and Python aside.
   std::optional<SourceLine> package_line_of(StackId stack);
+
+  [[nodiscard]] bool is_users(std::string_view file) const {
+    return classify(file) == Origin::user;
+  }
 
  private:
   enum class Origin : std::uint8_t { unexamined, runtime, package, user };

@@ -6,7 +6,7 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
-#include "analysis/report_builder.hpp"
+#include "analysis/gates.hpp"
 #include "bindings/parts.hpp"
 #include "memgauge/memgauge.hpp"
 #include "model/size.hpp"
@@ -31,7 +31,8 @@ std::vector<std::string> as_strings(const std::vector<nb::bytes>& items) {
 void bind_commands(nb::module_& module) {
   nb::class_<Report>(module, "Report")
       .def("to_json", &to_json)
-      .def("over_budget", &analysis::over_budget);
+      .def("over_budget", &analysis::over_budget)
+      .def("findings_matching", &analysis::findings_matching);
   module.def("load", &load, nb::call_guard<nb::gil_scoped_release>());
   module.def("parse_size", &parse_size);
   module.def("format_size", &format_size);

@@ -54,7 +54,10 @@ void bind_measuring(nb::module_& module) {
   module.def("end_stage", [](std::uint64_t stage) {
     return as_tuples(current().end_stage(static_cast<StageId>(stage)));
   });
-  module.def("mark_step", [] { current().mark_step(); });
+  module.def("mark_step", [] {
+    current().mark_step();
+    inspect_after_step({});
+  });
   module.def("read", [](std::string_view device) {
     const Reading reading = current().read(device);
     return std::tuple(reading.allocated, reading.reserved, reading.active, reading.total,
@@ -106,6 +109,7 @@ void bind_recording(nb::module_& module) {
       [] {
         // Daemon threads go on allocating while the interpreter frees their frames.
         monitor::set_stack_walker(nullptr);
+        monitor::set_safe_point_request(nullptr);
         current().recordings().freeze();
         current().recordings().flush();
       },

@@ -99,6 +99,7 @@ auto optimizer_hooks(const nb::object& on_step, const nb::object& set_eval_frame
                      if (current().optimizer_ended(probes::address_of(optimizer.ptr()))) {
                        call_untraced(on_step, set_eval_frame);
                      }
+                     inspect_after_step(optimizer);
                    }));
 }
 

@@ -26,7 +26,8 @@ void hooked_code_dealloc(PyObject* code) {
   real_code_dealloc(code);
 }
 
-/// By hand, because CPython's encoder allocates and so needs the GIL.
+}  // namespace
+
 std::string to_utf8(PyObject* text) {
   std::string bytes;
   const auto put = [&bytes](unsigned value) { bytes += static_cast<char>(value); };
@@ -43,14 +44,18 @@ std::string to_utf8(PyObject* text) {
   return bytes;
 }
 
+namespace {
+
 std::vector<monitor::FrameText> describe() {
   std::vector<monitor::FrameText> frames;
   memgauge_visit_frames(
-      [](PyCodeObject* code, int line, void* context) {
+      [](PyCodeObject* code, int line, PyObject* module, void* context) {
         seen_flag(code) = true;
         static_cast<std::vector<monitor::FrameText>*>(context)->push_back(
             {to_utf8(code->co_filename), to_utf8(code->co_name),
-             static_cast<std::uint32_t>(std::max(line, 0))});
+             static_cast<std::uint32_t>(std::max(line, 0)),
+             reinterpret_cast<std::uintptr_t>(module),
+             module == nullptr ? "" : Py_TYPE(module)->tp_name});
       },
       &frames);
   return frames;

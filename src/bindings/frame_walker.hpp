@@ -1,5 +1,7 @@
 #pragma once
 
+#include <Python.h>
+
 #include "monitor/stack_table.hpp"
 
 namespace memgauge::bindings {
@@ -7,5 +9,8 @@ namespace memgauge::bindings {
 /// Reads the calling thread's Python frames without the GIL. Null on an interpreter whose frames
 /// we cannot read. Call once, with the GIL.
 const monitor::StackWalker* create_frame_walker();
+
+/// Of a `str`. Unlike CPython's encoder, it needs no GIL and cannot fail.
+std::string to_utf8(PyObject* text);
 
 }  // namespace memgauge::bindings

@@ -13,12 +13,32 @@ extern "C" {
 /// Whether the functions below know this interpreter. If not, they see no frames.
 int memgauge_frames_are_readable(void);
 
-/// A hash of the position in every frame of the calling thread, or 0 if it has none.
+/// A frame that runs `code` calls the module that is its first argument.
+void memgauge_set_module_call(PyCodeObject* code);
+
+/// A hash of the position in every frame of the calling thread and of its innermost module, or 0
+/// if it has no frame.
 uint64_t memgauge_frames_fingerprint(void);
 
-/// Innermost first.
-void memgauge_visit_frames(void (*visit)(PyCodeObject* code, int line, void* context),
+/// Innermost first. `module` is null unless the frame calls one.
+void memgauge_visit_frames(void (*visit)(PyCodeObject* code, int line, PyObject* module,
+                                         void* context),
                            void* context);
+
+/// Reads variables where they lie. `frame.f_locals` would copy them into a dictionary, which before
+/// Python 3.13 keeps them alive after they are deleted. Needs the GIL.
+struct MemgaugeScopeVisitor {
+  void (*enter)(PyCodeObject* code, int line, PyObject* globals, void* context);
+  void (*variable)(PyObject* name, PyObject* value, void* context);
+  void* context;
+};
+
+void memgauge_visit_running_scopes(PyThreadState* thread,
+                                   const struct MemgaugeScopeVisitor* visitor);
+
+/// Does nothing if the frame has not finished.
+void memgauge_visit_finished_scope(PyFrameObject* frame,
+                                   const struct MemgaugeScopeVisitor* visitor);
 
 #ifdef __cplusplus
 }

@@ -55,6 +55,12 @@ void ChunkDecoder::get(DeviceId& id) {
   get_reference(devices_, id, [this] { return catalog_->intern_device(in_.text()); });
 }
 
+void ChunkDecoder::get(BlockId& id) {
+  const std::uint64_t number = in_.varint();
+  if (number >= block_states_.size()) throw Malformed("a block is named that is not there");
+  id = static_cast<BlockId>(number);
+}
+
 void ChunkDecoder::get(SiteId& id) {
   get_reference(sites_, id, [this] { return catalog_->intern(read<Site>()); });
 }
@@ -78,7 +84,7 @@ LedgerState ChunkDecoder::read_checkpoint(std::string_view payload) {
     grown_to(state.devices, device) = read<DeviceState>();
   }
   read_blocks(state);
-  read_peak_sites(state);
+  read_sites(state);
   return state;
 }
 
@@ -89,17 +95,21 @@ void ChunkDecoder::read_blocks(LedgerState& state) {
     if (block.state != BlockState::live) continue;
     SiteBytes& site = grown_to(state.sites, block.site);
     site.live += block.size;
+    site.trend.requested += block.requested;
+    ++site.trend.blocks;
     site.device = block.device;
     site.saved_for_peak = grown_to(state.devices, block.device).peak_number;
   }
 }
 
-void ChunkDecoder::read_peak_sites(LedgerState& state) {
+void ChunkDecoder::read_sites(LedgerState& state) {
   for (std::size_t left = in_.count(); left > 0; --left) {
     const auto device = read<DeviceId>();
     SiteBytes& site = grown_to(state.sites, read<SiteId>());
     site.device = device;
     site.saved = in_.varint();
+    get(site.trend);
+    site.trend.streak = read<std::optional<Streak>>().value_or(Streak{});
     site.saved_for_peak = grown_to(state.devices, device).peak_number;
   }
 }

@@ -51,7 +51,7 @@ class ChunkDecoder {
   Event read_alternative(std::uint64_t index);
   Event read_other(std::uint64_t index);
   void read_blocks(LedgerState& state);
-  void read_peak_sites(LedgerState& state);
+  void read_sites(LedgerState& state);
   void change_block(std::uint64_t number, BlockState from, BlockState to);
   template <class Id, class Define>
   void get_reference(std::vector<Id>& known, Id& id, Define define);
@@ -60,6 +60,7 @@ class ChunkDecoder {
   void get(StackId& id);
   void get(SiteId& id);
   void get(DeviceId& id);
+  void get(BlockId& id);
   void get(std::int64_t& value);
   template <class Value>
   void get(std::optional<Value>& value);

@@ -95,13 +95,16 @@ void ChunkEncoder::put_checkpoint(const LedgerState& state) {
     put(state.blocks[i]);
   }
 
-  const auto in_peak = [&](const SiteBytes& site) { return bytes_at_peak(state, site) > 0; };
-  put(static_cast<std::size_t>(std::ranges::count_if(state.sites, in_peak)));
+  const auto was_used = [](const SiteBytes& site) { return site.device != DeviceId::process; };
+  put(static_cast<std::size_t>(std::ranges::count_if(state.sites, was_used)));
   for (std::size_t i = 0; i < state.sites.size(); ++i) {
-    if (!in_peak(state.sites[i])) continue;
-    put(state.sites[i].device);
+    const SiteBytes& site = state.sites[i];
+    if (!was_used(site)) continue;
+    put(site.device);
     put(static_cast<SiteId>(i));
-    put(bytes_at_peak(state, state.sites[i]));
+    put(bytes_at_peak(state, site));
+    put(site.trend);
+    put(site.trend.streak == Streak{} ? std::nullopt : std::optional(site.trend.streak));
   }
 }
 

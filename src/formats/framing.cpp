@@ -22,8 +22,6 @@ bool is_frame_header(std::string_view header) {
 
 std::string describe_foreign(std::string_view start) {
   if (start.starts_with("PK\x03\x04")) return ": it is a zip file, such as a PyTorch checkpoint";
-  if (start.starts_with('\x80')) return ": it is a Python pickle";
-  if (start.starts_with("\x1f\x8b")) return ": it is gzipped, so unpack it first";
   return "";
 }
 
@@ -50,7 +48,8 @@ FrameReader::FrameReader(std::istream& in, const std::string& name) : in_(&in) {
   const bool whole = read(header, file_header().size());
   if (header.empty()) throw Error(in_quotes(name) + " is empty");
   if (!file_magic.starts_with(std::string_view(header).substr(0, file_magic.size()))) {
-    throw Error(in_quotes(name) + " is not a memgauge recording" + describe_foreign(header));
+    throw Error(in_quotes(name) + " is not a memgauge recording or a PyTorch snapshot" +
+                describe_foreign(header));
   }
   if (!whole) throw Error(in_quotes(name) + " is truncated inside its header and holds no data");
   const std::uint32_t version = u32_at(header, file_magic.size());

@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "model/ids.hpp"
+#include "model/kinds.hpp"
 
 namespace memgauge::formats {
 namespace {
@@ -40,6 +41,7 @@ Json json_of(const Place& place) {
 Json json_of(const LineBytes& line) {
   Json json = json_of(line.where);
   json["bytes"] = line.bytes;
+  json["in_backward"] = line.in_backward;
   json["inside"] = Json::array();
   for (const auto& [where, bytes] : line.inside)
     json["inside"].emplace_back(json_of(where))["bytes"] = bytes;
@@ -52,7 +54,38 @@ Json json_of(const std::optional<FailedRequest>& request) {
   json.update({{"bytes", request->bytes},
                {"allocated", request->allocated},
                {"reserved", request->reserved},
-               {"device_free", or_null(request->device_free)}});
+               {"device_free", or_null(request->device_free)},
+               {"largest_hole", or_null(request->largest_hole)},
+               {"outside", or_null(request->outside)},
+               {"context", or_null(request->context)},
+               {"other_processes", or_null(request->other_processes)}});
+  return json;
+}
+
+Json json_of(const ModuleBytes& module) {
+  return {{"name", or_null(module.name)}, {"bytes", module.bytes}};
+}
+
+Json json_of(const std::optional<Categories>& bytes) {
+  if (!bytes) return nullptr;
+  return {{"parameters", bytes->parameters},   {"gradients", bytes->gradients},
+          {"optimizer", bytes->optimizer},     {"activations", bytes->activations},
+          {"temporaries", bytes->temporaries}, {"other", bytes->other}};
+}
+
+Json json_of(const std::optional<AfterSteps>& range) {
+  if (!range) return nullptr;
+  return {{"lowest", range->lowest}, {"highest", range->highest}};
+}
+
+Json json_of(const std::optional<PinnedReport>& pinned) {
+  if (!pinned) return nullptr;
+  return {{"peak", pinned->peak}, {"locked", pinned->locked}, {"requested", pinned->requested}};
+}
+
+Json json_of(const Evidence& evidence) {
+  Json json{{"label", evidence.label}, {"text", evidence.text}};
+  json.update(json_of(evidence.where));
   return json;
 }
 
@@ -91,12 +124,15 @@ Json json_of(const HostReport& host) {
           {"shm_capacity", or_null(host.shm_capacity)},
           {"peak_cgroup", or_null(host.peak_cgroup)},
           {"cgroup_limit", or_null(host.cgroup_limit)},
+          {"peak_memory", or_null(host.peak_memory)},
+          {"memory_capacity", or_null(host.memory_capacity)},
           {"oom_kills", or_null(host.oom_kills)},
           {"unknown", host.unknown}};
 }
 
 Json json_of(const DeviceReport& device);
 Json json_of(const ProcessReport& process);
+Json json_of(const Finding& finding);
 
 template <class Item>
 Json json_of(const std::vector<Item>& items) {
@@ -107,7 +143,33 @@ Json json_of(const std::vector<Item>& items) {
 
 Json json_of(const PeakReport& peak) {
   Json json = json_of(peak.place);
-  json.update({{"categories", nullptr}, {"lines", json_of(peak.lines)}, {"unknown", peak.unknown}});
+  json.update({{"categories", json_of(peak.categories)},
+               {"workspaces", peak.workspaces},
+               {"modules", json_of(peak.modules)},
+               {"lines", json_of(peak.lines)},
+               {"unknown", peak.unknown}});
+  return json;
+}
+
+Json json_of(const Finding& finding) {
+  constexpr std::array replays{"not_run", "cured", "no_cure", "unfaithful"};
+  Json json{{"kind", kind_names.at(index_of(finding.kind))},
+            {"severity", severity_names.at(index_of(finding.severity))},
+            {"summary", finding.summary},
+            {"advice", finding.advice},
+            {"hostname", finding.hostname},
+            {"pid", or_null(finding.pid)},
+            {"rank", or_null(finding.rank)},
+            {"device", finding.device}};
+  json.update(json_of(finding.where));
+  json.update({{"holder", or_null(finding.holder)},
+               {"bytes_per_step", or_null(finding.bytes_per_step)},
+               {"per_iteration", finding.per_iteration},
+               {"fail_step", or_null(finding.fail_step)},
+               {"predicted_fail_step", or_null(finding.predicted_fail_step)},
+               {"replay", replays.at(index_of(finding.replay))},
+               {"cured_by", or_null(finding.cured_by)},
+               {"evidence", json_of(finding.evidence)}});
   return json;
 }
 
@@ -124,6 +186,8 @@ Json json_of(const DeviceReport& device) {
           {"ooms", device.ooms},
           {"retries", device.retries},
           {"cache_releases", device.cache_releases},
+          {"segments_allocated", device.segments_allocated},
+          {"after_steps", json_of(device.after_steps)},
           {"last_oom", json_of(device.last_oom)},
           {"allocator_settings", or_null(device.allocator_settings)},
           {"memory_fraction", or_null(device.memory_fraction)},
@@ -147,6 +211,9 @@ Json json_of(const ProcessReport& process) {
           {"seconds", process.seconds},
           {"steps", process.steps},
           {"peak_rss", or_null(process.peak_rss)},
+          {"peak_unshared", or_null(process.peak_unshared)},
+          {"malloc_free", or_null(process.malloc_free)},
+          {"pinned", json_of(process.pinned)},
           {"lost_events", process.lost_events},
           {"devices", json_of(process.devices)},
           {"stages", json_of(process.stages)},
@@ -165,7 +232,7 @@ std::string to_json(const Report& report) {
                   {"signal", or_null(report.signal)},
                   {"processes", json_of(report.processes)},
                   {"hosts", json_of(report.hosts)},
-                  {"findings", Json::array()},
+                  {"findings", json_of(report.findings)},
                   {"notices", report.notices}};
   return json.dump(1, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace);
 }

@@ -11,6 +11,7 @@
 
 #include "formats/framing.hpp"
 #include "formats/locked_file.hpp"
+#include "formats/snapshot_reader.hpp"
 #include "memgauge/error.hpp"
 #include "model/text.hpp"
 
@@ -162,6 +163,7 @@ History read_recording(const fs::path& file, const EventWatcher& watch) {
   if (std::error_code error; !fs::is_regular_file(file, error)) {
     throw Error(in_quotes(file.string()) + " is not a regular file");
   }
+  if (may_be_snapshot(file)) return read_snapshot(open_unpacked(file), file.string(), watch);
   // Asked first: a writer that ends while we read must not look as if it had died.
   const bool still_written = LockedFile::has_writer(file);
   std::ifstream in(file, std::ios::binary);

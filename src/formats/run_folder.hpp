@@ -42,7 +42,7 @@ struct RunFiles {
 /// `run` is a run's folder or one recording. Throws Error if it holds nothing of a run.
 RunFiles list_run(const std::filesystem::path& run);
 
-/// Throws Error.
+/// A recording, or a PyTorch snapshot. Throws Error.
 History read_recording(const std::filesystem::path& file, const EventWatcher& watch = {});
 
 }  // namespace memgauge::formats

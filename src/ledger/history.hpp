@@ -20,4 +20,14 @@ struct History {
   bool still_written = false;
 };
 
+/// A catalog and its ledger, of a recording or of the running process.
+struct Books {
+  Books(const Catalog& names, const Ledger& figures) : catalog(names), ledger(figures) {}
+  Books(const History& history)  // NOLINT(google-explicit-constructor): a view of it.
+      : Books(history.catalog, history.ledger) {}
+
+  const Catalog& catalog;
+  const Ledger& ledger;
+};
+
 }  // namespace memgauge

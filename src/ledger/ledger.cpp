@@ -3,31 +3,19 @@
 #include <algorithm>
 #include <iterator>
 
+#include "ledger/scene.hpp"
+#include "model/ranges.hpp"
 #include "model/size.hpp"
 
 namespace memgauge {
 namespace {
 
+/// This many failures of a device always get a scene of their own.
+constexpr std::uint64_t free_scenes = 32;
+
 void raise_to(Level& highest, Level level) {
   highest.allocated = std::max(highest.allocated, level.allocated);
   highest.reserved = std::max(highest.reserved, level.reserved);
-}
-
-/// An expandable segment is unmapped in ranges that need not match the ranges that were mapped.
-void cut_range(std::map<std::uint64_t, Segment>& segments, std::uint64_t begin, std::uint64_t end) {
-  auto at = segments.upper_bound(begin);
-  if (at != segments.begin()) --at;
-  while (at != segments.end() && at->first < end) {
-    const auto [address, segment] = *at;
-    const std::uint64_t segment_end = address + segment.size;
-    if (segment_end <= begin) {
-      ++at;
-      continue;
-    }
-    at = segments.erase(at);
-    if (address < begin) segments[address] = {begin - address, segment.site, segment.expandable};
-    if (segment_end > end) segments[end] = {segment_end - end, segment.site, segment.expandable};
-  }
 }
 
 auto find_stage(auto& open_stages, StageId id) {
@@ -55,7 +43,36 @@ SiteBytes& Ledger::site_for_change(SiteId site, DeviceId device) {
     bytes.saved_for_peak = peak_number;
     bytes.device = device;
   }
+  if (bytes.trend.round != state_.rounds)
+    bytes.trend.enter(state_.rounds, state_.steps, bytes.live);
   return bytes;
+}
+
+SiteBytes& Ledger::add_to_site(const Block& block) {
+  SiteBytes& site = site_for_change(block.site, block.device);
+  site.live += block.size;
+  site.trend.requested += block.requested;
+  ++site.trend.blocks;
+  return site;
+}
+
+SiteBytes& Ledger::take_from_site(const Block& block) {
+  SiteBytes& site = site_for_change(block.site, block.device);
+  site.live -= block.size;
+  site.trend.requested -= block.requested;
+  --site.trend.blocks;
+  return site;
+}
+
+Block* Ledger::live_block(BlockId id) {
+  if (index_of(id) >= state_.blocks.size()) return nullptr;
+  Block& block = state_.blocks[index_of(id)];
+  return block.state == BlockState::live ? &block : nullptr;
+}
+
+void Ledger::sample(DeviceState& device) const {
+  device.curve.add({state_.time, state_.steps, state_.rounds, device.now.allocated,
+                    std::exchange(device.peak_since_sample, device.now.allocated)});
 }
 
 void Ledger::reach(DeviceState& device, Level level, SiteId site) const {
@@ -65,6 +82,7 @@ void Ledger::reach(DeviceState& device, Level level, SiteId site) const {
   }
   raise_to(device.peak, level);
   raise_to(device.window, level);
+  device.peak_since_sample = std::max(device.peak_since_sample, level.allocated);
   device.window_active = std::max(device.window_active, level.allocated + device.pending);
 }
 
@@ -74,9 +92,13 @@ void Ledger::on(const Event& event) {
 
 void Ledger::on(const event::Allocate& event) {
   DeviceState& device = use(event.device);
-  grown_to(state_.blocks, event.block) = {event.address, event.size,   event.requested,
-                                          event.site,    event.device, BlockState::live};
-  site_for_change(event.site, event.device).live += event.size;
+  Block& block = grown_to(state_.blocks, event.block);
+  block = {event.address, event.size,       event.requested,   event.site,
+           event.device,  BlockState::live, device.peak_number};
+  SiteTrend& trend = add_to_site(block).trend;
+  trend.largest = std::max(trend.largest, event.requested);
+  state_.most_blocks_in_use = std::max(state_.most_blocks_in_use, ++state_.blocks_in_use);
+  if (is_accelerator(event.device)) state_.unclaimed = {};
   device.now.allocated += event.size;
   device.requested += event.requested;
   ++device.events;
@@ -84,16 +106,56 @@ void Ledger::on(const event::Allocate& event) {
 }
 
 void Ledger::on(const event::Free& event) {
-  if (index_of(event.block) >= state_.blocks.size()) return;
-  Block& block = state_.blocks[index_of(event.block)];
-  if (block.state != BlockState::live) return;
+  Block* const found = live_block(event.block);
+  if (found == nullptr) return;
+  Block& block = *found;
   block.state = event.pending ? BlockState::pending : BlockState::unused;
   DeviceState& device = use(block.device);
-  site_for_change(block.site, block.device).live -= block.size;
+  take_from_site(block);
+  --state_.blocks_in_use;
   device.now.allocated = saturating_sub(device.now.allocated, block.size);
   device.requested -= block.requested;
   if (event.pending) device.pending += block.size;
   ++device.events;
+}
+
+void Ledger::on(const event::Reassign& event) {
+  Block* const block = live_block(event.block);
+  if (block == nullptr) return;
+  const std::uint64_t at_peak =
+      block->peaks_before < use(block->device).peak_number ? block->size : 0;
+  SiteBytes& from = take_from_site(*block);
+  from.saved = saturating_sub(from.saved, at_peak);
+  block->site = event.site;
+  add_to_site(*block).saved += at_peak;
+}
+
+void Ledger::on(const event::Collected& event) {
+  const Block* const block = live_block(event.block);
+  if (block == nullptr) return;
+  DeviceState& device = use(block->device);
+  if (device.collections == 0 || device.last_collection != event.collection) {
+    ++device.collections;
+    device.last_collection = event.collection;
+    device.last_collected = 0;
+  }
+  device.last_collected += block->size;
+  device.most_collected = std::max(device.most_collected, device.last_collected);
+  site_for_change(block->site, block->device).trend.collected += block->requested;
+}
+
+void Ledger::on(const event::Held& event) {
+  if (event.site != SiteId::none) {
+    state_.holders[event.site] = event;
+  } else {
+    state_.host_holders.try_emplace(event.name, Sightings{event, event}).first->second.latest =
+        event;
+  }
+}
+
+void Ledger::on(const event::HostRead& event) {
+  state_.gauges[event.gauge].add(
+      {state_.time, state_.steps, state_.rounds, event.bytes, event.bytes});
 }
 
 void Ledger::on(const event::Reusable& event) {
@@ -108,6 +170,8 @@ void Ledger::on(const event::SegmentAdd& event) {
   DeviceState& device = use(event.device);
   device.segments[event.address] = {event.size, event.site, event.expandable};
   device.now.reserved += event.size;
+  ++device.segments_added;
+  device.driver_microseconds += event.microseconds;
   reach(device, device.now, event.site);
 }
 
@@ -115,22 +179,42 @@ void Ledger::on(const event::SegmentRemove& event) {
   DeviceState& device = use(event.device);
   cut_range(device.segments, event.address, event.address + event.size);
   device.now.reserved = saturating_sub(device.now.reserved, event.size);
+  ++state_.unclaimed.segments;
+  state_.unclaimed.bytes += event.size;
 }
 
 void Ledger::on(const event::OutOfMemory& event) {
   DeviceState& device = use(event.device);
   ++device.ooms;
-  device.last_oom = {
-      {event.site, state_.steps, state_.time}, event.size, device.now, event.device_free};
+  state_.unclaimed = {};
+  // A scene visits every block and site, so a storm of failures shares one.
+  const bool shares = device.last_oom && device.ooms > free_scenes &&
+                      device.events - device.last_oom->scene.events <
+                          state_.most_blocks_in_use + device.segments.size() + 4096;
+  Scene scene = shares ? std::move(device.last_oom->scene) : describe_scene(state_, event);
+  device.last_oom = {{event.site, state_.steps, state_.time},
+                     event.size,
+                     device.now,
+                     event.device_free,
+                     state_.rounds,
+                     std::move(scene)};
 }
 
-void Ledger::on(const event::CacheRelease& /*event*/) { ++state_.cache_releases; }
+void Ledger::on(const event::CacheRelease& event) {
+  ++state_.cache_releases;
+  Releases& releases = state_.releases[event.site];
+  ++releases.calls;
+  releases.microseconds += event.microseconds;
+  releases.segments += state_.unclaimed.segments;
+  releases.bytes += std::exchange(state_.unclaimed, {}).bytes;
+}
 
 void Ledger::on(const event::Totals& event) {
   DeviceState& device = use(event.device);
   device.now = event.now;
   reach(device, event.peak, SiteId::none);
   reach(device, event.now, SiteId::none);
+  sample(device);
 }
 
 void Ledger::on(const event::Retries& event) { use(event.device).retries += event.count; }
@@ -139,14 +223,23 @@ void Ledger::on(const event::Fact& event) {
   grown_to(state_.devices, event.device).facts[event.key] = event.value;
 }
 
-void Ledger::on(const event::Step& /*event*/) { ++state_.steps; }
+void Ledger::on(const event::Step& /*event*/) {
+  ++state_.steps;
+  ++state_.rounds;
+  for (DeviceState& device : state_.devices) {
+    if (device.used) sample(device);
+  }
+}
+
+void Ledger::on(const event::Iteration& /*event*/) { ++state_.rounds; }
 
 void Ledger::on(const event::DriverRead& event) {
   DeviceState& device = use(event.device);
+  device.latest_read = {event, device.now, state_.steps};
   const std::optional<DriverView>& before = device.fullest;
   if (!before || event.free < before->read.free ||
       (event.free == before->read.free && device.now.allocated > before->level.allocated)) {
-    device.fullest = {event, device.now, state_.steps};
+    device.fullest = device.latest_read;
   }
 }
 
@@ -215,8 +308,12 @@ std::map<DeviceId, Span> Ledger::spans(StageId stage) const {
 void Ledger::restart(Time time) {
   start_windows();
   state_.time = time;
-  state_.steps = 0;
-  state_.cache_releases = 0;
+  state_.steps = state_.rounds = state_.cache_releases = 0;
+  state_.releases.clear();
+  state_.holders.clear();
+  state_.host_holders.clear();
+  state_.gauges.clear();
+  for (SiteBytes& site : state_.sites) site.trend.forget();
   state_.stages.clear();
   for (const OpenStage& open : state_.open_stages) ++totals_of(open.entry).calls;
   for (DeviceState& device : state_.devices) {
@@ -226,6 +323,10 @@ void Ledger::restart(Time time) {
     device.events = device.retries = device.ooms = 0;
     device.last_oom.reset();
     device.fullest.reset();
+    device.curve = {};
+    device.peak_since_sample = device.now.allocated;
+    device.segments_added = device.driver_microseconds = 0;
+    device.collections = device.most_collected = 0;
   }
 }
 

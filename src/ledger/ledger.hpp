@@ -51,12 +51,21 @@ class Ledger {
   void on(const event::StageEnd& event);
   void on(const event::Step& event);
   void on(const event::DriverRead& event);
+  void on(const event::Iteration& event);
+  void on(const event::Reassign& event);
+  void on(const event::Collected& event);
+  void on(const event::Held& event);
+  void on(const event::HostRead& event);
   // These matter to a replay, and change no total.
   void on(const event::StreamUse& /*event*/) {}
   void on(const event::Pool& /*event*/) {}
 
   DeviceState& use(DeviceId id);
+  Block* live_block(BlockId id);
   SiteBytes& site_for_change(SiteId site, DeviceId device);
+  SiteBytes& add_to_site(const Block& block);
+  SiteBytes& take_from_site(const Block& block);
+  void sample(DeviceState& device) const;
   void reach(DeviceState& device, Level level, SiteId site) const;
   void fold_windows(std::map<DeviceId, Span>& spans) const;
   void start_windows();

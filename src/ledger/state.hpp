@@ -7,6 +7,8 @@
 #include <utility>
 #include <vector>
 
+#include "ledger/curve.hpp"
+#include "ledger/streak.hpp"
 #include "model/event.hpp"
 
 namespace memgauge {
@@ -20,6 +22,8 @@ struct Block {
   SiteId site{};
   DeviceId device{};
   BlockState state = BlockState::unused;
+  /// Its device's `peak_number` just before it was allocated.
+  std::uint64_t peaks_before = 0;
 };
 
 struct Segment {
@@ -34,18 +38,44 @@ struct Moment {
   Time time = 0;
 };
 
-struct Failure {
-  Moment moment;
-  std::uint64_t size = 0;
-  Level level;
-  std::optional<std::uint64_t> device_free;
-};
-
 /// The driver's view, with the allocator's at the same moment.
 struct DriverView {
   event::DriverRead read;
   Level level;
   std::uint64_t step = 0;
+};
+
+/// A segment that has free bytes, and cannot be returned because of the blocks in it.
+struct PinnedSegment {
+  std::uint64_t size = 0;
+  std::uint64_t free = 0;
+  SiteId made_for{};
+  std::map<SiteId, std::uint64_t> holding;
+};
+
+/// The layout of a device's memory when a request failed.
+struct Scene {
+  /// The device's `events` when this was worked out.
+  std::uint64_t events = 0;
+  std::uint64_t largest_hole = 0;
+  std::uint64_t pending = 0;
+  /// Cached bytes, by the site for which their segment was made. It has their stream and pool.
+  std::map<SiteId, std::uint64_t> cached;
+  /// Those with the most free bytes.
+  std::vector<PinnedSegment> pinned;
+  /// Over the sites that this round has used, the failed request's included, and that earlier
+  /// rounds used too: the sums of their largest requests now and before.
+  std::uint64_t requests_now = 0;
+  std::uint64_t requests_before = 0;
+};
+
+struct Failure {
+  Moment moment;
+  std::uint64_t size = 0;
+  Level level;
+  std::optional<std::uint64_t> device_free;
+  std::uint64_t round = 0;
+  Scene scene;
 };
 
 struct DeviceState {
@@ -68,6 +98,17 @@ struct DeviceState {
   std::optional<Failure> last_oom;
   /// The reading with the least free memory.
   std::optional<DriverView> fullest;
+  std::optional<DriverView> latest_read;
+  /// Allocated bytes at each step's end or reading, and the highest in between.
+  Curve curve;
+  std::uint64_t peak_since_sample = 0;
+  std::uint64_t segments_added = 0;
+  std::uint64_t driver_microseconds = 0;
+  /// Runs of the cycle collector that freed blocks here: how many, and the latest and the largest.
+  std::uint64_t collections = 0;
+  std::uint64_t last_collection = 0;
+  std::uint64_t last_collected = 0;
+  std::uint64_t most_collected = 0;
   /// By address.
   std::map<std::uint64_t, Segment> segments;
   std::map<TextId, TextId> facts;
@@ -80,6 +121,21 @@ struct SiteBytes {
   std::uint64_t saved = 0;
   std::uint64_t saved_for_peak = 0;
   DeviceId device{};
+  SiteTrend trend;
+};
+
+/// The calls of `empty_cache` from one site.
+struct Releases {
+  std::uint64_t calls = 0;
+  std::uint64_t microseconds = 0;
+  std::uint64_t segments = 0;
+  std::uint64_t bytes = 0;
+};
+
+/// The first and the latest time that a search met a holder of host memory.
+struct Sightings {
+  event::Held first;
+  event::Held latest;
 };
 
 /// One device over one call of a stage.
@@ -113,7 +169,17 @@ struct StageTotals {
 struct LedgerState {
   Time time = 0;
   std::uint64_t steps = 0;
+  /// Steps and iterations: the clock by which growth is measured.
+  std::uint64_t rounds = 0;
   std::uint64_t cache_releases = 0;
+  std::map<SiteId, Releases> releases;
+  /// The segments removed since the last allocation, which a release may claim.
+  Releases unclaimed;
+  std::uint64_t blocks_in_use = 0;
+  std::uint64_t most_blocks_in_use = 0;
+  std::map<SiteId, event::Held> holders;
+  std::map<TextId, Sightings> host_holders;
+  std::map<event::Gauge, Curve> gauges;
   /// By DeviceId, BlockId and SiteId.
   std::vector<DeviceState> devices;
   std::vector<Block> blocks;

@@ -18,7 +18,7 @@ auto intern_in(Map& ids, std::vector<Value>& values, const Value& value) {
 
 }  // namespace
 
-Catalog::Catalog() : devices_{"", "host", "cpu"} {
+Catalog::Catalog() : devices_{"", "host", "cpu", "pinned"} {
   intern(std::string_view{});
   intern(Frame{});
   intern(Site{});
@@ -30,7 +30,7 @@ std::size_t Catalog::Hash::operator()(const Frame& frame) const {
 
 std::size_t Catalog::Hash::operator()(const Site& site) const {
   return hash_of(site.device, site.stack, site.stage, site.phase, site.stream, site.pool_high,
-                 site.pool_low);
+                 site.pool_low, site.module, site.origin);
 }
 
 TextId Catalog::intern(std::string_view text) {
@@ -46,7 +46,7 @@ SiteId Catalog::intern(const Site& site) { return intern_in(site_ids_, sites_, s
 
 DeviceId Catalog::intern_device(std::string_view name) {
   if (const auto known = find_device(name)) return *known;
-  if (devices_.size() == max_devices) throw Error("a process can have at most 253 devices");
+  if (devices_.size() == max_devices) throw Error("a process can have at most 252 devices");
   devices_.emplace_back(name);
   return static_cast<DeviceId>(devices_.size() - 1);
 }

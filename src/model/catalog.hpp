@@ -25,6 +25,9 @@ struct Frame {
 
 enum class Phase : std::uint8_t { none, forward, backward, optimizer };
 
+/// What a block was found to be, some time after its allocation.
+enum class Use : std::uint8_t { unknown, parameter, gradient, optimizer_state, buffer, workspace };
+
 /// Everything about an allocation that tends to repeat, so that an event can name it by number.
 struct Site {
   DeviceId device = DeviceId::process;
@@ -39,6 +42,11 @@ struct Site {
   std::uint64_t stream = 0;
   std::uint64_t pool_high = 0;
   std::uint64_t pool_low = 0;
+  /// The innermost module: the key of the fact that holds its name.
+  TextId module = TextId::none;
+  /// In a backward pass, the stack of the forward operation that is being differentiated.
+  StackId origin = StackId::none;
+  Use use = Use::unknown;
 
   bool operator==(const Site&) const = default;
 };

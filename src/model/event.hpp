@@ -54,6 +54,8 @@ struct SegmentAdd {
   std::uint64_t address = 0;
   std::uint64_t size = 0;
   bool expandable = false;
+  /// Spent in the driver for it, failed tries and the frees that made room included.
+  std::uint64_t microseconds = 0;
 };
 
 struct SegmentRemove {
@@ -133,6 +135,59 @@ struct DriverRead {
   std::optional<std::uint64_t> own;
 };
 
+/// A loop has come round again without a step, as evaluation's does for each batch.
+struct Iteration {};
+
+/// More is known about a live block than when it was allocated.
+struct Reassign {
+  BlockId block{};
+  SiteId site{};
+};
+
+/// The Free that follows is the work of the host language's cycle collector.
+struct Collected {
+  BlockId block{};
+  /// Which run of the collector.
+  std::uint64_t collection = 0;
+};
+
+enum class Hold : std::uint8_t {
+  tensors,
+  /// The tensors are much smaller than the blocks that they keep alive.
+  views,
+  graphs,
+  /// Unreachable objects that refer to each other.
+  cycle
+};
+
+/// A search of the program's objects found what holds a site's blocks, or without a site, what
+/// holds host memory other than tensors.
+struct Held {
+  SiteId site{};
+  TextId name{};
+  Hold how{};
+  std::uint64_t bytes = 0;
+  /// For a container: its length, and the most that it will take.
+  std::uint64_t items = 0;
+  std::optional<std::uint64_t> most_items;
+  /// One frame: the line that seems to add to the holder.
+  StackId kept_at{};
+};
+
+enum class Gauge : std::uint8_t {
+  /// Resident memory that is neither a file's, nor shared, nor a CPU tensor's.
+  other_anonymous,
+  /// Pages that a forked process has to itself.
+  unshared,
+  /// Freed by the program, and not returned to the kernel.
+  malloc_free
+};
+
+struct HostRead {
+  Gauge gauge{};
+  std::uint64_t bytes = 0;
+};
+
 }  // namespace event
 
 /// A recording stores an event's position in this list: append, never reorder.
@@ -140,6 +195,7 @@ using Event =
     std::variant<event::Allocate, event::Free, event::Reusable, event::StreamUse, event::SegmentAdd,
                  event::SegmentRemove, event::OutOfMemory, event::CacheRelease, event::Pool,
                  event::Totals, event::Retries, event::Fact, event::StageBegin, event::StageEnd,
-                 event::Step, event::DriverRead>;
+                 event::Step, event::DriverRead, event::Iteration, event::Reassign,
+                 event::Collected, event::Held, event::HostRead>;
 
 }  // namespace memgauge

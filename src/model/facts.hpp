@@ -23,7 +23,15 @@ constexpr std::string_view library_folders = "library_folders";
 constexpr std::string_view exception = "exception";
 /// Present when that exception is, or was caused by, a device running out of memory.
 constexpr std::string_view exception_is_oom = "exception_is_oom";
+/// Its traceback, innermost first: a line number, a blank and a file on each line.
+constexpr std::string_view exception_lines = "exception_lines";
+/// Present when that exception says that shared memory ran out.
+constexpr std::string_view exception_is_shm = "exception_is_shm";
 constexpr std::string_view exit_code = "exit_code";
+/// Present when the process was forked from another of the job, and so shares its pages.
+constexpr std::string_view forked = "forked";
+/// The rest of the key is a number, a blank and a module's class. The value is the module's name.
+constexpr std::string_view module_prefix = "module.";
 /// Why the recording ended while the process went on: "stopped" or "exec".
 constexpr std::string_view ended = "ended";
 
@@ -34,7 +42,7 @@ constexpr std::string_view pci_address = "pci_address";
 /// Present when the GPU shares the host's memory.
 constexpr std::string_view unified = "unified";
 constexpr std::string_view capacity = "capacity";
-/// "hooks" unless set to "counters".
+/// "hooks" unless set to "counters" or "snapshot".
 constexpr std::string_view source = "source";
 constexpr std::string_view allocator_settings = "allocator_settings";
 constexpr std::string_view memory_fraction = "memory_fraction";
@@ -43,7 +51,10 @@ constexpr std::string_view memory_fraction = "memory_fraction";
 constexpr std::string_view pss_device = "pss";
 constexpr std::string_view shm_device = "shm";
 constexpr std::string_view cgroup_device = "cgroup";
-/// Processes of the cgroup that the kernel killed for memory since the recording began.
+/// All of the machine's memory, less what the kernel says is available.
+constexpr std::string_view memory_device = "memory";
+/// Processes of the cgroup, or of the machine, that the kernel has killed for memory since the
+/// recording began.
 constexpr std::string_view oom_kills = "oom_kills";
 
 // About either. The rest of the key names a figure, and the value is the reason.

@@ -12,7 +12,10 @@ enum class StackId : std::uint32_t { none = 0 };
 enum class SiteId : std::uint32_t { none = 0 };
 
 /// `process` is not a device: facts about the whole process are filed under it.
-enum class DeviceId : std::uint8_t { process = 0, host = 1, cpu = 2 };
+/// `pinned` is the page-locked host memory that PyTorch has taken from the driver.
+enum class DeviceId : std::uint8_t { process = 0, host = 1, cpu = 2, pinned = 3 };
+
+constexpr std::size_t first_accelerator = 4;
 
 /// A small number that names a block until it is reusable, and then names another.
 enum class BlockId : std::uint32_t {};
@@ -25,6 +28,8 @@ template <class Id>
 constexpr std::size_t index_of(Id id) {
   return static_cast<std::size_t>(id);
 }
+
+constexpr bool is_accelerator(DeviceId device) { return index_of(device) >= first_accelerator; }
 
 constexpr std::uint64_t mix(std::uint64_t seed, std::uint64_t value) {
   const std::uint64_t product = (seed ^ value) * 0x9e3779b97f4a7c15ULL;

@@ -30,10 +30,10 @@ std::vector<std::string_view> split(std::string_view text, char separator) {
   return parts;
 }
 
-std::string in_quotes(std::string_view text) {
+std::string escaped(std::string_view text) {
   constexpr std::size_t longest = 300;
   constexpr std::string_view hex = "0123456789abcdef";
-  std::string result = "'";
+  std::string result;
   for (const char letter : text.substr(0, longest)) {
     const auto code = static_cast<unsigned char>(letter);
     if (code < 0x20 || code == 0x7f) {
@@ -42,8 +42,10 @@ std::string in_quotes(std::string_view text) {
       result += letter;
     }
   }
-  return result + (text.size() > longest ? "...'" : "'");
+  return text.size() > longest ? result + "..." : result;
 }
+
+std::string in_quotes(std::string_view text) { return "'" + escaped(text) + "'"; }
 
 std::string describe_errno(int code) { return lower_case(std::generic_category().message(code)); }
 

@@ -14,7 +14,8 @@ std::string lower_case(std::string_view text);
 /// The non-empty parts of `text`.
 std::vector<std::string_view> split(std::string_view text, char separator);
 
-/// Somebody else's text, in quotes and safe inside a one-line message.
+/// Somebody else's text, shortened and safe inside a one-line message.
+std::string escaped(std::string_view text);
 std::string in_quotes(std::string_view text);
 
 /// The system's words for an `errno` value.

@@ -9,6 +9,7 @@ namespace memgauge::monitor {
 
 DeviceId DeviceTracker::id_of(probes::TorchDevice device) {
   if (device.type == probes::TorchDevice::cpu_type) return DeviceId::cpu;
+  if (device.type == probes::TorchDevice::pinned_type) return DeviceId::pinned;
   ++changes_;
   auto& ids = gpu_ids_[device.type == probes::TorchDevice::xpu_type ? 1 : 0];
   DeviceId& id = ids[static_cast<std::uint8_t>(device.index)];
@@ -52,15 +53,20 @@ void DeviceTracker::on(const probes::Allocated& call, DeviceId device, SiteId si
     const auto& [after, must_match] = *call.claim;
     reconcile(device, {saturating_sub(after.allocated, call.size), after.reserved}, must_match);
   }
+  if (call.shared) shared_cpu_bytes_ += call.size;
   const std::uint64_t address = device == DeviceId::cpu ? 0 : call.address;
   journal_->emit(event::Allocate{block, device, site, address, call.size, call.requested});
 }
 
-void DeviceTracker::on(const probes::Freed& call) {
+void DeviceTracker::on(const probes::Freed& call, std::optional<std::uint64_t> collection) {
   const DeviceId device = id_of(call.device);
   auto& blocks = tracked(device).blocks;
   const auto at = blocks.find(call.address);
   if (at != blocks.end() && state_of(at->second) == BlockState::live) {
+    if (device == DeviceId::cpu && journal_->catalog()[block_of(at->second).site].shared) {
+      shared_cpu_bytes_ = saturating_sub(shared_cpu_bytes_, block_of(at->second).size);
+    }
+    if (collection) journal_->emit(event::Collected{at->second, *collection});
     journal_->emit(event::Free{at->second, call.pending});
     if (!call.pending) {
       block_numbers_.give_back(at->second);
@@ -86,9 +92,26 @@ void DeviceTracker::on(const probes::UsedOnStream& call) {
   }
 }
 
+void DeviceTracker::assign_use(std::uint64_t address, Use use, TextId module) {
+  for (const Tracked& device : devices_) {
+    const auto at = device.blocks.find(address);
+    if (at == device.blocks.end() || state_of(at->second) != BlockState::live) continue;
+    Site site = journal_->catalog()[block_of(at->second).site];
+    if (site.use != Use::unknown) continue;
+    site.use = use;
+    if (module != TextId::none || use == Use::workspace) site.module = module;
+    journal_->emit(event::Reassign{at->second, journal_->catalog().intern(site)});
+  }
+}
+
+std::uint64_t DeviceTracker::private_cpu_bytes() const {
+  return saturating_sub(journal_->ledger().device(DeviceId::cpu).now.allocated, shared_cpu_bytes_);
+}
+
 void DeviceTracker::on(const probes::SegmentAdded& call, DeviceId device, SiteId site) {
   counters_due_ = true;
-  journal_->emit(event::SegmentAdd{device, site, call.address, call.size, call.expandable});
+  journal_->emit(
+      event::SegmentAdd{device, site, call.address, call.size, call.expandable, call.microseconds});
 }
 
 void DeviceTracker::on(const probes::SegmentRemoved& call) {

@@ -36,11 +36,29 @@ class DeviceTracker {
   void on(const probes::Allocated& call, DeviceId device, SiteId site);
   void on(const probes::SegmentAdded& call, DeviceId device, SiteId site);
   void on(const probes::RanOut& call, DeviceId device, SiteId site);
-  void on(const probes::Freed& call);
+  /// `collection` numbers the run of the cycle collector that made the call, if one did.
+  void on(const probes::Freed& call, std::optional<std::uint64_t> collection);
+  void on(const probes::UsedAsWorkspace& call) { assign_use(call.address, Use::workspace, {}); }
   void on(const probes::BecameReusable& call);
   void on(const probes::UsedOnStream& call);
   void on(const probes::SegmentRemoved& call);
   void on(const probes::ReservedRead& call);
+
+  /// Does nothing unless a live block, whose use is not known yet, starts at `address`.
+  void assign_use(std::uint64_t address, Use use, TextId module);
+
+  /// Calls `visit(address, block)`.
+  template <class Visit>
+  void for_each_live_block(Visit visit) const {
+    for (const Tracked& device : devices_) {
+      for (const auto& [address, block] : device.blocks) {
+        if (state_of(block) == BlockState::live) visit(address, block_of(block));
+      }
+    }
+  }
+
+  /// CPU tensors that are neither shared nor mapped from a file.
+  [[nodiscard]] std::uint64_t private_cpu_bytes() const;
 
   /// Changes whenever a GPU hook fires. Take it before reading counters, for `take_counters`.
   [[nodiscard]] std::uint64_t change_mark() const { return changes_; }
@@ -81,6 +99,9 @@ class DeviceTracker {
 
   Tracked& tracked(DeviceId device) { return grown_to(devices_, device); }
   [[nodiscard]] BlockState state_of(BlockId block) const;
+  [[nodiscard]] const Block& block_of(BlockId block) const {
+    return journal_->ledger().state().blocks[index_of(block)];
+  }
   void retire(BlockId block);
   void reconcile(DeviceId device, Level level, bool must_match);
 
@@ -90,6 +111,7 @@ class DeviceTracker {
   /// By PyTorch's index, for CUDA and then XPU. DeviceId::process until first used.
   std::array<std::array<DeviceId, 256>, 2> gpu_ids_{};
   std::uint64_t changes_ = 0;
+  std::uint64_t shared_cpu_bytes_ = 0;
   bool counters_due_ = true;
   std::string warning_;
 };

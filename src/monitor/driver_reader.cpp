@@ -39,7 +39,7 @@ void DriverReader::record() {
   {
     const auto lock = journal_->lock();
     const auto& devices = journal_->ledger().state().devices;
-    for (std::size_t i = index_of(DeviceId::cpu) + 1; i < devices.size(); ++i) {
+    for (std::size_t i = first_accelerator; i < devices.size(); ++i) {
       const auto id = static_cast<DeviceId>(i);
       if (devices[i].used && (all || devices[i].now.reserved > most_reserved_[id]))
         in_use.push_back(id);

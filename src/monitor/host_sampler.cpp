@@ -5,8 +5,10 @@
 #include <system_error>
 #include <utility>
 
+#include "model/facts.hpp"
 #include "model/size.hpp"
 #include "monitor/background_thread.hpp"
+#include "sensors/heap.hpp"
 #include "sensors/process_memory.hpp"
 
 namespace memgauge::monitor {
@@ -17,11 +19,17 @@ constexpr std::chrono::milliseconds sample_interval{5};
 constexpr std::uint64_t smallest_sampled_change = 256 * kib;
 /// The mark wobbles a little by itself. A larger fall means that somebody has reset it.
 constexpr std::uint64_t high_water_wobble = 4 * mib;
+constexpr std::chrono::milliseconds slow_interval{40};
+/// malloc is asked again only after memory has moved by this much.
+constexpr std::uint64_t smallest_heap_change = 8 * mib;
+
+std::uint64_t distance(std::uint64_t a, std::uint64_t b) { return std::max(a, b) - std::min(a, b); }
 
 }  // namespace
 
-HostSampler::HostSampler(Journal& journal, std::filesystem::path process)
-    : journal_(&journal), process_(std::move(process)) {}
+HostSampler::HostSampler(Journal& journal, const DeviceTracker& devices,
+                         std::filesystem::path process)
+    : journal_(&journal), devices_(&devices), process_(std::move(process)) {}
 
 HostSampler::~HostSampler() {
   {
@@ -60,6 +68,7 @@ void HostSampler::run() {
     }
     lock.unlock();
     sample(smallest_sampled_change);
+    read_slow_gauges();
     lock.lock();
   }
 }
@@ -77,6 +86,35 @@ void HostSampler::sample(std::uint64_t smallest_change) {
   emitted_ = memory->now;
   const auto journal_lock = journal_->lock();
   journal_->emit(event::Totals{DeviceId::host, {memory->now, 0}, {peak, 0}});
+  if (!memory->anonymous || !journal_->is_recording()) return;
+  other_anonymous_ = saturating_sub(*memory->anonymous, devices_->private_cpu_bytes());
+  journal_->emit(event::HostRead{event::Gauge::other_anonymous, other_anonymous_});
+}
+
+void HostSampler::read_slow_gauges() {
+  const auto start = Allowance::Clock::now();
+  if (start < next_slow_reading_ || !allowance_.has_credit()) return;
+  next_slow_reading_ = start + slow_interval;
+  auto lock = journal_->lock();
+  if (!journal_->is_recording()) return;
+  const bool is_forked = journal_->fact(DeviceId::process, fact::forked).has_value();
+  lock.unlock();
+
+  const std::uint64_t anonymous = other_anonymous_;
+  const bool has_moved = distance(anonymous, anonymous_at_malloc_reading_) >= smallest_heap_change;
+  const auto free = has_moved ? sensors::read_malloc_free() : std::nullopt;
+  const std::uint64_t unshared =
+      is_forked ? sensors::read_unshared_memory(process_).value_or(unshared_) : unshared_;
+  allowance_.spend(Allowance::Clock::now() - start);
+  lock.lock();
+  if (free) {
+    anonymous_at_malloc_reading_ = anonymous;
+    journal_->emit(event::HostRead{event::Gauge::malloc_free, std::min(*free, anonymous)});
+  }
+  if (distance(unshared, unshared_) >= smallest_sampled_change) {
+    unshared_ = unshared;
+    journal_->emit(event::HostRead{event::Gauge::unshared, unshared_});
+  }
 }
 
 }  // namespace memgauge::monitor

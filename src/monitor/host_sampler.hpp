@@ -5,6 +5,8 @@
 #include <mutex>
 #include <thread>
 
+#include "monitor/allowance.hpp"
+#include "monitor/device_tracker.hpp"
 #include "monitor/journal.hpp"
 
 namespace memgauge::monitor {
@@ -15,7 +17,7 @@ namespace memgauge::monitor {
 /// between, however short. Below that mark, a peak is seen only if a sample meets it.
 class HostSampler {
  public:
-  HostSampler(Journal& journal, std::filesystem::path process);
+  HostSampler(Journal& journal, const DeviceTracker& devices, std::filesystem::path process);
   HostSampler(const HostSampler&) = delete;
   HostSampler& operator=(const HostSampler&) = delete;
   ~HostSampler();
@@ -29,14 +31,23 @@ class HostSampler {
  private:
   void run();
   void sample(std::uint64_t smallest_change);
+  void read_slow_gauges();
 
   Journal* journal_;
+  const DeviceTracker* devices_;
   std::filesystem::path process_;
 
   /// Held from reading to emitting, so that a sample cannot land on the wrong side of an edge.
   std::mutex sample_mutex_;
   std::uint64_t emitted_ = 0;
   std::uint64_t high_water_ = 0;
+  std::atomic<std::uint64_t> other_anonymous_{0};
+
+  /// Only the thread uses these.
+  Allowance allowance_{std::chrono::milliseconds(150)};
+  Allowance::Clock::time_point next_slow_reading_;
+  std::uint64_t anonymous_at_malloc_reading_ = 0;
+  std::uint64_t unshared_ = 0;
 
   std::mutex mutex_;
   std::condition_variable wanted_;

@@ -59,6 +59,7 @@ class Journal {
 
   /// The program is over. Recordings keep its last state rather than the interpreter's teardown.
   void freeze() { frozen_ = !taps_.empty(); }
+  [[nodiscard]] bool is_recording() const { return !taps_.empty() && !frozen_; }
   [[nodiscard]] bool is_frozen() const { return frozen_; }
 
  private:

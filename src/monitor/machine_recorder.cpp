@@ -43,25 +43,33 @@ void poll_limits(Journal& journal, const std::filesystem::path& root, Figure& fi
 
   const auto [cgroup, reason] = sensors::read_cgroup_memory(root);
   record(journal, fact::cgroup_device, cgroup ? Figure(cgroup->working_set) : std::nullopt, reason);
-  if (!cgroup) return;
-  note(journal, fact::cgroup_device, fact::capacity, cgroup->limit);
-  if (!cgroup->oom_kills) return;
-  if (!first_kills) first_kills = cgroup->oom_kills;
+  if (cgroup) note(journal, fact::cgroup_device, fact::capacity, cgroup->limit);
+
+  if (const auto memory = sensors::read_machine_memory(root / "proc")) {
+    record(journal, fact::memory_device, saturating_sub(memory->total, memory->available), "");
+    note(journal, fact::memory_device, fact::capacity, memory->total);
+  }
+
+  const Figure kills =
+      cgroup && cgroup->oom_kills ? cgroup->oom_kills : sensors::read_oom_kills(root / "proc");
+  if (!kills) return;
+  if (!first_kills) first_kills = kills;
   note(journal, fact::cgroup_device, fact::oom_kills,
-       saturating_sub(*cgroup->oom_kills, first_kills.value_or(0)));
+       saturating_sub(*kills, first_kills.value_or(0)));
 }
 
 }  // namespace
 
 MachineRecorder::MachineRecorder(const std::filesystem::path& folder, std::int64_t top_process,
                                  const std::filesystem::path& root) {
+  const std::filesystem::path limits = environment_value("MEMGAUGE_LIMITS_ROOT").value_or(root);
   const auto journal = std::make_shared<Journal>();
   journal->set_fact(DeviceId::process, fact::hostname, host_name());
   try {
     recorder_ = Recorder::start(journal, folder, formats::machine_extension);
     limits_ = std::make_unique<Poller>("memgauge-limits", 250ms,
-                                       [journal, root, first_kills = Figure()]() mutable {
-                                         poll_limits(*journal, root, first_kills);
+                                       [journal, limits, first_kills = Figure()]() mutable {
+                                         poll_limits(*journal, limits, first_kills);
                                        });
     tree_ = std::make_unique<Poller>("memgauge-pss", 500ms, [journal, root, top_process] {
       const auto [pss, reason] = sensors::read_tree_pss(root / "proc", top_process);

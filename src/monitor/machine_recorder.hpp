@@ -13,7 +13,7 @@ namespace memgauge::monitor {
 /// /dev/shm and its cgroup. A failure costs a warning and those figures.
 class MachineRecorder {
  public:
-  /// `root` is "/".
+  /// `root` is "/". MEMGAUGE_LIMITS_ROOT replaces it for all but the process tree.
   MachineRecorder(const std::filesystem::path& folder, std::int64_t top_process,
                   const std::filesystem::path& root = "/");
   MachineRecorder(const MachineRecorder&) = delete;

@@ -25,7 +25,7 @@ bool is_host_memory(std::string_view device) { return device == "cpu" || device 
 }  // namespace
 
 Monitor::Monitor(const std::filesystem::path& proc)
-    : serial_(++last_serial), proc_(proc), host_(journal_, proc / "self") {
+    : serial_(++last_serial), proc_(proc), host_(journal_, devices_, proc / "self") {
   set_fact("", fact::pid, std::to_string(::getpid()));
   set_fact("", fact::parent_pid, std::to_string(::getppid()));
   set_fact("", fact::hostname, host_name());
@@ -41,12 +41,12 @@ const std::shared_ptr<ThreadStages>& Monitor::this_thread() {
               stages_.end_thread(thread);
             }};
     // What the thread did before we knew it is no sign of a forward pass now.
-    slot.stages->nodes_created = probes::autograd_state().nodes_created;
+    slot.stages->nodes_created = slot.stages->nodes_logged = probes::autograd_state().nodes_created;
   }
   return slot.stages;
 }
 
-Monitor::Caller Monitor::lock_with_stack() {
+Caller Monitor::lock_with_stack() {
   const std::uint64_t fingerprint = StackTable::fingerprint();
   const probes::AutogradState autograd = probes::autograd_state();
   ThreadStages* const thread = this_thread().get();
@@ -57,15 +57,13 @@ Monitor::Caller Monitor::lock_with_stack() {
   return {std::move(lock), thread, &stack, autograd};
 }
 
-SiteId Monitor::site_of(const Caller& caller, StageLabel label, Site site) {
-  site.stack = caller.stack->id;
-  site.stage = label.stage;
-  site.phase = label.phase;
-  site.without_gradients = !caller.autograd.gradients_enabled && label.phase != Phase::backward &&
-                           label.phase != Phase::optimizer;
-  SiteId& last = caller.stack->last_site;
-  if (journal_.catalog()[last] != site) last = journal_.catalog().intern(site);
-  return last;
+bool Monitor::begins_iteration(const Caller& caller, Phase phase, std::uint64_t size) {
+  if (phase == Phase::backward || phase == Phase::optimizer) return false;
+  const KnownStack& stack = *caller.stack;
+  const bool builds_graph = caller.autograd.nodes_created != caller.thread->nodes_logged;
+  return caller.thread->loops.begins_iteration({stack.id, stack, stack.outer_module,
+                                                index_of(stack.module), size, builds_graph, frees_,
+                                                journal_.ledger().state().steps});
 }
 
 template <class Call>
@@ -73,16 +71,44 @@ void Monitor::on_allocation(const Call& call, const Site& site) {
   Caller caller = lock_with_stack();
   Site placed = site;
   placed.device = devices_.id_of(call.device);
-  const SiteId id =
-      site.adopted
-          ? journal_.catalog().intern(placed)
-          : site_of(caller,
-                    stages_.before_allocation(*caller.thread, *caller.stack, caller.autograd),
-                    placed);
-  devices_.on(call, placed.device, id);
-  // The exception that follows ends the forward pass.
-  if constexpr (std::is_same_v<Call, probes::RanOut>) stages_.end_forward(*caller.thread);
+  if (site.adopted) {
+    devices_.on(call, placed.device, journal_.catalog().intern(placed));
+    return;
+  }
+  const StageLabel label =
+      stages_.before_allocation(*caller.thread, *caller.stack, caller.autograd);
+  // A model's objects may be out of reach by the time of any later look.
+  bool wants_look = caller.stack->in_module() && !std::exchange(has_met_module_, true);
+  // A segment comes just before its block, and a pinned block only when the cache has none.
+  if (!std::is_same_v<Call, probes::SegmentAdded> && placed.device != DeviceId::pinned &&
+      begins_iteration(caller, label.phase, call.size)) {
+    journal_.emit(event::Iteration{});
+    wants_look |= inquiry_.is_due();
+  }
+  devices_.on(call, placed.device, sites_.find(caller, label, placed));
+  if constexpr (std::is_same_v<Call, probes::RanOut>) {
+    stages_.end_forward(*caller.thread);  // The exception that follows ends the forward pass.
+    inquiry_.note_failure();
+    wants_look = true;
+  }
+  wants_look = wants_look && journal_.is_recording();
   warn_if_needed(caller.lock);
+  if (wants_look) Inquiry::request_safe_point();
+}
+
+void Monitor::on_free(const probes::Freed& call) {
+  const std::thread::id collector = collector_.load(std::memory_order_relaxed);
+  const bool is_collected =
+      collector != std::thread::id{} && collector == std::this_thread::get_id();
+  auto lock = journal_.lock();
+  ++frees_;
+  devices_.on(call, is_collected ? std::optional(collections_.load()) : std::nullopt);
+  warn_if_needed(lock);
+}
+
+void Monitor::set_collecting(bool collecting) {
+  if (collecting) ++collections_;
+  collector_ = collecting ? std::this_thread::get_id() : std::thread::id{};
 }
 
 void Monitor::warn_if_needed(std::unique_lock<std::mutex>& lock) {
@@ -111,10 +137,11 @@ void Monitor::observe(const probes::Observation& observation) {
                              .pool_low = call.pool.low});
       },
       [this](const RanOut& call) { on_allocation(call, {.stream = call.stream}); },
+      [this](const Freed& call) { on_free(call); },
       [this](const CacheEmptied& call) {
         const Caller caller = lock_with_stack();
         const StageLabel label = stages_.label(*caller.thread, caller.autograd.in_backward);
-        journal_.emit(event::CacheRelease{site_of(caller, label, {}), call.microseconds,
+        journal_.emit(event::CacheRelease{sites_.find(caller, label, {}), call.microseconds,
                                           call.pool.high, call.pool.low});
       },
       [this](const PoolChanged& call) {
@@ -135,6 +162,8 @@ void Monitor::observe(const probes::Observation& observation) {
       [this](const BackwardEnded&) {
         const Caller caller = lock_with_stack();
         stages_.end_backward(*caller.thread);
+        inquiry_.note_backward();
+        if (caller.thread->backward_depth == 0 && inquiry_.is_due()) Inquiry::request_safe_point();
       },
       [this](const auto& call) {
         auto lock = journal_.lock();
@@ -194,7 +223,7 @@ bool Monitor::samples_host(StageId stage) {
 }
 
 bool Monitor::has_reserved(DeviceId device) const {
-  return device != DeviceId::cpu && device != DeviceId::host &&
+  return (is_accelerator(device) || device == DeviceId::process) &&
          !journal_.fact(device, "unknown.reserved");
 }
 
@@ -228,7 +257,7 @@ StageResult Monitor::end_stage(StageId stage) {
 
 void Monitor::mark_step() {
   const Caller caller = lock_with_stack();
-  if (!caller.stack->in_module) stages_.end_forward(*caller.thread);
+  if (!caller.stack->in_module()) stages_.end_forward(*caller.thread);
   if (steps_.marked_by_program()) journal_.emit(event::Step{});
 }
 
@@ -343,7 +372,7 @@ ReleaseDecision Monitor::decide_release(std::string_view device, bool only_under
 
 Monitor::Inheritance Monitor::abandon() {
   ++last_serial;
-  Inheritance inheritance{recordings_.abandon(), {}};
+  Inheritance inheritance{recordings_.abandon(), {{std::string(fact::forked), "1"}}};
   for (const auto key : {fact::program, fact::rank, fact::is_virtual, fact::library_folders}) {
     if (const auto value = journal_.fact(DeviceId::process, key)) {
       inheritance.facts.emplace_back(key, *value);

@@ -10,15 +10,18 @@
 #include <set>
 #include <string>
 #include <string_view>
+#include <thread>
 #include <utility>
 #include <vector>
 
 #include "memgauge/figures.hpp"
 #include "monitor/device_tracker.hpp"
 #include "monitor/host_sampler.hpp"
+#include "monitor/inquiry.hpp"
 #include "monitor/journal.hpp"
 #include "monitor/recordings.hpp"
 #include "monitor/release_policy.hpp"
+#include "monitor/site_finder.hpp"
 #include "monitor/stack_table.hpp"
 #include "monitor/stage_tracker.hpp"
 #include "monitor/step_counter.hpp"
@@ -69,7 +72,12 @@ class Monitor {
   ReleaseDecision decide_release(std::string_view device, bool only_under_pressure,
                                  std::optional<std::uint64_t> free);
 
+  /// The calling thread's frees are the work of a cycle collector, or no longer are.
+  void set_collecting(bool collecting);
+  [[nodiscard]] bool is_collecting() const { return collector_.load() != std::thread::id{}; }
+
   Recordings& recordings() { return recordings_; }
+  Inquiry& inquiry() { return inquiry_; }
 
   /// What a forked child carries over.
   struct Inheritance {
@@ -82,17 +90,10 @@ class Monitor {
   Inheritance abandon();
 
  private:
-  /// The calling thread at a moment when it holds the journal's lock.
-  struct Caller {
-    std::unique_lock<std::mutex> lock;
-    ThreadStages* thread;
-    KnownStack* stack;
-    probes::AutogradState autograd;
-  };
-
   Caller lock_with_stack();
   const std::shared_ptr<ThreadStages>& this_thread();
-  SiteId site_of(const Caller& caller, StageLabel label, Site site);
+  bool begins_iteration(const Caller& caller, Phase phase, std::uint64_t size);
+  void on_free(const probes::Freed& call);
   template <class Call>
   void on_allocation(const Call& call, const Site& site);
   void warn_if_needed(std::unique_lock<std::mutex>& lock);
@@ -111,10 +112,17 @@ class Monitor {
   StackTable stacks_{journal_};
   StageTracker stages_{journal_};
   DeviceTracker devices_{journal_};
+  SiteFinder sites_{journal_.catalog()};
+  Inquiry inquiry_{journal_, devices_, stacks_};
   StepCounter steps_;
+  std::uint64_t frees_ = 0;
   std::set<StageId> hostless_watches_;
   std::map<DeviceId, ReleasePolicy> release_policies_;
   int open_pools_ = 0;
+  bool has_met_module_ = false;
+
+  std::atomic<std::thread::id> collector_;
+  std::atomic<std::uint64_t> collections_{0};
 
   HostSampler host_;
   std::shared_ptr<DriverReader> drivers_ = std::make_shared<DriverReader>(shared_journal_);

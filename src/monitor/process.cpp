@@ -119,6 +119,8 @@ Monitor& current() {
   return monitor != nullptr ? *monitor : create_monitor();
 }
 
+Monitor* current_if_started() { return instance.load(std::memory_order_acquire); }
+
 std::optional<probes::Attachment> attach_to_torch() {
   static std::atomic<const probes::Attachment*> attachment{nullptr};
   if (const auto* const done = attachment.load()) return *done;

@@ -12,6 +12,9 @@ namespace memgauge::monitor {
 /// A forked child gets a new one, and its own files and threads, at its first call.
 Monitor& current();
 
+/// Null in a forked child that has not needed one.
+Monitor* current_if_started();
+
 /// Hooks PyTorch if it is loaded and not yet hooked. Nothing while it is not loaded.
 std::optional<probes::Attachment> attach_to_torch();
 

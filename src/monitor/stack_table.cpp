@@ -1,5 +1,7 @@
 #include "monitor/stack_table.hpp"
 
+#include "model/facts.hpp"
+
 namespace memgauge::monitor {
 namespace {
 
@@ -30,22 +32,37 @@ KnownStack& StackTable::find(std::uint64_t fingerprint, StackId base,
     frames = walker->describe();
     lock.lock();
   }
+  if (known_.size() >= max_known) known_.clear();
   return known_[key] = intern(base, frames);
 }
 
 KnownStack StackTable::intern(StackId base, const std::vector<FrameText>& frames) {
   Catalog& catalog = journal_->catalog();
-  KnownStack stack{.id = base};
+  KnownStack stack;
+  stack.id = base;
   for (std::size_t i = frames.size(); i-- > 0;) {
-    const auto& [file, function, line] = frames[i];
+    const auto& [file, function, line, module, module_type] = frames[i];
     stack.id =
         catalog.intern(Frame{stack.id, catalog.intern(file), catalog.intern(function), line});
-    stack.in_module |= function == "_call_impl" && file.ends_with("torch/nn/modules/module.py");
-    if (function == "wrapper" && file.ends_with("torch/optim/optimizer.py")) {
-      ++stack.optimizer_depth;
-    }
+    if (module == 0) continue;
+    if (stack.outer_module == 0) stack.outer_module = module;
+    stack.module = module_key(module, module_type);
   }
+  static_cast<StackTraits&>(stack) = traits_of(catalog, stack.id);
   return stack;
+}
+
+TextId StackTable::module_key(std::uint64_t address, std::string_view type) {
+  Catalog& catalog = journal_->catalog();
+  if (const auto known = modules_.find(address); known != modules_.end()) {
+    // The address may have passed to another module.
+    const std::string_view key = catalog[known->second];
+    if (key.substr(key.find(' ') + 1) == type) return known->second;
+  }
+  if (module_count_ == max_modules) return TextId::none;
+  return modules_[address] =
+             catalog.intern(std::string(fact::module_prefix) + std::to_string(++module_count_) +
+                            " " + std::string(type));
 }
 
 }  // namespace memgauge::monitor

@@ -6,8 +6,10 @@
 #include <cstdint>
 #include <mutex>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
+#include "model/stack_traits.hpp"
 #include "monitor/journal.hpp"
 
 namespace memgauge::monitor {
@@ -16,11 +18,15 @@ struct FrameText {
   std::string file;
   std::string function;
   std::uint32_t line = 0;
+  /// If the frame calls a module: its address, which is only a key, and its class.
+  std::uint64_t module = 0;
+  std::string module_type{};
 };
 
 /// Reads the calling thread's stack in a host language. Must take no lock and allocate no tensor.
 struct StackWalker {
-  /// Equal for equal stacks while `epoch` stays the same. Zero when there is no stack.
+  /// Equal for equal stacks in the same innermost module, while `epoch` stays the same. Zero when
+  /// there is no stack.
   std::uint64_t (*fingerprint)() noexcept;
   /// Innermost first.
   std::vector<FrameText> (*describe)();
@@ -30,11 +36,11 @@ struct StackWalker {
 /// Null turns stacks off.
 void set_stack_walker(const StackWalker* walker);
 
-struct KnownStack {
+struct KnownStack : StackTraits {
   StackId id = StackId::none;
-  bool in_module = false;
-  /// How many `Optimizer.step` calls are under way.
-  std::uint8_t optimizer_depth = 0;
+  /// The innermost module's key, and the outermost module's address.
+  TextId module = TextId::none;
+  std::uint64_t outer_module = 0;
   /// The site last used with this stack, which is nearly always the next one too.
   SiteId last_site = SiteId::none;
 };
@@ -51,12 +57,21 @@ class StackTable {
   /// The result is valid until the lock is next released.
   KnownStack& find(std::uint64_t fingerprint, StackId base, std::unique_lock<std::mutex>& lock);
 
+  /// The key of the fact that names a module. None once there are too many.
+  TextId module_key(std::uint64_t address, std::string_view type);
+  [[nodiscard]] std::size_t module_count() const { return module_count_; }
+
  private:
+  static constexpr std::size_t max_modules = 1U << 16U;
+  static constexpr std::size_t max_known = 1U << 18U;
+
   KnownStack intern(StackId base, const std::vector<FrameText>& frames);
 
   Journal* journal_;
   std::uint64_t epoch_ = 0;
   tsl::robin_map<std::uint64_t, KnownStack> known_;
+  std::unordered_map<std::uint64_t, TextId> modules_;
+  std::size_t module_count_ = 0;
 };
 
 }  // namespace memgauge::monitor

@@ -41,7 +41,7 @@ TextId StageTracker::path_of(TextId parent, std::string_view name) {
 StageId StageTracker::begin(const std::shared_ptr<ThreadStages>& thread, std::string_view name,
                             const KnownStack& stack, const TaskStages& task) {
   if (open_.size() + watches_.size() >= max_open) return StageId::none;
-  if (!stack.in_module) end_forward(*thread);
+  if (!stack.in_module()) end_forward(*thread);
   if (thread->phase == Phase::optimizer && stack.optimizer_depth == 0) end_optimizer(*thread);
   TextId parent = TextId::none;
   for (const NamedStage& open : thread->named) {
@@ -141,12 +141,12 @@ StageLabel StageTracker::before_allocation(ThreadStages& thread, const KnownStac
     thread.optimizer_interrupted = false;
   }
   const bool builds_graph = autograd.nodes_created != thread.nodes_created;
-  if (thread.phase != Phase::forward && (stack.in_module || builds_graph)) {
+  if (thread.phase != Phase::forward && (stack.in_module() || builds_graph)) {
     thread.optimizer_interrupted = stack.optimizer_depth > 0;
     enter(thread, Phase::forward);
   }
   thread.forward_builds_graph |= builds_graph;
-  if (thread.phase == Phase::forward && !stack.in_module && !thread.forward_builds_graph) {
+  if (thread.phase == Phase::forward && !stack.in_module() && !thread.forward_builds_graph) {
     enter(thread, thread.optimizer_interrupted ? Phase::optimizer : Phase::none, /*resumed=*/true);
   }
   return label(thread, false);

@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "ledger/loop_finder.hpp"
 #include "monitor/journal.hpp"
 #include "monitor/stack_table.hpp"
 #include "probes/autograd_probe.hpp"
@@ -39,6 +40,9 @@ struct ThreadStages {
   /// Autograd's node count when the phase last changed.
   std::uint64_t nodes_created = 0;
   bool forward_builds_graph = false;
+  /// Autograd's node count at the last allocation.
+  std::uint64_t nodes_logged = 0;
+  LoopFinder loops;
 };
 
 /// Where in the run an allocation happens.

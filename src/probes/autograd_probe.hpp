@@ -16,6 +16,9 @@ struct AutogradState {
 /// The calling thread's state; the defaults until the probe is attached.
 AutogradState autograd_state();
 
+/// The sequence number of the node that this thread is differentiating, or UINT64_MAX.
+std::uint64_t current_node_number();
+
 /// Reports the start and the end of every backward pass.
 bool attach_autograd_probe();
 

@@ -7,6 +7,7 @@
 #include <string>
 
 #include "model/facts.hpp"
+#include "probes/driver_clock.hpp"
 #include "probes/gpu_block_probe.hpp"
 #include "probes/takeover.hpp"
 
@@ -69,6 +70,7 @@ void time_release(PoolId pool, Call call) {
   const auto start = std::chrono::steady_clock::now();
   call();
   const auto took = std::chrono::steady_clock::now() - start;
+  take_driver_microseconds();  // Already part of `took`.
   notify(CacheEmptied{static_cast<std::uint64_t>(took / std::chrono::microseconds(1)), pool});
 }
 

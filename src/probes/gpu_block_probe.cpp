@@ -6,6 +6,7 @@
 #include <atomic>
 #include <utility>
 
+#include "probes/driver_clock.hpp"
 #include "probes/report_call.hpp"
 #include "probes/takeover.hpp"
 
@@ -59,7 +60,8 @@ void tracer(const TraceEntry& entry) {
                                       .address = entry.address,
                                       .size = entry.size,
                                       .stream = entry.stream,
-                                      .pool = pool_of(entry)});
+                                      .pool = pool_of(entry),
+                                      .microseconds = take_driver_microseconds()});
       break;
     case Action::segment_free:
     case Action::segment_unmap:

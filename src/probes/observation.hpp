@@ -16,6 +16,8 @@ struct TorchDevice {
   static constexpr std::int8_t cpu_type = 0;
   static constexpr std::int8_t cuda_type = 1;
   static constexpr std::int8_t xpu_type = 12;
+  /// Our own: page-locked host memory.
+  static constexpr std::int8_t pinned_type = -1;
 
   std::int8_t type = cpu_type;
   std::int8_t index = -1;
@@ -82,6 +84,11 @@ struct SegmentAdded {
   std::uint64_t size = 0;
   std::uint64_t stream = 0;
   PoolId pool{};
+  std::uint64_t microseconds = 0;
+};
+
+struct UsedAsWorkspace {
+  std::uint64_t address = 0;
 };
 
 struct SegmentRemoved {
@@ -129,7 +136,7 @@ struct BackwardEnded {};
 
 using Observation = std::variant<Allocated, Freed, BecameReusable, UsedOnStream, SegmentAdded,
                                  SegmentRemoved, ReservedRead, RanOut, CacheEmptied, PoolChanged,
-                                 Noted, GpuStarted, BackwardBegan, BackwardEnded>;
+                                 Noted, GpuStarted, BackwardBegan, BackwardEnded, UsedAsWorkspace>;
 
 /// Called on the thread that made the call, often under PyTorch's allocator lock.
 using Observer = void (*)(const Observation&) noexcept;

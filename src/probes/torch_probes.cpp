@@ -5,9 +5,12 @@
 #include "probes/cuda_allocator.hpp"
 #include "probes/cuda_async_probe.hpp"
 #include "probes/cuda_calls_probe.hpp"
+#include "probes/driver_clock.hpp"
 #include "probes/elf_object.hpp"
 #include "probes/gpu_block_probe.hpp"
+#include "probes/pinned_probe.hpp"
 #include "probes/takeover.hpp"
+#include "probes/workspace_probe.hpp"
 
 namespace memgauge::probes {
 namespace {
@@ -60,6 +63,11 @@ Attachment attach_to_torch(Coverage limit) {
   result.gpu_reason = "this build of PyTorch lacks symbols that memgauge hooks";
   if (cuda) {
     attach_to_cuda(*cuda, limit, result);
+    if (limit == Coverage::full) {
+      attach_driver_clock(*cuda);
+      attach_workspace_probe();
+      attach_pinned_probe();
+    }
   } else if (const auto& other = hip ? hip : xpu; other && attach_report_hooks(*other)) {
     result.gpu = Coverage::basic;
     result.gpu_reason = "only NVIDIA's allocator is traced in full";

@@ -13,7 +13,16 @@ std::optional<ResidentMemory> read_resident_memory(const std::filesystem::path& 
   const std::string status = read_text(process / "status").value_or("");
   const auto now = find_amount(status, "VmRSS");
   if (!now) return std::nullopt;
-  return ResidentMemory{*now, std::max(*now, find_amount(status, "VmHWM").value_or(0))};
+  return ResidentMemory{*now, std::max(*now, find_amount(status, "VmHWM").value_or(0)),
+                        find_amount(status, "RssAnon")};
+}
+
+std::optional<std::uint64_t> read_unshared_memory(const std::filesystem::path& process) {
+  return find_amount(read_text(process / "smaps_rollup").value_or(""), "Private_Dirty");
+}
+
+std::optional<std::uint64_t> read_oom_kills(const std::filesystem::path& proc) {
+  return find_amount(read_text(proc / "vmstat").value_or(""), "oom_kill");
 }
 
 std::optional<MachineMemory> read_machine_memory(const std::filesystem::path& proc) {

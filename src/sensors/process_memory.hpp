@@ -10,10 +10,18 @@ struct ResidentMemory {
   std::uint64_t now = 0;
   /// The kernel's high-water mark. Some sandboxes keep none; it is then `now`.
   std::uint64_t highest = 0;
+  /// The part of `now` that is neither a file's nor shared memory.
+  std::optional<std::uint64_t> anonymous;
 };
 
 /// `process` is a folder like /proc/self.
 std::optional<ResidentMemory> read_resident_memory(const std::filesystem::path& process);
+
+/// Written pages that no other process maps. As slow as `read_pss`.
+std::optional<std::uint64_t> read_unshared_memory(const std::filesystem::path& process);
+
+/// How many processes the kernel has killed for memory since it started.
+std::optional<std::uint64_t> read_oom_kills(const std::filesystem::path& proc);
 
 struct MachineMemory {
   std::uint64_t total = 0;

@@ -28,7 +28,7 @@ def doctor() -> int:
     """
     from rich.text import Text
 
-    from memgauge.render.terminal import print_lines
+    from memgauge.render.rows import print_lines
     from memgauge.render.text import printable
 
     faulty = False

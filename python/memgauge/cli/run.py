@@ -65,11 +65,12 @@ def run(output: str | None, release: str | None, command: tuple[str, ...]) -> in
 def _print_report(folder: str) -> None:
     from rich.text import Text
 
-    from memgauge.render.terminal import print_lines, report_lines, row
+    from memgauge.render.rows import print_lines, row
+    from memgauge.render.terminal import report_lines
 
     try:
         lines = [Text(), *report_lines(load(folder))]
-        lines.append(row("Details", f"memgauge report {shlex.quote(folder)} --json"))
+        lines.append(row("Details", f"memgauge report {shlex.quote(folder)} --full"))
     except Exception as error:
         lines = [row("memgauge:", f"no report: {error}")]
     print_lines(lines, stderr=True)

@@ -1,0 +1,189 @@
+"""A process's figures: its peaks and what fills them, the host, and its stages."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+
+from rich.text import Text
+
+from memgauge._core import format_size as size
+from memgauge._report import Breakdown, Device, Host, Place, Process
+from memgauge.render.rows import row
+from memgauge.render.text import count, location, printable, source_line
+
+_MOST_MODULES = 10
+_MOST_STAGES = 24
+_MOST_INNER_LINES = 5
+# CPU tensors beside a GPU, and the host's side pools, are worth a mention from here up.
+_SMALLEST_MENTION = 1 << 20
+
+
+def devices_of_note(process: Process) -> list[Device]:
+    return [
+        device
+        for position, device in enumerate(process.devices)
+        if position == 0 or device.device != "cpu" or device.peak_allocated >= _SMALLEST_MENTION
+    ]
+
+
+def peak_line(device: Device) -> Text:
+    text = f"peak {size(device.peak_allocated)} " + (
+        "in tensors" if device.device == "cpu" else "allocated"
+    )
+    if device.peak_reserved is not None:
+        text += f", {size(device.peak_reserved)} reserved"
+    if device.capacity is not None:
+        text += f", of {size(device.capacity)}"
+    if device.source == "counters":
+        text += " (from counters)"
+    if device.device == "cpu" and "allocated" in device.estimates:
+        text += " (of those made since memgauge was imported)"
+    return row(device.device, text)
+
+
+def place_lines(place: Place, process: Process) -> Iterator[Text]:
+    parts = [
+        f"at {location(place)}",
+        f"in {place.stage}" if place.stage else "",
+        "without gradients" if place.without_gradients and place.stage else "",
+        f"after {count(place.step, 'step')}" if process.steps else "",
+    ]
+    if place.file is not None:
+        yield row("", ", ".join(filter(None, parts)))
+
+
+def category_lines(device: Device) -> Iterator[Text]:
+    peak = device.at_peak
+    if not peak.categories or not device.peak_allocated:
+        return
+    parts = {**peak.categories, "cuBLAS workspaces": peak.workspaces}
+    parts["other"] -= peak.workspaces
+    terms = [f"{size(n)} {name}" for name, n in Counter(parts).most_common() if n]
+    if "categories" in device.estimates:
+        terms[-1] += " (estimate)"
+    split = 3 if len(terms) > 4 else 4
+    yield row("At peak", ", ".join(terms[:split]) + ("," if terms[split:] else ""))
+    if terms[split:]:
+        yield row("", ", ".join(terms[split:]))
+
+
+def trend_lines(device: Device, process: Process) -> Iterator[Text]:
+    if device.after_steps is None or process.steps < 4:
+        return
+    low, high = size(device.after_steps["lowest"]), size(device.after_steps["highest"])
+    level = f"flat at {low}" if low == high else f"between {low} and {high}"
+    yield row("Trend", f"{level} after each of the last {count(process.steps // 2, 'step')}")
+
+
+def line_lines(device: Device, process: Process, most: int, *, inside: bool) -> Iterator[Text]:
+    lines = device.at_peak.lines
+    shown = lines[:most]
+    unseen = (
+        "no Python line" if device.source == "snapshot" else "before memgauge, or not in Python"
+    )
+    places = [location(line) or unseen for line in shown]
+    width = max((len(p) for p, line in zip(places, shown, strict=True) if line.file), default=0)
+    for position, (place, line) in enumerate(zip(places, shown, strict=True)):
+        code = source_line(line, process.started)
+        text = f"{size(line.bytes):>9}  {place.ljust(width if code else 0)}"
+        yield row("" if position else "By line", text, code)
+        if inside and line.file and line.in_backward:
+            yield row("", f"{size(line.in_backward):>13}  in the backward pass")
+        # One call such as `trainer.train()` says little by itself.
+        if sum(inner.bytes for inner in line.inside) > device.peak_allocated / 2:
+            for inner in line.inside[: _MOST_INNER_LINES if inside else 2]:
+                yield row("", f"{size(inner.bytes):>13}  {location(inner)} in {inner.function}")
+    if inside and (rest := lines[most:]):
+        yield row(
+            "", f"{size(sum(line.bytes for line in rest)):>9}  {count(len(rest), 'more line')}"
+        )
+
+
+def module_lines(device: Device) -> Iterator[Text]:
+    """The same part of every layer shares a line: `model.layers.*.mlp`."""
+    groups: Counter[str] = Counter()
+    for module in device.at_peak.modules:
+        groups[re.sub(r"\.\d+(?=\.\D)", ".*", module.name or "no module")] += module.bytes
+    if set(groups) <= {"no module"}:
+        return
+    ranked = groups.most_common()
+    for position, (name, total) in enumerate(ranked[:_MOST_MODULES]):
+        yield row("" if position else "By module", f"{size(total):>9}  {name}")
+    if rest := ranked[_MOST_MODULES:]:
+        yield row("", f"{size(sum(total for _, total in rest)):>9}  {len(rest):,} more")
+
+
+def cache_line(device: Device) -> Text:
+    parts = [count(device.segments_allocated, "device allocation")]
+    if "retries" not in device.unknown:
+        parts.append(f"{device.retries:,} {'retry' if device.retries == 1 else 'retries'}")
+    return row("Cache", ", ".join(parts))
+
+
+def breakdown_line(parts: Breakdown, peak_reserved: int) -> Text:
+    terms = {"tensors": parts.tensors, "cache": parts.cache}
+    if parts.context is None or parts.other_processes is None:
+        terms["context, libraries and other processes"] = parts.outside
+    else:
+        terms |= {"context and libraries": parts.context, "other processes": parts.other_processes}
+    listed = " + ".join(f"{size(n)} {name}" for name, n in terms.items() if n)
+    shared = " (shared with the host)" if parts.unified else ""
+    terms_and_free = " + ".join(filter(None, (listed, f"{size(parts.free)} free")))
+    missed = (
+        " (no reading met the peak)" if parts.tensors + parts.cache < 0.9 * peak_reserved else ""
+    )
+    return row("Driver", f"{terms_and_free} = {size(parts.total)}{shared}{missed}")
+
+
+def limit_lines(host: Host, several_processes: bool) -> Iterator[Text]:
+    parts = []
+    if several_processes and host.peak_pss:
+        parts.append(f"all processes about {size(host.peak_pss)}")
+    if host.cgroup_limit and host.peak_cgroup is not None:
+        parts.append(f"cgroup about {size(host.peak_cgroup)} of {size(host.cgroup_limit)}")
+    if host.shm_capacity and host.peak_shm and host.peak_shm > host.shm_capacity / 10:
+        parts.append(f"/dev/shm about {size(host.peak_shm)} of {size(host.shm_capacity)}")
+    if host.oom_kills:
+        parts.append(f"{count(host.oom_kills, 'kill')} by the kernel for lack of memory")
+    if parts:
+        yield row("", "; ".join(parts))
+
+
+def host_lines(focus: Process, processes: list[Process]) -> Iterator[Text]:
+    if focus.peak_rss is None:
+        return
+    parts = [f"peak {size(focus.peak_rss)} resident"]
+    if (focus.malloc_free or 0) > max(focus.peak_rss / 10, _SMALLEST_MENTION):
+        parts.append(f"about {size(focus.malloc_free or 0)} free inside malloc")
+    if focus.pinned and focus.pinned["peak"] >= _SMALLEST_MENTION:
+        parts.append(f"{size(focus.pinned['peak'])} pinned")
+    workers = [p.peak_rss or 0 for p in processes if p.role == "worker" and p.devices]
+    if workers:
+        parts.append(f"{count(len(workers), 'worker')}, the largest {size(max(workers))}")
+    yield row("Host", "; ".join(parts))
+
+
+def stage_lines(process: Process) -> Iterator[Text]:
+    busiest = max(
+        process.devices, key=lambda d: (d.device != "cpu", d.peak_allocated), default=None
+    )
+    device = busiest.device if busiest else "host"
+    stages = [stage for stage in process.stages if stage.device == device]
+    host_peaks = {s.name: s.peak for s in process.stages if s.device == "host" != device}
+    highest = {s.name for s in sorted(stages, key=lambda s: -s.peak)[:_MOST_STAGES]}
+    shown = [stage for stage in stages if stage.name in highest]
+    if not shown:
+        return
+    table = [[f"on {device}", "calls", "peak", "most kept", "host peak" if host_peaks else ""]]
+    for stage in shown:
+        on_host = size(host_peaks[stage.name]) if stage.name in host_peaks else ""
+        figures = [f"{stage.calls:,}", size(stage.peak), size(stage.retained_most), on_host]
+        table.append([printable(stage.name), *figures])
+    width = min(max(len(name) for name, *_ in table), 40)
+    for position, (name, *figures) in enumerate(table):
+        cells = name.ljust(width) + "".join(figure.rjust(11) for figure in figures)
+        yield row("" if position else "Stages", cells.rstrip())
+    if len(stages) > len(shown):
+        yield row("", f"and {len(stages) - len(shown):,} with lower peaks; see --json")

@@ -1,0 +1,29 @@
+"""Labelled lines, and printing them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from rich.console import Console
+from rich.text import Text
+
+from memgauge.render.text import printable
+
+_LABEL_WIDTH = 10
+
+
+def row(label: str, text: str, code: str = "") -> Text:
+    """Source code may be cut to fit a terminal, so it goes last and apart."""
+    line = Text.assemble((printable(label).ljust(_LABEL_WIDTH - 1) + " ", "bold"), printable(text))
+    if code:
+        line.append("  " + printable(code), style="dim")
+        line.no_wrap, line.overflow = True, "ellipsis"
+    return line
+
+
+def print_lines(lines: Iterable[Text], *, stderr: bool = False) -> None:
+    console = Console(stderr=stderr)
+    for line in lines:
+        if line.no_wrap and console.is_terminal:
+            line.truncate(console.width, overflow="ellipsis")
+        console.print(line, soft_wrap=True)

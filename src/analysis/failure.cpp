@@ -1,0 +1,133 @@
+#include "analysis/failure.hpp"
+
+#include <algorithm>
+
+#include "model/facts.hpp"
+#include "model/size.hpp"
+
+namespace memgauge::analysis {
+namespace {
+
+std::string describe_split(const Death& death) {
+  const FailedRequest& request = death.request;
+  std::uint64_t total = 0;
+  std::string terms;
+  const auto add = [&](std::optional<std::uint64_t> bytes, const char* name) {
+    if (bytes.value_or(0) == 0) return;
+    total += bytes.value_or(0);
+    terms += (terms.empty() ? "" : " + ") + format_size(bytes.value_or(0)) + " " + name;
+  };
+  add(request.allocated, "in use");
+  add(death.cached(), "cached");
+  if (request.context) {
+    add(request.context, "outside PyTorch's allocator");
+    add(request.other_processes, "other processes");
+  } else {
+    add(request.outside, "context, libraries and other processes");
+  }
+  add(request.device_free, "free");
+  return request.outside ? format_size(total) + " = " + terms : terms;
+}
+
+void split_outside(FailedRequest& request, const Inquest& inquest, DeviceId id) {
+  const auto capacity = inquest.facts(id).number<std::uint64_t>(fact::capacity);
+  if (!capacity || !request.device_free) return;
+  const std::uint64_t outside = saturating_sub(*capacity, request.reserved + *request.device_free);
+  request.outside = outside;
+  const auto& view = inquest.device(id).latest_read;
+  if (!view || !view->read.own) return;
+  request.context = std::min(outside, saturating_sub(*view->read.own, view->level.reserved));
+  request.other_processes = outside - *request.context;
+}
+
+/// The state of the fullest GPU, for an error that came from CUDA itself or from a library.
+Death death_outside(Inquest& inquest) {
+  Death death;
+  for (const DeviceId id : inquest.used_devices()) {
+    const std::uint64_t reserved = inquest.device(id).now.reserved;
+    if (!is_accelerator(id) || reserved < death.request.reserved) continue;
+    death.device = id;
+    death.request.reserved = reserved;
+  }
+  const DeviceState& device = inquest.device(death.device);
+  death.request.allocated = device.now.allocated;
+  death.request.place.where = inquest.exception_line();
+  death.request.place.step = inquest.state().steps;
+  if (device.latest_read) death.request.device_free = device.latest_read->read.free;
+  split_outside(death.request, inquest, death.device);
+  return death;
+}
+
+}  // namespace
+
+std::optional<FailedRequest> describe_failure(Inquest& inquest, DeviceId id) {
+  const DeviceState& device = inquest.device(id);
+  if (!device.last_oom) return std::nullopt;
+  const Failure& failure = *device.last_oom;
+  FailedRequest request;
+  request.place = inquest.place_of(failure.moment);
+  request.bytes = failure.size;
+  request.allocated = failure.level.allocated;
+  request.reserved = failure.level.reserved;
+  request.device_free = failure.device_free;
+  if (device.segments_added > 0 || !device.segments.empty()) {
+    request.largest_hole = failure.scene.largest_hole;
+  }
+  split_outside(request, inquest, id);
+  return request;
+}
+
+std::uint64_t Death::cached() const { return saturating_sub(request.reserved, request.allocated); }
+
+std::uint64_t Death::shortfall() const {
+  return saturating_sub(request.allocated + request.bytes, room);
+}
+
+bool Death::is_swollen() const {
+  if (failure == nullptr || failure->round < 2) return false;
+  const Scene& scene = failure->scene;
+  const std::uint64_t excess = saturating_sub(scene.requests_now, scene.requests_before);
+  return excess >= scene.requests_before / 10 && excess >= room / 200;
+}
+
+std::optional<Death> find_death(Inquest& inquest, const ProcessReport& process) {
+  if (process.outcome != Outcome::device_oom) return std::nullopt;
+  Death death;
+  for (const DeviceId id : inquest.used_devices()) {
+    const std::optional<Failure>& failure = inquest.device(id).last_oom;
+    if (!is_accelerator(id) || !failure || failure->moment.step != process.steps) continue;
+    if (death.failure != nullptr && death.failure->moment.time > failure->moment.time) continue;
+    death = {id, &*failure, describe_failure(inquest, id).value_or(FailedRequest{})};
+  }
+  if (death.failure == nullptr) death = death_outside(inquest);
+  death.room = death.request.reserved + death.request.device_free.value_or(0);
+  if (inquest.facts(death.device).number<double>(fact::memory_fraction).value_or(1) < 1) {
+    death.room = std::min(death.room, inquest.room_on(death.device).value_or(death.room));
+  }
+  return death;
+}
+
+Finding new_verdict(Inquest& inquest, const Death& death, Kind kind) {
+  Finding finding = inquest.new_finding(kind, Severity::error, death.device);
+  const Place& place = death.request.place;
+  finding.where = place.where;
+  finding.fail_step = place.step;
+  std::string failed = "a CUDA library's own request";
+  if (death.failure != nullptr) {
+    failed = format_size(death.request.bytes);
+    if (const auto module = inquest.module_of(death.failure->moment.site))
+      failed += " for " + *module;
+    if (place.stage) failed += " in " + *place.stage;
+  }
+  finding.evidence.push_back({"Failed", failed, place.where});
+  if (std::string split = describe_split(death); !split.empty()) {
+    finding.evidence.push_back({"Capacity", std::move(split)});
+  }
+  if (death.room < death.request.reserved + death.request.device_free.value_or(0)) {
+    finding.evidence.push_back(
+        {"", "its memory fraction limits PyTorch to " + format_size(death.room)});
+  }
+  return finding;
+}
+
+}  // namespace memgauge::analysis

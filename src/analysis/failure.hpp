@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "analysis/inquest.hpp"
+
+namespace memgauge::analysis {
+
+/// The device's latest failed request.
+std::optional<FailedRequest> describe_failure(Inquest& inquest, DeviceId device);
+
+/// The out-of-memory error that ended a process.
+struct Death {
+  DeviceId device{};
+  /// Empty if it was not PyTorch's allocator that failed.
+  const Failure* failure = nullptr;
+  FailedRequest request;
+  /// What PyTorch could have had in all.
+  std::uint64_t room = 0;
+
+  [[nodiscard]] std::uint64_t cached() const;
+  /// How much the request exceeds all that was not in use.
+  [[nodiscard]] std::uint64_t shortfall() const;
+  /// Requests were much larger than the same lines had made before.
+  [[nodiscard]] bool is_swollen() const;
+};
+
+std::optional<Death> find_death(Inquest& inquest, const ProcessReport& process);
+
+/// An error that has the failed request and the split of the capacity as its first evidence.
+Finding new_verdict(Inquest& inquest, const Death& death, Kind kind);
+
+}  // namespace memgauge::analysis

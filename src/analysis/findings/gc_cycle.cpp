@@ -1,0 +1,42 @@
+#include <algorithm>
+
+#include "analysis/findings/findings.hpp"
+#include "analysis/wording.hpp"
+#include "model/size.hpp"
+
+namespace memgauge::analysis {
+namespace {
+
+/// Less waiting memory than this, or than a tenth of the peak, is a note.
+constexpr std::uint64_t smallest_waste = 32 * mib;
+
+}  // namespace
+
+std::optional<Finding> find_gc_cycle(Inquest& inquest, const Growth& growth) {
+  const DeviceState& device = inquest.device(growth.device);
+  const std::uint64_t waiting = std::max(growth.gained, device.most_collected);
+  const bool matters = waiting >= std::max(smallest_waste, device.peak.allocated / 10);
+  Finding finding = inquest.new_finding(
+      Kind::gc_cycle, matters ? Severity::warning : Severity::note, growth.device);
+  finding.summary = "up to " + format_size(waiting) + " on " + finding.device +
+                    " is unreachable, and waits for Python's garbage collector";
+  finding.advice = "break the cycle with a weakref, or clear one of its links after use";
+  if (device.collections > 0) {
+    finding.evidence.push_back(
+        {"Trend", "a sawtooth: " + counted(device.collections, "collection") +
+                      " freed tensors, the largest " + format_size(device.most_collected)});
+  }
+  describe_growth(inquest, growth, finding);
+  // The last tooth says little about the rate; all that was ever left behind says more.
+  std::uint64_t discarded = growth.kept;
+  for (const auto& [site, gained] : growth.sites) {
+    discarded += inquest.state().sites[index_of(site)].trend.collected;
+  }
+  if (const std::uint64_t steps = inquest.state().steps; steps > 0 && device.collections > 0) {
+    finding.bytes_per_step = discarded / steps;
+    finding.per_iteration = false;
+  }
+  return finding;
+}
+
+}  // namespace memgauge::analysis

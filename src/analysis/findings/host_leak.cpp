@@ -1,0 +1,87 @@
+#include <algorithm>
+
+#include "analysis/climb.hpp"
+#include "analysis/findings/findings.hpp"
+#include "analysis/wording.hpp"
+#include "model/facts.hpp"
+#include "model/size.hpp"
+
+namespace memgauge::analysis {
+namespace {
+
+constexpr std::uint64_t smallest_gain = 64 * mib;
+constexpr std::uint64_t fewest_rounds = 20;
+
+/// The virtual GPU keeps small uploads in host memory, so its growth shows there too.
+bool mirrors_virtual_gpu(const Inquest& inquest, const Climb& climb) {
+  if (!inquest.facts().has(fact::is_virtual)) return false;
+  return std::ranges::any_of(inquest.used_devices(), [&](DeviceId id) {
+    return is_accelerator(id) &&
+           std::ranges::any_of(measure_growth(inquest, id), [&climb](const Growth& growth) {
+             return growth.gained >= climb.gain() / 2;
+           });
+  });
+}
+
+std::optional<event::Held> growing_holder(const Inquest& inquest) {
+  std::optional<event::Held> holder;
+  std::uint64_t most = smallest_gain / 4;
+  for (const auto& [name, sightings] : inquest.state().host_holders) {
+    const std::uint64_t gain = saturating_sub(sightings.latest.bytes, sightings.first.bytes);
+    if (gain > most) holder = sightings.latest;
+    most = std::max(most, gain);
+  }
+  return holder;
+}
+
+}  // namespace
+
+std::optional<Finding> find_host_leak(Inquest& inquest) {
+  const LedgerState& state = inquest.state();
+  const bool by_step = state.steps >= fewest_rounds;
+  const Clock clock = by_step ? &Sample::step : &Sample::round;
+  const std::uint64_t end = by_step ? state.steps : state.rounds;
+  if (end < fewest_rounds) return std::nullopt;
+  const auto climb = steady_climb(inquest.gauge(event::Gauge::other_anonymous), clock, 0, end);
+  if (!climb || climb->gain() < smallest_gain || mirrors_virtual_gpu(inquest, *climb)) {
+    return std::nullopt;
+  }
+  // The gauge is a difference of two figures that are not read at quite the same moment.
+  const auto resident = steady_climb(inquest.device(DeviceId::host).curve, clock, 0, end);
+  if (!resident || resident->gain() < climb->gain() / 2) return std::nullopt;
+  const std::optional<event::Held> holder = growing_holder(inquest);
+  const bool is_bounded = holder && holder->most_items;
+  Finding finding =
+      inquest.new_finding(is_bounded ? Kind::growing : Kind::host_leak,
+                          is_bounded ? Severity::note : Severity::warning, DeviceId::host);
+  finding.bytes_per_step = climb->rate();
+  finding.per_iteration = !by_step;
+  const std::string rate = format_size(climb->rate()) + (by_step ? " a step" : " an iteration");
+  finding.evidence.push_back({"Trend", format_size(climb->from) + " to " + format_size(climb->to) +
+                                           " over the last " +
+                                           counted(climb->length, by_step ? "step" : "iteration")});
+
+  const Curve& free = inquest.gauge(event::Gauge::malloc_free);
+  const std::uint64_t freed =
+      saturating_sub(value_at(free, clock, end - 1), value_at(free, clock, end - climb->length));
+  if (!holder && freed > climb->gain() / 2) {
+    finding.summary = "host memory grows " + rate + ", most of it freed and kept by malloc";
+    finding.advice = "set MALLOC_MMAP_THRESHOLD_=131072, or call malloc_trim(0) now and then";
+    finding.evidence.push_back({"Why", "small live objects keep " + format_size(freed) +
+                                           " of free space from going back to the kernel"});
+    return finding;
+  }
+  finding.summary = "host memory other than tensors grows " + rate;
+  finding.advice = "look for arrays or objects that each step keeps; memray can name the line";
+  if (holder) {
+    finding.holder = inquest.catalog()[holder->name];
+    finding.where = inquest.user_code().line_of(holder->kept_at);
+    finding.advice =
+        "keep less in `" + *finding.holder + "`: write its items out, or drop old ones";
+    finding.evidence.push_back({"Held by", "`" + *finding.holder + "`"});
+    if (finding.where) finding.evidence.push_back({"", "", finding.where});
+  }
+  return finding;
+}
+
+}  // namespace memgauge::analysis

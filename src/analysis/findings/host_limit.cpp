@@ -1,0 +1,262 @@
+#include "analysis/findings/host_limit.hpp"
+
+#include <algorithm>
+#include <csignal>
+
+#include "analysis/climb.hpp"
+#include "analysis/findings/findings.hpp"
+#include "analysis/wording.hpp"
+#include "model/facts.hpp"
+#include "model/size.hpp"
+
+namespace memgauge::analysis {
+namespace {
+
+constexpr std::uint64_t smallest_pinned_waste = 64 * mib;
+
+bool is_near(std::uint64_t used, std::uint64_t limit) { return used >= limit - (limit / 10); }
+
+struct Limit {
+  std::string name;
+  std::uint64_t bytes = 0;
+  std::uint64_t peak = 0;
+};
+
+std::optional<Limit> limit_of(const HostReport& host) {
+  if (host.cgroup_limit && host.cgroup_limit <= host.memory_capacity.value_or(UINT64_MAX)) {
+    return Limit{"the cgroup's limit", *host.cgroup_limit, host.peak_cgroup.value_or(0)};
+  }
+  if (!host.memory_capacity) return std::nullopt;
+  return Limit{"the machine's memory", *host.memory_capacity, host.peak_memory.value_or(0)};
+}
+
+bool is_host_growth(const Finding& finding, const std::string& hostname) {
+  const bool on_host =
+      finding.device == "cpu" || finding.device == "host" || finding.device == "pinned";
+  return finding.hostname == hostname && on_host && finding.kind != Kind::host_limit &&
+         finding.kind != Kind::caught_oom;
+}
+
+Finding new_finding(const std::string& hostname, Severity severity, const ProcessReport* process) {
+  Finding finding;
+  finding.kind = Kind::host_limit;
+  finding.severity = severity;
+  finding.hostname = hostname;
+  finding.device = "host";
+  if (process == nullptr) return finding;
+  finding.pid = process->pid;
+  finding.rank = process->rank;
+  return finding;
+}
+
+const ProcessReport* find_process(const Report& report, std::string_view host, std::int64_t pid) {
+  const auto at = std::ranges::find_if(report.processes, [&](const ProcessReport& process) {
+    return process.hostname == host && process.pid == pid;
+  });
+  return at == report.processes.end() ? nullptr : &*at;
+}
+
+/// The kernel picks the largest process, and that one's recording has no ending.
+const ProcessReport* find_victim(const Report& report, const HostReport& host) {
+  const ProcessReport* victim = nullptr;
+  for (const ProcessReport& process : report.processes) {
+    if (process.hostname != host.hostname || process.outcome != Outcome::unknown) continue;
+    if (victim == nullptr || process.peak_rss > victim->peak_rss) victim = &process;
+  }
+  return victim;
+}
+
+void explain_kill(const Report& report, const LastMoments* ending, Finding& finding) {
+  finding.advice = "ask for more host memory, or use fewer DataLoader workers";
+  const Finding* growth = nullptr;
+  for (const Finding& other : report.findings) {
+    if (!is_host_growth(other, finding.hostname)) continue;
+    if (growth == nullptr || other.severity < growth->severity) growth = &other;
+  }
+  if (growth != nullptr) {
+    finding.evidence.push_back({"Growing", growth->summary});
+    std::ranges::copy_if(growth->evidence, std::back_inserter(finding.evidence),
+                         [](const Evidence& each) { return each.label != "Trend"; });
+    finding.advice = growth->advice;
+    finding.where = growth->where;
+    finding.holder = growth->holder;
+    finding.bytes_per_step = growth->bytes_per_step;
+    finding.per_iteration = growth->per_iteration;
+    return;
+  }
+  if (ending == nullptr) return;
+  if (ending->late_gain > ending->resident / 5) {
+    finding.evidence.push_back(
+        {"Growing", "a spike: its last moments added " + format_size(ending->late_gain)});
+    finding.advice = "ask for more host memory, or do that work in smaller pieces";
+  }
+  if (const auto& line = ending->largest; line && line->bytes > ending->resident / 10) {
+    finding.where = line->where;
+    finding.evidence.push_back({"Largest", format_size(line->bytes) + " of tensors", line->where});
+  }
+}
+
+std::optional<Finding> find_kill(const Report& report, const HostReport& host,
+                                 std::span<const LastMoments> endings) {
+  const ProcessReport* const victim = find_victim(report, host);
+  const bool other_signal = report.signal && report.signal != SIGKILL;
+  if (host.oom_kills.value_or(0) == 0 || victim == nullptr || other_signal) return std::nullopt;
+  const bool job_survived = report.outcome == Outcome::finished;
+  Finding finding =
+      new_finding(host.hostname, job_survived ? Severity::warning : Severity::error, victim);
+  const bool is_worker = victim->role == Role::worker;
+  finding.summary = std::string("the kernel killed ") + (is_worker ? "a worker" : "the job") +
+                    " for lack of host memory";
+  if (const auto limit = limit_of(host)) {
+    finding.evidence.push_back({"Limit", format_size(limit->bytes) + ", " + limit->name});
+  }
+  const ProcessReport* trainer =
+      is_worker ? find_process(report, host.hostname, victim->parent_pid) : victim;
+  if (trainer == nullptr) trainer = victim;
+  finding.fail_step = trainer->steps;
+  const std::string stage =
+      trainer->open_stages.empty() ? "" : ", in " + trainer->open_stages.back();
+  finding.evidence.push_back({"Killed", "pid " + std::to_string(victim->pid) + " at " +
+                                            format_size(victim->peak_rss.value_or(0)) +
+                                            " resident, after " + counted(trainer->steps, "step") +
+                                            stage});
+  const auto ending = std::ranges::find_if(endings, [victim](const LastMoments& each) {
+    return each.hostname == victim->hostname && each.pid == victim->pid;
+  });
+  explain_kill(report, ending == endings.end() ? nullptr : &*ending, finding);
+  return finding;
+}
+
+std::optional<Finding> find_full_shm(const Report& report, const HostReport& host,
+                                     std::span<const LastMoments> endings) {
+  const auto failed = std::ranges::find_if(endings, [&host](const LastMoments& each) {
+    return each.hostname == host.hostname && each.ran_out_of_shm;
+  });
+  const bool has_failed = failed != endings.end();
+  const bool is_full = host.shm_capacity && is_near(host.peak_shm.value_or(0), *host.shm_capacity);
+  if (!has_failed && !is_full) return std::nullopt;
+  Finding finding =
+      new_finding(host.hostname, has_failed ? Severity::error : Severity::warning,
+                  has_failed ? find_process(report, host.hostname, failed->pid) : nullptr);
+  finding.device = "shm";
+  finding.summary = has_failed ? "shared memory ran out" : "/dev/shm was nearly full";
+  finding.advice =
+      "enlarge /dev/shm (docker run --shm-size), or lower num_workers or prefetch_factor";
+  if (host.shm_capacity) {
+    finding.evidence.push_back({"Limit", "/dev/shm holds " + format_size(*host.shm_capacity) +
+                                             "; the highest reading was " +
+                                             format_size(host.peak_shm.value_or(0))});
+  }
+  finding.evidence.push_back({"Why", "every batch that a worker has ready waits there"});
+  if (has_failed) finding.where = failed->exception_line;
+  if (finding.where) finding.evidence.push_back({"Failed", "", finding.where});
+  return finding;
+}
+
+std::optional<Finding> find_near_limit(const HostReport& host) {
+  const auto limit = limit_of(host);
+  // A machine is often filled by others, which says nothing about the job.
+  if (!limit || !is_near(limit->peak, limit->bytes) ||
+      host.peak_pss.value_or(0) < limit->peak / 2) {
+    return std::nullopt;
+  }
+  Finding finding = new_finding(host.hostname, Severity::warning, nullptr);
+  finding.summary = "host memory came within " +
+                    format_size(saturating_sub(limit->bytes, limit->peak)) + " of " + limit->name;
+  finding.advice = "ask for more host memory: at the limit the kernel kills without a traceback";
+  finding.evidence.push_back(
+      {"Limit", format_size(limit->peak) + " used of " + format_size(limit->bytes)});
+  return finding;
+}
+
+void add_deadlines(Report& report, const HostReport& host) {
+  const auto limit = limit_of(host);
+  for (Finding& finding : report.findings) {
+    if (!limit || finding.kind != Kind::host_leak || finding.hostname != host.hostname) continue;
+    const ProcessReport* const process =
+        find_process(report, host.hostname, finding.pid.value_or(0));
+    const std::uint64_t rate = finding.bytes_per_step.value_or(0);
+    if (process == nullptr || rate == 0 || finding.per_iteration) continue;
+    const std::uint64_t step = process->steps + (saturating_sub(limit->bytes, limit->peak) / rate);
+    finding.predicted_fail_step = step;
+    finding.evidence.insert(finding.evidence.begin() + 1,
+                            {"Deadline", limit->name + ", " + format_size(limit->bytes) +
+                                             ", near step " + grouped(step) + " (estimate)"});
+  }
+}
+
+}  // namespace
+
+LastMoments describe_last_moments(Inquest& inquest) {
+  const LedgerState& state = inquest.state();
+  const DeviceState& host = inquest.device(DeviceId::host);
+  LastMoments ending;
+  ending.hostname = inquest.facts().text(fact::hostname).value_or("");
+  ending.pid = inquest.facts().number<std::int64_t>(fact::pid).value_or(0);
+  ending.resident = host.now.allocated;
+  ending.late_gain = saturating_sub(
+      ending.resident, state.steps > 0 ? value_at(host.curve, &Sample::step, state.steps - 1)
+                                       : value_at(host.curve, &Sample::time, state.time / 10 * 9));
+  ending.ran_out_of_shm = inquest.facts().has(fact::exception_is_shm);
+  ending.exception_line = inquest.exception_line();
+  std::vector<SiteAmount> live;
+  for (std::size_t i = 0; i < state.sites.size(); ++i) {
+    const SiteBytes& site = state.sites[i];
+    if (site.live > 0 && !is_accelerator(site.device)) live.emplace_back(SiteId(i), site.live);
+  }
+  if (auto lines = inquest.by_line(live); !lines.empty()) ending.largest = std::move(lines.front());
+  return ending;
+}
+
+void find_host_limits(Report& report, std::span<const LastMoments> endings) {
+  std::vector<std::string_view> seen;  // Each task of a node has a record of the same machine.
+  for (const HostReport& host : report.hosts) {
+    if (std::ranges::count(seen, host.hostname) > 0) continue;
+    seen.emplace_back(host.hostname);
+    std::optional<Finding> finding = find_kill(report, host, endings);
+    if (!finding) {
+      add_deadlines(report, host);
+      finding = find_near_limit(host);
+    }
+    if (finding) report.findings.push_back(std::move(*finding));
+    if (auto shm = find_full_shm(report, host, endings)) report.findings.push_back(std::move(*shm));
+  }
+}
+
+std::optional<Finding> find_refused_host_request(Inquest& inquest, const ProcessReport& process) {
+  const std::optional<Failure>& failure = inquest.device(DeviceId::cpu).last_oom;
+  const bool of_tensor = failure && failure->moment.step == process.steps &&
+                         inquest.line_of(failure->moment.site).has_value();
+  const bool of_python = process.exception.value_or("").ends_with("MemoryError");
+  if (process.outcome != Outcome::failed || (!of_tensor && !of_python)) return std::nullopt;
+  Finding finding = inquest.new_finding(Kind::host_limit, Severity::error, DeviceId::cpu);
+  finding.fail_step = process.steps;
+  finding.where = of_tensor ? inquest.line_of(failure->moment.site) : inquest.exception_line();
+  finding.summary = "the host refused a request for memory";
+  finding.advice = "check the size that this line asks for, and `ulimit -v`";
+  finding.evidence.push_back(
+      {"Failed", of_tensor ? format_size(failure->size) : "MemoryError", finding.where});
+  return finding;
+}
+
+std::optional<Finding> find_pinned_rounding(Inquest& inquest) {
+  const DeviceState& pinned = inquest.device(DeviceId::pinned);
+  const std::uint64_t waste = saturating_sub(pinned.now.allocated, pinned.requested);
+  if (waste < std::max(smallest_pinned_waste, pinned.now.allocated / 5)) return std::nullopt;
+  std::vector<SiteAmount> wasted;
+  const auto& sites = inquest.state().sites;
+  for (std::size_t i = 0; i < sites.size(); ++i) {
+    if (sites[i].device != DeviceId::pinned) continue;
+    wasted.emplace_back(SiteId(i), saturating_sub(sites[i].live, sites[i].trend.requested));
+  }
+  Finding finding = inquest.new_finding(Kind::host_limit, Severity::note, DeviceId::pinned);
+  finding.summary = format_size(pinned.now.allocated) + " of pinned memory is locked for " +
+                    format_size(pinned.requested) + " of requests";
+  finding.advice = "PyTorch rounds each pinned block up to a power of two: stay just under one";
+  const std::vector<LineBytes> lines = inquest.by_line(wasted);
+  if (!lines.empty()) finding.where = lines.front().where;
+  list_lines(finding, "Rounding", lines);
+  return finding;
+}
+
+}  // namespace memgauge::analysis

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+
+#include "analysis/inquest.hpp"
+
+namespace memgauge::analysis {
+
+/// What a process's host memory was doing when its recording ended.
+struct LastMoments {
+  std::string hostname;
+  std::int64_t pid = 0;
+  std::uint64_t resident = 0;
+  /// Since the last step ended, or without steps, in the last tenth of its time.
+  std::uint64_t late_gain = 0;
+  /// The line with the most CPU tensors.
+  std::optional<LineBytes> largest;
+  bool ran_out_of_shm = false;
+  std::optional<SourceLine> exception_line;
+};
+
+LastMoments describe_last_moments(Inquest& inquest);
+
+/// Kills by the kernel, and limits that were nearly or wholly reached. Needs the job's outcome and
+/// its other findings, to whose growth it adds deadlines.
+void find_host_limits(Report& report, std::span<const LastMoments> endings);
+
+}  // namespace memgauge::analysis

@@ -1,0 +1,159 @@
+#include <algorithm>
+
+#include "analysis/climb.hpp"
+#include "analysis/findings/findings.hpp"
+#include "analysis/wording.hpp"
+#include "model/size.hpp"
+
+namespace memgauge::analysis {
+namespace {
+
+/// Rises before growth is called a leak, and how few will do if it is a quarter of the peak.
+constexpr std::uint64_t fewest_rises = 16;
+constexpr std::uint64_t fewest_large_rises = 8;
+/// A gain that matters whatever the peak. A smaller one must be a tenth of it.
+constexpr std::uint64_t large_gain = 32 * mib;
+
+bool holds_through(const Growth& growth, event::Hold how) {
+  return growth.holder && growth.holder->how == how;
+}
+
+/// The most that the growth can come to, if its container has a limit.
+std::optional<std::uint64_t> bound_of(const Growth& growth) {
+  const auto& holder = growth.holder;
+  if (!holder || !holder->most_items || holder->items == 0) return std::nullopt;
+  return holder->bytes / holder->items * *holder->most_items;
+}
+
+std::string advice_for(const Inquest& inquest, const Growth& growth) {
+  const std::string holder =
+      growth.holder ? "`" + inquest.catalog()[growth.holder->name] + "`" : "its holder";
+  if (holds_through(growth, event::Hold::graphs)) {
+    return "give " + holder + " tensors without their graph: use .detach() or .item()" +
+           (growth.per_iteration ? ", or run the loop under torch.no_grad()" : "");
+  }
+  if (holds_through(growth, event::Hold::views)) {
+    return "give " + holder + " a .clone() of each slice: a view keeps its whole tensor alive";
+  }
+  if (bound_of(growth)) return "lower the limit of " + holder + ", or keep its items on the CPU";
+  if (!growth.holder) return "find what keeps the tensors from the line above, and let them go";
+  return "keep less in " + holder + ": reduce each tensor first" +
+         (is_accelerator(growth.device) ? ", move it to the CPU" : "") + " or drop old ones";
+}
+
+std::string subject_of(const Inquest& inquest, const Growth& growth) {
+  if (is_accelerator(growth.device)) return inquest.catalog()[growth.device] + " grows ";
+  return growth.device == DeviceId::cpu ? "CPU tensors grow " : "pinned memory grows ";
+}
+
+void add_trend(const Growth& growth, Finding& finding) {
+  finding.evidence.push_back({"Trend", "+" + format_size(growth.gained) + " in " +
+                                           counted(growth.rises, "rise") + ", with no plateau"});
+}
+
+void add_deadline(const Inquest& inquest, const Growth& growth, Finding& finding) {
+  const auto room = inquest.room_on(growth.device);
+  if (!room || growth.allocated_rate == 0) return;
+  const std::uint64_t left =
+      saturating_sub(*room, inquest.device(growth.device).peak.allocated) / growth.allocated_rate;
+  if (!growth.per_iteration) finding.predicted_fail_step = inquest.state().steps + left;
+  finding.evidence.push_back(
+      {"Deadline",
+       "out of memory " +
+           (growth.per_iteration ? "after " + counted(left, "more iteration")
+                                 : "near step " + grouped(inquest.state().steps + left)) +
+           " (estimate)"});
+}
+
+bool is_leak(const Inquest& inquest, const Growth& growth, bool is_running) {
+  const std::uint64_t peak = inquest.device(growth.device).peak.allocated;
+  const bool is_large = growth.gained >= peak / 4;
+  if (growth.rises < (is_large ? fewest_large_rises : fewest_rises)) return false;
+  if (growth.course == Course::by_step) return growth.gained >= std::min(large_gain, peak / 10);
+  if (growth.gained < large_gain) return false;
+  // Collecting a loop's results is often the loop's purpose.
+  const auto room = inquest.room_on(growth.device);
+  if (is_running) return room && growth.gained >= saturating_sub(*room, peak) / 3;
+  if (!growth.piles_up || growth.falls > 0 || growth.gained < peak / 3) return false;
+  return inquest.state().steps == 0 || growth.kept >= growth.gained / 2 ||
+         holds_through(growth, event::Hold::graphs);
+}
+
+std::optional<Finding> note_passing_growth(Inquest& inquest, const Growth& growth) {
+  if (growth.gained < std::max(large_gain, inquest.device(growth.device).peak.allocated / 4)) {
+    return std::nullopt;
+  }
+  // A loop inside a step, such as an unrolled recurrence, builds its graph to use it.
+  if (growth.course == Course::recurring && growth.falls >= inquest.state().steps / 2 &&
+      inquest.state().steps > 0) {
+    return std::nullopt;
+  }
+  Finding finding = inquest.new_finding(Kind::growing, Severity::note, growth.device);
+  describe_growth(inquest, growth, finding);
+  if (growth.course == Course::swelling) {
+    finding.summary = "each step needs more of " + finding.device + " than the one before";
+    finding.advice = "run the largest batch first, so that a failure comes at once";
+  } else {
+    finding.summary = format_size(growth.gained) + " builds up on " + finding.device +
+                      " and is released again, " + counted(growth.falls, "time") + " so far";
+    finding.advice = advice_for(inquest, growth);
+  }
+  return finding;
+}
+
+}  // namespace
+
+std::optional<Finding> find_leak(Inquest& inquest, const Growth& growth, bool is_running) {
+  if (growth.course == Course::recurring || growth.course == Course::swelling) {
+    return note_passing_growth(inquest, growth);
+  }
+  const auto bound = bound_of(growth);
+  const bool leaks = !bound && is_leak(inquest, growth, is_running);
+  const Kind kind = is_accelerator(growth.device) ? Kind::leak : Kind::host_leak;
+  Finding finding = inquest.new_finding(leaks ? kind : Kind::growing,
+                                        leaks ? Severity::warning : Severity::note, growth.device);
+  finding.summary = subject_of(inquest, growth) + format_rate(growth);
+  finding.advice = advice_for(inquest, growth);
+  add_trend(growth, finding);
+  bool may_run_out = true;
+  if (bound) {
+    const std::uint64_t others =
+        saturating_sub(inquest.device(growth.device).peak.allocated, growth.gained);
+    may_run_out = others + *bound > inquest.room_on(growth.device).value_or(UINT64_MAX);
+    finding.summary +=
+        ", up to " + format_size(*bound) + (may_run_out ? ", which will not fit" : "");
+    if (may_run_out) finding.severity = Severity::warning;
+  } else if (!leaks) {
+    finding.summary += growth.per_iteration ? ", to " + format_size(growth.gained)
+                                            : "; too early to tell whether it will level off";
+  }
+  if (may_run_out) add_deadline(inquest, growth, finding);
+  describe_growth(inquest, growth, finding);
+  return finding;
+}
+
+std::optional<Finding> blame_growth(Inquest& inquest, const Death& death, const Growth& growth) {
+  if (growth.course == Course::swelling) return std::nullopt;
+  const bool is_garbage = growth.course == Course::garbage;
+  // A loop that many steps have been through is not leaking; this time it was only longer.
+  if (!is_garbage && growth.per_iteration && growth.falls >= 3) return std::nullopt;
+  const bool is_rising = growth.course == Course::by_step || growth.course == Course::by_iteration;
+  const std::uint64_t gained = is_rising ? growth.gained : growth.kept;
+  // Small growth is the cause only if all else is as it was in steps that passed.
+  const bool only_change = growth.course == Course::by_step && !death.is_swollen();
+  if (gained < death.shortfall() / 2 || (gained < death.room / 5 && !only_change)) {
+    return std::nullopt;
+  }
+  Finding finding = new_verdict(inquest, death, is_garbage ? Kind::gc_cycle : Kind::leak);
+  const std::optional<SourceLine> failed_at = std::exchange(finding.where, std::nullopt);
+  const auto cycle = is_garbage ? find_gc_cycle(inquest, growth) : std::nullopt;
+  finding.summary = cycle ? cycle->summary
+                          : finding.device + " grew " + format_rate(growth) + ", " +
+                                format_size(gained) + " in all";
+  finding.advice = cycle ? cycle->advice : advice_for(inquest, growth);
+  describe_growth(inquest, growth, finding);
+  if (!finding.where) finding.where = failed_at;
+  return finding;
+}
+
+}  // namespace memgauge::analysis

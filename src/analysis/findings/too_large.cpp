@@ -1,0 +1,67 @@
+#include <algorithm>
+
+#include "analysis/findings/findings.hpp"
+#include "model/size.hpp"
+
+namespace memgauge::analysis {
+namespace {
+
+bool has_frame(const Catalog& catalog, StackId stack, std::string_view file_ending) {
+  for (; stack != StackId::none; stack = catalog[stack].caller) {
+    if (catalog[catalog[stack].file].ends_with(file_ending)) return true;
+  }
+  return false;
+}
+
+Site site_of(const Inquest& inquest, const Death& death) {
+  return death.failure == nullptr ? Site{} : inquest.catalog()[death.failure->moment.site];
+}
+
+std::string advice_for(const Inquest& inquest, const Death& death, const Categories& bytes) {
+  const Site site = site_of(inquest, death);
+  if (has_frame(inquest.catalog(), site.stack, "torch/serialization.py")) {
+    return "load the checkpoint with map_location=\"cpu\"";
+  }
+  if (site.phase == Phase::optimizer) {
+    return "shrink the optimizer: fused=True avoids its temporaries; 8-bit or sharded state, or "
+           "fewer trained parameters, avoids more";
+  }
+  const std::uint64_t model = bytes.parameters + bytes.gradients + bytes.optimizer;
+  if (model > death.room * 3 / 4 || (site.phase == Phase::none && model > death.room / 2)) {
+    return "the model itself fills the GPU: use 16-bit or quantised weights, or shard it";
+  }
+  if (site.phase == Phase::none) return "make this tensor in pieces, or keep less on the GPU";
+  if (site.without_gradients) return "use a smaller batch here";
+  return "use a smaller batch with gradient accumulation, or activation checkpointing";
+}
+
+}  // namespace
+
+std::optional<std::uint64_t> first_step_need(Inquest& inquest, const Death& death,
+                                             const PeakReport& peak) {
+  const Site site = site_of(inquest, death);
+  const bool keeps_two_states = has_frame(inquest.catalog(), site.stack, "torch/optim/adam.py") ||
+                                has_frame(inquest.catalog(), site.stack, "torch/optim/adamw.py");
+  if (!peak.categories || !keeps_two_states) return std::nullopt;
+  const Categories& bytes = *peak.categories;
+  const std::uint64_t missing = saturating_sub(2 * bytes.gradients, bytes.optimizer);
+  return death.request.allocated + std::max(missing, death.request.bytes);
+}
+
+Finding blame_size(Inquest& inquest, const Death& death, const PeakReport& peak) {
+  Finding finding = new_verdict(inquest, death, Kind::too_large);
+  const std::uint64_t need =
+      first_step_need(inquest, death, peak).value_or(death.request.allocated + death.request.bytes);
+  const bool in_optimizer = site_of(inquest, death).phase == Phase::optimizer;
+  const std::string subject = in_optimizer ? "the optimizer's step" : "the job";
+  finding.summary = need > death.room
+                        ? subject + " needs at least " + format_size(need) + ", and " +
+                              finding.device + " has " + format_size(death.room) + " for it"
+                        : subject + " fills " + finding.device + ", and little is left to gain";
+  if (death.failure == nullptr) finding.summary = "the job does not fit on " + finding.device;
+  finding.advice = advice_for(inquest, death, peak.categories.value_or(Categories{}));
+  list_lines(finding, "Largest", peak.lines);
+  return finding;
+}
+
+}  // namespace memgauge::analysis

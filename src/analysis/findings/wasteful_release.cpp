@@ -1,0 +1,77 @@
+#include <algorithm>
+#include <map>
+
+#include "analysis/findings/findings.hpp"
+#include "analysis/wording.hpp"
+#include "model/facts.hpp"
+#include "model/size.hpp"
+
+namespace memgauge::analysis {
+namespace {
+
+constexpr std::uint64_t fewest_calls = 10;
+/// Less often than once in this many steps, the cost is only worth a note.
+constexpr std::uint64_t longest_wasteful_interval = 10;
+
+DeviceId busiest_gpu(const Inquest& inquest) {
+  DeviceId busiest = DeviceId::process;
+  for (const DeviceId id : inquest.used_devices()) {
+    if (is_accelerator(id) &&
+        inquest.device(id).segments_added >= inquest.device(busiest).segments_added) {
+      busiest = id;
+    }
+  }
+  return busiest;
+}
+
+}  // namespace
+
+std::optional<Finding> find_wasteful_release(Inquest& inquest) {
+  const LedgerState& state = inquest.state();
+  std::map<std::optional<SourceLine>, Releases> by_line;
+  for (const auto& [site, releases] : state.releases) {
+    Releases& sum = by_line[inquest.line_of(site)];
+    sum = {sum.calls + releases.calls, sum.microseconds + releases.microseconds,
+           sum.segments + releases.segments, sum.bytes + releases.bytes};
+  }
+  const auto worst =
+      std::ranges::max_element(by_line, {}, [](const auto& at) { return at.second.segments; });
+  if (worst == by_line.end()) return std::nullopt;
+  const auto& [where, releases] = *worst;
+  if (releases.calls < fewest_calls || releases.segments < releases.calls / 2) return std::nullopt;
+
+  const DeviceId id = busiest_gpu(inquest);
+  const DeviceState& device = inquest.device(id);
+  std::optional<std::uint64_t> room = inquest.room_on(id);
+  if (const auto& view = device.fullest; room && view) {
+    room = std::min(*room, view->level.reserved + view->read.free);
+  }
+  // Near the limit the release may be what keeps the job alive.
+  if (!room || device.peak.reserved > *room / 4 * 3 || device.retries > 0) return std::nullopt;
+
+  const std::uint64_t steps = state.steps > 0 ? state.steps : state.rounds;
+  const bool is_frequent = releases.calls >= steps / longest_wasteful_interval;
+  Finding finding = inquest.new_finding(Kind::wasteful_release,
+                                        is_frequent ? Severity::warning : Severity::note, id);
+  finding.where = where;
+  finding.summary = "empty_cache() ran " + counted(releases.calls, "time") + ", though " +
+                    finding.device + " was never more than " +
+                    percent(device.peak.reserved, *room) + " full";
+  finding.advice = "remove the call, or use memgauge.release_cache(when=\"pressure\")";
+  finding.evidence.push_back({"Called at", "", where});
+  finding.evidence.push_back(
+      {"Cost",
+       counted(device.segments_added, "device allocation") + " instead of about " +
+           grouped(saturating_sub(device.segments_added + (releases.segments / releases.calls),
+                                  releases.segments))});
+  if (!inquest.facts().has(fact::is_virtual)) {
+    finding.evidence.push_back({"", format_duration(releases.microseconds) + " in the calls, and " +
+                                        format_duration(device.driver_microseconds) +
+                                        " in allocating"});
+  }
+  finding.evidence.push_back({"Gain", "none for this job: the cache is no part of its peak of " +
+                                          format_size(device.peak.allocated)});
+  return finding;
+}
+
+}  // namespace memgauge::analysis

@@ -1,0 +1,134 @@
+#include "analysis/findings/worker_growth.hpp"
+
+#include <algorithm>
+#include <map>
+
+#include "analysis/climb.hpp"
+#include "analysis/wording.hpp"
+#include "model/facts.hpp"
+#include "model/size.hpp"
+
+namespace memgauge::analysis {
+namespace {
+
+constexpr std::uint64_t smallest_gain = 12 * mib;
+/// Memory that a worker allocates for itself is more often a buffer that fills.
+constexpr std::uint64_t smallest_allocated_gain = 64 * mib;
+constexpr std::size_t fewest_rises = 4;
+
+/// A garbage collection or an import takes many pages at once, and only once. So the first fifth
+/// of the readings and the largest rise are left out.
+std::uint64_t gradual_gain(const Curve& curve) {
+  std::vector<std::uint64_t> rises;
+  std::uint64_t floor = UINT64_MAX;
+  for (std::size_t i = curve.samples.size(); i-- > curve.samples.size() / 5;) {
+    const std::uint64_t low = curve.samples[i].low;
+    if (floor != UINT64_MAX && low < floor) rises.push_back(floor - low);
+    floor = std::min(floor, low);
+  }
+  std::ranges::sort(rises, std::greater{});
+  std::uint64_t gain = 0;
+  for (std::size_t i = 1; i < rises.size(); ++i) gain += rises[i];
+  return rises.size() >= fewest_rises && rises[fewest_rises - 1] >= gain / 100 ? gain : 0;
+}
+
+std::optional<SourceLine> busiest_line(Inquest& inquest) {
+  std::optional<SourceLine> best;
+  const auto& sites = inquest.state().sites;
+  const auto rank = [](const SourceLine& line) {
+    return std::tuple(line.function == "__getitem__" || line.function == "__iter__", line);
+  };
+  for (std::size_t i = 0; i < sites.size(); ++i) {
+    if (sites[i].device != DeviceId::cpu) continue;
+    const auto line = inquest.line_of(static_cast<SiteId>(i));
+    if (line && (!best || rank(*line) > rank(*best))) best = line;
+  }
+  return best;
+}
+
+Finding describe(const ProcessReport& parent, std::span<const WorkerGain* const> workers) {
+  const WorkerGain& most = *std::ranges::max(workers, {}, &WorkerGain::bytes);
+  Finding finding;
+  finding.kind = Kind::worker_growth;
+  finding.severity = Severity::warning;
+  finding.hostname = parent.hostname;
+  finding.pid = parent.pid;
+  finding.rank = parent.rank;
+  finding.device = "host";
+  finding.where = most.where;
+  const bool copies = most.allocated < most.bytes / 2;
+  const std::string gain = counted(workers.size(), "worker") + (copies ? " copied" : " gained") +
+                           " up to " + format_size(most.bytes) + " each";
+  finding.summary = gain + (copies ? " from the main process, and rising" : ", and rising");
+  finding.advice = copies ? "keep the dataset in a few NumPy arrays, tensors or Arrow tables, "
+                            "not in many Python objects"
+                          : "look for a cache in the dataset: each worker fills a copy of its own";
+  if (copies) {
+    finding.evidence.push_back(
+        {"Why", "reading a Python object changes its reference count, which copies its page"});
+    finding.evidence.push_back(
+        {"Limit", "each can copy " + format_size(most.still_shared) + " more at most"});
+  }
+  if (most.where) finding.evidence.push_back({"Works at", "", most.where});
+  return finding;
+}
+
+}  // namespace
+
+std::optional<WorkerGain> measure_worker(Inquest& inquest) {
+  const Curve& anonymous = inquest.gauge(event::Gauge::other_anonymous);
+  const Curve& unshared = inquest.gauge(event::Gauge::unshared);
+  const Curve& own = unshared.samples.empty() ? inquest.device(DeviceId::host).curve : unshared;
+  if (own.samples.empty() || anonymous.samples.empty()) return std::nullopt;
+  const Time begin = own.samples[own.samples.size() / 5].time;
+  const Time end = inquest.state().time;
+  const auto allocated_by = [&](Time time) { return value_at(anonymous, &Sample::time, time); };
+  const std::uint64_t tensors = inquest.device(DeviceId::cpu).now.allocated;
+  WorkerGain gain;
+  gain.hostname = inquest.facts().text(fact::hostname).value_or("");
+  gain.pid = inquest.facts().number<std::int64_t>(fact::pid).value_or(0);
+  gain.bytes = gradual_gain(own);
+  gain.allocated = saturating_sub(allocated_by(end) + tensors, allocated_by(begin));
+  gain.still_shared = saturating_sub(anonymous.latest + tensors, unshared.latest);
+  const bool copies = !unshared.samples.empty() && gain.bytes >= gain.allocated + smallest_gain;
+  const bool keeps = std::min(gain.bytes, gain.allocated) >= smallest_allocated_gain &&
+                     steady_climb(own, &Sample::time, own.samples.front().time, end);
+  if (!copies && !keeps) return std::nullopt;
+  gain.bytes =
+      std::max(gain.bytes, saturating_sub(own.latest, value_at(own, &Sample::time, begin)));
+  gain.where = busiest_line(inquest);
+  return gain;
+}
+
+void find_worker_growth(Report& report, std::span<const WorkerGain> gains) {
+  std::map<std::pair<std::string_view, std::int64_t>, const ProcessReport*> by_pid;
+  for (const ProcessReport& each : report.processes) by_pid[{each.hostname, each.pid}] = &each;
+  const auto worker_parent = [&by_pid](std::string_view host, std::int64_t pid) {
+    const auto self = by_pid.find({host, pid});
+    if (self == by_pid.end() || self->second->role != Role::worker) return by_pid.end();
+    return by_pid.find({host, self->second->parent_pid});
+  };
+
+  std::map<const ProcessReport*, std::vector<const WorkerGain*>> by_parent;
+  for (const WorkerGain& gain : gains) {
+    const auto parent = worker_parent(gain.hostname, gain.pid);
+    if (parent != by_pid.end()) by_parent[parent->second].push_back(&gain);
+  }
+  std::map<const ProcessReport*, Finding> held;
+  std::erase_if(report.findings, [&](const Finding& finding) {
+    const auto parent = worker_parent(finding.hostname, finding.pid.value_or(0));
+    const bool is_growth = finding.kind == Kind::host_leak || finding.kind == Kind::growing;
+    if (parent == by_pid.end() || !is_growth) return false;
+    held.try_emplace(parent->second, finding);
+    return true;
+  });
+  for (const auto& [parent, workers] : by_parent) {
+    Finding& finding = report.findings.emplace_back(describe(*parent, workers));
+    if (const auto own = held.find(parent); own != held.end() && own->second.where) {
+      finding.where = own->second.where;
+      finding.evidence = own->second.evidence;
+    }
+  }
+}
+
+}  // namespace memgauge::analysis

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+
+#include "analysis/inquest.hpp"
+
+namespace memgauge::analysis {
+
+/// How a child process's own memory rose, start-up aside.
+struct WorkerGain {
+  std::string hostname;
+  std::int64_t pid = 0;
+  std::uint64_t bytes = 0;
+  /// The part of `bytes` that it allocated, rather than copied from its parent.
+  std::uint64_t allocated = 0;
+  /// What it could still copy.
+  std::uint64_t still_shared = 0;
+  /// Its busiest line, which is normally in the dataset's `__getitem__`.
+  std::optional<SourceLine> where;
+};
+
+std::optional<WorkerGain> measure_worker(Inquest& inquest);
+
+/// One finding for each process whose workers grow. It replaces the workers' own growth findings.
+void find_worker_growth(Report& report, std::span<const WorkerGain> gains);
+
+}  // namespace memgauge::analysis

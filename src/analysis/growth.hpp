@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "analysis/inquest.hpp"
+
+namespace memgauge::analysis {
+
+enum class Course : std::uint8_t {
+  /// Still setting new highs, step after step.
+  by_step,
+  /// The same, in a loop that has no steps.
+  by_iteration,
+  /// It has been this high before, and was given back.
+  recurring,
+  /// The cycle collector frees it, or could.
+  garbage,
+  /// Each step's own tensors are larger than the last's; nothing piles up.
+  swelling
+};
+
+/// The sites of one device that keep more and more, in the same manner.
+struct Growth {
+  DeviceId device{};
+  Course course{};
+  /// Allocated bytes gained, by site and in all, and how many of them are still live.
+  std::vector<SiteAmount> sites;
+  std::uint64_t gained = 0;
+  std::uint64_t kept = 0;
+  /// For each step, or where `per_iteration` is set, each iteration.
+  std::uint64_t requested_rate = 0;
+  std::uint64_t allocated_rate = 0;
+  bool per_iteration = false;
+  /// The steps or iterations that saw a rise.
+  std::uint64_t rises = 0;
+  /// Earlier climbs that were given back.
+  std::uint64_t falls = 0;
+  /// More blocks, rather than a larger one that replaces the last.
+  bool piles_up = false;
+  std::optional<event::Held> holder;
+};
+
+/// Largest first. Growth that has levelled off, or is too small to matter, is left out.
+/// Takes time by the number of sites.
+std::vector<Growth> measure_growth(const Inquest& inquest, DeviceId device);
+
+/// Fills in a finding's rate, holder, line and evidence.
+void describe_growth(Inquest& inquest, const Growth& growth, Finding& finding);
+
+/// "7.8 MiB a step".
+std::string format_rate(const Growth& growth);
+
+}  // namespace memgauge::analysis

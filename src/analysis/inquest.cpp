@@ -1,0 +1,127 @@
+#include "analysis/inquest.hpp"
+
+#include <algorithm>
+#include <map>
+
+#include "model/facts.hpp"
+#include "model/size.hpp"
+
+namespace memgauge::analysis {
+
+std::vector<DeviceId> Inquest::used_devices() const {
+  std::vector<DeviceId> ids;
+  for (std::size_t i = index_of(DeviceId::cpu); i < state().devices.size(); ++i) {
+    if (state().devices[i].used) ids.push_back(static_cast<DeviceId>(i));
+  }
+  return ids;
+}
+
+const Curve& Inquest::gauge(event::Gauge gauge) const {
+  static const auto* const unread = new Curve;  // Outlives the handlers that run at exit.
+  const auto at = state().gauges.find(gauge);
+  return at == state().gauges.end() ? *unread : at->second;
+}
+
+std::optional<std::uint64_t> Inquest::room_on(DeviceId id) const {
+  auto room = facts(id).number<std::uint64_t>(fact::capacity);
+  if (!room) return std::nullopt;
+  const double fraction = facts(id).number<double>(fact::memory_fraction).value_or(1);
+  if (fraction >= 0 && fraction < 1) {
+    room = static_cast<std::uint64_t>(static_cast<double>(*room) * fraction);
+  }
+  if (const auto& view = device(id).latest_read) {
+    room = std::min(*room, view->level.reserved + view->read.free);
+  }
+  return room;
+}
+
+std::optional<SourceLine> Inquest::line_of(SiteId site) {
+  return user_code_.line_of(catalog()[site].stack);
+}
+
+StackId Inquest::cause_of(SiteId id) {
+  const Site& site = catalog()[id];
+  return site.origin != StackId::none ? site.origin : site.stack;
+}
+
+std::optional<SourceLine> Inquest::exception_line() const {
+  const std::string lines = facts().text(fact::exception_lines).value_or("");
+  for (const std::string_view entry : split(lines, '\n')) {
+    const std::size_t blank = entry.find(' ');
+    const auto line = parse_number<std::uint32_t>(entry.substr(0, blank));
+    const std::string_view file = entry.substr(blank + 1);
+    if (line && user_code_.is_users(file)) return SourceLine{std::string(file), *line, ""};
+  }
+  return std::nullopt;
+}
+
+std::optional<std::string> Inquest::module_of(SiteId site) const {
+  const TextId key = catalog()[site].module;
+  if (key == TextId::none) return std::nullopt;
+  const auto& names = device(DeviceId::process).facts;
+  if (const auto named = names.find(key); named != names.end()) return catalog()[named->second];
+  return catalog()[key].substr(catalog()[key].find(' ') + 1);
+}
+
+Place Inquest::place_of(const Moment& moment) {
+  const Site& site = catalog()[moment.site];
+  const Time start = facts().number<Time>(fact::recording_start).value_or(0);
+  Place place;
+  place.where = line_of(moment.site);
+  if (site.stage != TextId::none) place.stage = catalog()[site.stage];
+  place.step = moment.step;
+  place.seconds = static_cast<double>(saturating_sub(moment.time, start)) / 1e6;
+  place.without_gradients = site.without_gradients;
+  return place;
+}
+
+std::vector<LineBytes> Inquest::by_line(std::span<const SiteAmount> amounts) {
+  struct Totals {
+    std::uint64_t bytes = 0;
+    std::uint64_t in_backward = 0;
+    std::map<SourceLine, std::uint64_t> inside;
+  };
+  std::map<std::optional<SourceLine>, Totals> by_line;
+  for (const auto& [site, bytes] : amounts) {
+    const StackId stack = cause_of(site);
+    Totals& totals = by_line[user_code_.line_of(stack)];
+    totals.bytes += bytes;
+    if (catalog()[site].phase == Phase::backward) totals.in_backward += bytes;
+    if (const auto inner = user_code_.package_line_of(stack)) totals.inside[*inner] += bytes;
+  }
+  std::vector<LineBytes> lines;
+  for (const auto& [where, totals] : by_line) {
+    auto& inside =
+        lines.emplace_back(LineBytes{where, totals.bytes, totals.in_backward, {}}).inside;
+    for (const auto& [inner, part] : totals.inside) inside.push_back({inner, part});
+    std::ranges::stable_sort(inside, std::greater{}, &LibraryLine::bytes);
+  }
+  std::ranges::stable_sort(lines, std::greater{}, &LineBytes::bytes);
+  return lines;
+}
+
+Finding Inquest::new_finding(Kind kind, Severity severity, DeviceId device) const {
+  Finding finding;
+  finding.kind = kind;
+  finding.severity = severity;
+  finding.hostname = facts().text(fact::hostname).value_or("");
+  finding.pid = facts().number<std::int64_t>(fact::pid);
+  finding.rank = facts().number<std::int64_t>(fact::rank);
+  finding.device = catalog()[device];
+  return finding;
+}
+
+void list_lines(Finding& finding, const std::string& label, std::span<const LineBytes> lines) {
+  constexpr std::size_t most_lines = 2;
+  for (std::size_t i = 0; i < std::min(lines.size(), most_lines); ++i) {
+    const LineBytes& line = lines[i];
+    if (!line.where || line.bytes < lines.front().bytes / 20) continue;
+    finding.evidence.push_back({i == 0 ? label : "", format_size(line.bytes), line.where});
+    // One call such as `trainer.train()` says little by itself.
+    if (lines.size() == 1 && !line.inside.empty()) {
+      finding.evidence.push_back({"", "most of it in", line.inside.front().where});
+    }
+  }
+}
+
+}  // namespace memgauge::analysis

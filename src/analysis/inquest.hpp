@@ -1,0 +1,57 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "analysis/fact_reader.hpp"
+#include "analysis/user_code.hpp"
+
+namespace memgauge::analysis {
+
+using SiteAmount = std::pair<SiteId, std::uint64_t>;
+
+/// One process's books, and the questions that every finding asks of them.
+class Inquest {
+ public:
+  explicit Inquest(Books books) : books_(books), user_code_(books) {}
+
+  [[nodiscard]] const Catalog& catalog() const { return books_.catalog; }
+  [[nodiscard]] const LedgerState& state() const { return books_.ledger.state(); }
+  [[nodiscard]] const DeviceState& device(DeviceId id) const { return books_.ledger.device(id); }
+  [[nodiscard]] FactReader facts(DeviceId id = DeviceId::process) const { return {books_, id}; }
+  [[nodiscard]] std::vector<DeviceId> used_devices() const;
+  /// Empty if it was never read.
+  [[nodiscard]] const Curve& gauge(event::Gauge gauge) const;
+  UserCode& user_code() { return user_code_; }
+
+  /// What the allocator may take: the capacity, less what others held at the last reading, and
+  /// within the memory fraction.
+  [[nodiscard]] std::optional<std::uint64_t> room_on(DeviceId id) const;
+
+  /// The line that ran, as a traceback would give it.
+  std::optional<SourceLine> line_of(SiteId site);
+  /// The same, but for a backward pass, the forward line that caused the work.
+  StackId cause_of(SiteId site);
+  /// The user's line in the traceback of the exception that ended the process.
+  [[nodiscard]] std::optional<SourceLine> exception_line() const;
+  [[nodiscard]] std::optional<std::string> module_of(SiteId site) const;
+  Place place_of(const Moment& moment);
+
+  /// Summed by `cause_of`'s line, largest first.
+  std::vector<LineBytes> by_line(std::span<const SiteAmount> amounts);
+
+  [[nodiscard]] Finding new_finding(Kind kind, Severity severity, DeviceId device) const;
+
+ private:
+  Books books_;
+  UserCode user_code_;
+};
+
+/// Adds the first few lines as evidence.
+void list_lines(Finding& finding, const std::string& label, std::span<const LineBytes> lines);
+
+}  // namespace memgauge::analysis

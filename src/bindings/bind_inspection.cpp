@@ -1,0 +1,111 @@
+#include <atomic>
+
+#include "bindings/census.hpp"
+#include "bindings/holder_search.hpp"
+#include "bindings/parts.hpp"
+#include "bindings/python_frames.h"
+#include "monitor/process.hpp"
+#include "monitor/warning.hpp"
+
+namespace memgauge::bindings {
+namespace {
+
+using monitor::current;
+using monitor::Occasion;
+
+struct Inspector {
+  explicit Inspector(nb::handle module) : torch(module) {}
+
+  TorchObjects torch;
+  Census census{torch};
+  bool is_busy = false;
+};
+
+/// Never destroyed: it holds Python's objects. Guarded by the GIL.
+Inspector* inspector = nullptr;
+std::atomic<bool> is_requested{false};
+
+nb::object exception_in_hand() {
+  PyObject* type = nullptr;
+  PyObject* value = nullptr;
+  PyObject* traceback = nullptr;
+  PyErr_GetExcInfo(&type, &value, &traceback);
+  Py_XDECREF(type);
+  Py_XDECREF(traceback);
+  return nb::steal(value);
+}
+
+monitor::Answers answer(const monitor::Questions& questions, nb::handle exception) {
+  monitor::Answers answers;
+  const bool needs_scopes =
+      questions.discover || questions.host_holders || !questions.suspects.empty();
+  if (!needs_scopes && !questions.census) return answers;
+  const TorchObjects::Quiet quiet(inspector->torch);
+  const Scopes scopes = needs_scopes ? read_scopes(exception) : Scopes{};
+  if (questions.discover) inspector->census.discover(scopes);
+  if (questions.census) inspector->census.take(answers);
+  if (!questions.suspects.empty()) {
+    answers.holders = find_tensor_holders(inspector->torch, scopes, questions.suspects);
+  }
+  if (questions.host_holders) {
+    std::ranges::move(find_host_holders(scopes), std::back_inserter(answers.holders));
+  }
+  answers.running = scopes.running;
+  return answers;
+}
+
+void inspect(Occasion occasion, nb::handle exception, nb::handle optimizer = {}) noexcept {
+  // During a collection, garbage is half taken apart.
+  if (inspector == nullptr || inspector->is_busy || current().is_collecting()) return;
+  inspector->is_busy = true;
+  try {
+    if (optimizer.is_valid() && inspector->census.add_optimizer(optimizer)) {
+      current().inquiry().expect_new_tensors();
+    }
+    if (const auto questions = current().inquiry().ask(occasion)) {
+      current().inquiry().answer(answer(*questions, exception));
+    }
+  } catch (const std::exception&) {
+    monitor::warn_once("inspection", "could not look at the program's objects; it goes on");
+  }
+  inspector->is_busy = false;
+}
+
+/// CPython runs a pending call on the main thread, between two instructions.
+void request_safe_point() {
+  const auto at_safe_point = [](void* /*unused*/) {
+    is_requested = false;
+    inspect(Occasion::routine, exception_in_hand());
+    return 0;
+  };
+  if (!is_requested.exchange(true) && Py_AddPendingCall(at_safe_point, nullptr) != 0) {
+    is_requested = false;
+  }
+}
+
+void watch_objects(nb::handle torch) {
+  inspector = new Inspector(torch);
+  nb::object code = torch.attr("nn").attr("Module").attr("_wrapped_call_impl").attr("__code__");
+  memgauge_set_module_call(reinterpret_cast<PyCodeObject*>(code.release().ptr()));
+  nb::module_::import_("gc")
+      .attr("callbacks")
+      .attr("append")(nb::cpp_function([](nb::handle phase, nb::handle /*figures*/) {
+        if (monitor::Monitor* const running = monitor::current_if_started()) {
+          running->set_collecting(PyUnicode_CompareWithASCIIString(phase.ptr(), "start") == 0);
+        }
+      }));
+  monitor::set_safe_point_request(request_safe_point);
+}
+
+}  // namespace
+
+void inspect_after_step(nb::handle optimizer) { inspect(Occasion::routine, {}, optimizer); }
+
+void bind_inspection(nb::module_& module) {
+  module.def("watch_objects", watch_objects);
+  module.def(
+      "look_last", [](nb::handle exception) { inspect(Occasion::ending, exception); },
+      nb::arg().none());
+}
+
+}  // namespace memgauge::bindings

@@ -1,0 +1,53 @@
+#include "ledger/streak.hpp"
+
+#include <algorithm>
+#include <utility>
+
+namespace memgauge {
+
+bool Streak::is_new_high(const Mark& mark) const {
+  // A full buffer of items that vary in size sets records by chance, but gains no blocks.
+  const bool counts_blocks = highest.blocks >= first.blocks + shortest;
+  return mark.requested > highest.requested && (!counts_blocks || mark.blocks > highest.blocks);
+}
+
+void Streak::see(const Mark& mark) {
+  if (is_new_high(mark)) {
+    // What was kept long before the climb began is no part of it.
+    if (highs == 2 && highest.round - first.round > 8 * (mark.round - highest.round)) {
+      first = highest;
+      highs = rising_steps = 1;
+      longest_wait = 0;
+    }
+    if (highs == 0 || mark.step != highest.step) ++rising_steps;
+    if (highs++ == 0) first = highest = mark;
+    longest_wait = std::max(longest_wait, mark.step - highest.step);
+    highest = mark;
+    return;
+  }
+  const std::uint64_t halfway = first.requested + ((highest.requested - first.requested) / 2);
+  if (mark.requested >= highest.requested || mark.requested > halfway) return;
+  if (highs >= shortest) {
+    ++falls;
+    highest_fallen = std::max(highest_fallen, highest.requested);
+  }
+  highs = rising_steps = mark.requested > 0 ? 1 : 0;
+  first = highest = highs > 0 ? mark : Mark{};
+  longest_wait = 0;
+}
+
+void SiteTrend::enter(std::uint64_t new_round, std::uint64_t new_step, std::uint64_t live) {
+  if (requested > 0 || streak.highs > 0) streak.see(mark(live));
+  largest_before = std::max(largest_before, std::exchange(largest, 0));
+  round = new_round;
+  step = new_step;
+}
+
+void SiteTrend::forget() {
+  SiteTrend kept;
+  kept.requested = requested;
+  kept.blocks = blocks;
+  *this = kept;
+}
+
+}  // namespace memgauge

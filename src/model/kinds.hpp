@@ -1,0 +1,18 @@
+#pragma once
+
+#include <array>
+#include <string_view>
+
+namespace memgauge {
+
+/// By Severity.
+constexpr std::array<std::string_view, 3> severity_names{"error", "warning", "note"};
+
+/// By Kind.
+constexpr std::array<std::string_view, 14> kind_names{
+    "host_limit",    "leak",          "gc_cycle",      "outside_allocator",
+    "fragmentation", "batch_spike",   "too_large",     "host_leak",
+    "worker_growth", "growing",       "alloc_retries", "wasteful_release",
+    "caught_oom",    "rank_imbalance"};
+
+}  // namespace memgauge

@@ -1,0 +1,134 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "analysis/growth.hpp"
+#include "monitor/allowance.hpp"
+#include "monitor/device_tracker.hpp"
+#include "monitor/stack_table.hpp"
+
+// What only the program's own objects can say. The monitor decides when to ask, and the host
+// language's binding answers, at a point where that is safe.
+namespace memgauge::monitor {
+
+enum class Occasion : std::uint8_t { routine, failure, ending };
+
+struct Suspect {
+  SiteId site{};
+  std::uint64_t size = 0;
+};
+
+/// By the block's address.
+using Suspects = std::unordered_map<std::uint64_t, Suspect>;
+
+struct Questions {
+  /// Which blocks are parameters, gradients and optimizer state?
+  bool census = false;
+  /// Look for models and optimizers that are not known yet.
+  bool discover = false;
+  /// What holds these blocks?
+  Suspects suspects;
+  /// What holds the most host memory other than tensors?
+  bool host_holders = false;
+};
+
+struct ModuleSeen {
+  std::uint64_t address = 0;
+  std::string type;
+  std::string name;
+};
+
+struct TensorSeen {
+  std::uint64_t address = 0;
+  Use use{};
+  /// A position in `Answers::modules`.
+  std::optional<std::size_t> module;
+};
+
+struct HolderSeen {
+  /// "trainer.outputs", and the last name in it.
+  std::string name;
+  std::string variable;
+  event::Hold how{};
+  std::uint64_t bytes = 0;
+  std::uint64_t items = 0;
+  std::optional<std::uint64_t> most_items;
+  /// Empty for host memory other than tensors.
+  std::map<SiteId, std::uint64_t> sites;
+};
+
+struct Answers {
+  std::vector<ModuleSeen> modules;
+  std::vector<TensorSeen> tensors;
+  std::vector<HolderSeen> holders;
+  /// Where the user's code is running.
+  std::vector<SourceLine> running;
+};
+
+/// Asks the host language to call `Inquiry::ask` at its next safe point. Must take no lock that a
+/// thread can hold while it allocates.
+void set_safe_point_request(void (*request)());
+
+class Inquiry {
+ public:
+  Inquiry(Journal& journal, DeviceTracker& devices, StackTable& stacks)
+      : journal_(&journal), devices_(&devices), stacks_(&stacks) {}
+
+  // These need the journal's lock.
+
+  /// Whether a routine look is worth its time now.
+  [[nodiscard]] bool is_due() const;
+  void note_failure() { has_failed_ = true; }
+  void note_backward() { trains_ = true; }
+
+  /// Call from a hook, when `is_due` or after a failure.
+  static void request_safe_point();
+
+  // These take it.
+
+  /// The next look takes a census, even without a new peak.
+  void expect_new_tensors();
+  /// Nothing if it is not time. Otherwise `answer` must follow.
+  std::optional<Questions> ask(Occasion occasion);
+  /// Records the answers, and warns of growth.
+  void answer(const Answers& answers);
+
+  [[nodiscard]] bool is_users_file(std::string_view file);
+
+ private:
+  [[nodiscard]] std::uint64_t peak_count() const;
+  [[nodiscard]] bool may_look() const;
+  void choose_suspects(analysis::Inquest& inquest, Occasion occasion, Questions& questions);
+  bool wants_host_holders(const analysis::Inquest& inquest);
+  void record_census(const Answers& answers);
+  void record_holder(const HolderSeen& holder, std::vector<SourceLine> anchors);
+
+  Journal* journal_;
+  DeviceTracker* devices_;
+  StackTable* stacks_;
+
+  Allowance allowance_{std::chrono::milliseconds(50)};
+  Allowance::Clock::time_point asked_at_;
+  bool is_searching_ = false;
+  bool is_ending_ = false;
+  bool has_failed_ = false;
+  bool trains_ = false;
+  std::uint64_t peaks_seen_ = 0;
+  std::uint64_t next_round_ = 0;
+  std::uint64_t censuses_ = 0;
+  std::uint64_t failures_ = 0;
+  std::size_t modules_seen_ = 0;
+  std::uint64_t discoveries_ = 0;
+  std::uint64_t searches_ = 0;
+  /// What each growth had gained when it was searched, by its largest site.
+  std::map<SiteId, std::uint64_t> searched_;
+  std::uint64_t host_searches_ = 0;
+  std::uint64_t host_gain_searched_ = 0;
+};
+
+}  // namespace memgauge::monitor

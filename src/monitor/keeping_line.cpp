@@ -1,0 +1,88 @@
+#include "monitor/keeping_line.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+#include <filesystem>
+#include <map>
+#include <sstream>
+
+#include "model/text.hpp"
+#include "sensors/kernel_text.hpp"
+
+namespace memgauge::monitor {
+namespace {
+
+constexpr auto absent = std::string_view::npos;
+
+bool is_name_letter(char letter) {
+  return std::isalnum(static_cast<unsigned char>(letter)) != 0 || letter == '_';
+}
+
+std::size_t find_name(std::string_view text, std::string_view name, std::size_t from = 0) {
+  for (std::size_t at = text.find(name, from); at != absent; at = text.find(name, at + 1)) {
+    const std::size_t end = at + name.size();
+    if ((at == 0 || !is_name_letter(text[at - 1])) &&
+        (end == text.size() || !is_name_letter(text[end]))) {
+      return at;
+    }
+  }
+  return absent;
+}
+
+/// What follows any subscripts at the start of `text`.
+std::string_view skip_subscripts(std::string_view text) {
+  std::size_t at = 0;
+  for (int depth = 0; at < text.size() && (depth > 0 || text[at] == '['); ++at) {
+    depth += (text[at] == '[' ? 1 : 0) - (text[at] == ']' ? 1 : 0);
+  }
+  return trimmed(text.substr(at));
+}
+
+}  // namespace
+
+bool adds_to(std::string_view line, std::string_view variable) {
+  constexpr std::array growing{"+=",    ".append(", ".appendleft(", ".extend(",    ".add(",
+                               ".put(", ".insert(", ".update(",     ".setdefault("};
+  line = line.substr(0, line.find('#'));
+  const std::size_t assignment = line.find(" = ");
+  for (std::size_t at = find_name(line, variable); at != absent;
+       at = find_name(line, variable, at + 1)) {
+    const std::string_view after = line.substr(at + variable.size());
+    const std::string_view rest = skip_subscripts(after);
+    if (std::ranges::any_of(growing, [rest](const char* way) { return rest.starts_with(way); })) {
+      return true;
+    }
+    if (assignment == absent || at > assignment) continue;
+    if (after.starts_with('[') && rest.starts_with("= ")) return true;
+    if (find_name(line, variable, assignment) != absent) return true;
+  }
+  return false;
+}
+
+std::optional<SourceLine> find_keeping_line(std::span<const SourceLine> anchors,
+                                            std::string_view variable) {
+  std::map<std::string, std::vector<const SourceLine*>> by_file;
+  for (const SourceLine& anchor : anchors) by_file[anchor.file].push_back(&anchor);
+  std::optional<SourceLine> best;
+  std::uint32_t least = UINT32_MAX;
+  for (const auto& [file, nearby] : by_file) {
+    std::error_code ignored;
+    if (variable.empty() || !std::filesystem::is_regular_file(file, ignored)) continue;
+    std::istringstream source(sensors::read_text(file).value_or(""));
+    std::uint32_t number = 1;
+    for (std::string line; std::getline(source, line); ++number) {
+      if (line.size() > 1000 || !adds_to(line, variable)) continue;
+      for (const SourceLine* anchor : nearby) {
+        // A tensor is usually kept after it is made.
+        const std::uint32_t distance =
+            number >= anchor->line ? number - anchor->line : 3 * (anchor->line - number);
+        if (distance < least) best = {file, number, ""};
+        least = std::min(least, distance);
+      }
+    }
+  }
+  return best;
+}
+
+}  // namespace memgauge::monitor

@@ -1,0 +1,38 @@
+#include "monitor/site_finder.hpp"
+
+#include <utility>
+
+namespace memgauge::monitor {
+
+void SiteFinder::trace_back(const Caller& caller, Site& site) const {
+  const ThreadStages& thread = *caller.thread;
+  const bool is_nested = thread.backward_depth > (thread.phase == Phase::backward ? 1 : 0);
+  const std::uint64_t node = probes::current_node_number();
+  const ForwardLog::Entry* made = is_nested ? recomputed_.find(node) : nullptr;
+  if (made == nullptr) made = forward_.find(node);
+  site.origin = made == nullptr ? StackId::none : made->stack;
+  site.module = site.origin == StackId::none ? TextId::none : made->module;
+}
+
+SiteId SiteFinder::find(const Caller& caller, StageLabel label, Site site) {
+  const probes::AutogradState& autograd = caller.autograd;
+  site.stack = caller.stack->id;
+  site.module = caller.stack->module;
+  site.stage = label.stage;
+  site.phase = label.phase;
+  site.without_gradients = !autograd.gradients_enabled && label.phase != Phase::backward &&
+                           label.phase != Phase::optimizer;
+  const std::uint64_t logged = std::exchange(caller.thread->nodes_logged, autograd.nodes_created);
+  if (logged != autograd.nodes_created) {
+    (autograd.in_backward ? recomputed_ : forward_)
+        .add(logged, autograd.nodes_created, site.stack, site.module);
+  }
+  const bool recomputes = autograd.gradients_enabled && site.module != TextId::none;
+  if (autograd.in_backward && !recomputes) trace_back(caller, site);
+
+  SiteId& last = caller.stack->last_site;
+  if ((*catalog_)[last] != site) last = catalog_->intern(site);
+  return last;
+}
+
+}  // namespace memgauge::monitor

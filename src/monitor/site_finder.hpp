@@ -1,0 +1,35 @@
+#pragma once
+
+#include "monitor/forward_log.hpp"
+#include "monitor/stack_table.hpp"
+#include "monitor/stage_tracker.hpp"
+
+namespace memgauge::monitor {
+
+/// The calling thread at a moment when it holds the journal's lock.
+struct Caller {
+  std::unique_lock<std::mutex> lock;
+  ThreadStages* thread;
+  KnownStack* stack;
+  probes::AutogradState autograd;
+};
+
+/// Works out where in the program an allocation happens. Needs the journal's lock.
+class SiteFinder {
+ public:
+  explicit SiteFinder(Catalog& catalog) : catalog_(&catalog) {}
+
+  /// Completes what the allocator knew of `site`.
+  SiteId find(const Caller& caller, StageLabel label, Site site);
+
+ private:
+  void trace_back(const Caller& caller, Site& site) const;
+
+  Catalog* catalog_;
+  /// Each thread numbers its own nodes. Those that checkpointing makes in a backward pass, on
+  /// autograd's threads, would collide with the program's.
+  ForwardLog forward_;
+  ForwardLog recomputed_;
+};
+
+}  // namespace memgauge::monitor
