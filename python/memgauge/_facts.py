@@ -11,7 +11,7 @@ _MOST_LINES = 100
 # What CUDA, NCCL, cuBLAS and cuDNN say when an allocation of their own fails.
 _OOM_SIGNS = ("error: out of memory", "'out of memory'", "_STATUS_ALLOC_FAILED")
 # What PyTorch says when it cannot put a tensor in /dev/shm, or a worker dies trying.
-_SHM_SIGNS = ("out of shared memory", "unable to allocate shared memory", "to file </torch_")
+_SHM_SIGNS = ("out of shared memory", "unable to allocate shared memory", "file </torch_")
 
 _library_folders: list[str] = []
 

@@ -84,7 +84,8 @@ std::uint64_t Death::shortfall() const {
 }
 
 bool Death::is_swollen() const {
-  if (failure == nullptr || failure->round < 2) return false;
+  // An optimizer's requests go by the parameters, never by the batch.
+  if (failure == nullptr || failure->round < 2 || site.phase == Phase::optimizer) return false;
   const Scene& scene = failure->scene;
   const std::uint64_t excess = saturating_sub(scene.requests_now, scene.requests_before);
   return excess >= scene.requests_before / 10 && excess >= room / 200;
@@ -99,7 +100,11 @@ std::optional<Death> find_death(Inquest& inquest, const ProcessReport& process) 
     if (death.failure != nullptr && death.failure->moment.time > failure->moment.time) continue;
     death = {id, &*failure, describe_failure(inquest, id).value_or(FailedRequest{})};
   }
-  if (death.failure == nullptr) death = death_outside(inquest);
+  if (death.failure == nullptr) {
+    death = death_outside(inquest);
+  } else {
+    death.site = inquest.catalog()[death.failure->moment.site];
+  }
   death.room = death.request.reserved + death.request.device_free.value_or(0);
   if (inquest.facts(death.device).number<double>(fact::memory_fraction).value_or(1) < 1) {
     death.room = std::min(death.room, inquest.room_on(death.device).value_or(death.room));

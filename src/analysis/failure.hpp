@@ -18,6 +18,7 @@ struct Death {
   FailedRequest request;
   /// What PyTorch could have had in all.
   std::uint64_t room = 0;
+  Site site{};
 
   [[nodiscard]] std::uint64_t cached() const;
   /// How much the request exceeds all that was not in use.

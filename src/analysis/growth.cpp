@@ -101,11 +101,12 @@ std::optional<event::Held> main_holder(const Inquest& inquest, const Growth& gro
 }
 
 /// For a device that has only counters, or whose sites differ from step to step.
-std::optional<Growth> unplaced_growth(const Inquest& inquest, DeviceId device) {
+std::optional<Growth> unplaced_growth(const Inquest& inquest, DeviceId device,
+                                      std::uint64_t placed) {
   const LedgerState& state = inquest.state();
   if (state.steps < fewest_unplaced_steps) return std::nullopt;
   const auto climb = steady_climb(inquest.device(device).curve, &Sample::step, 0, state.steps);
-  if (!climb || climb->gain() < smallest_unplaced_gain) return std::nullopt;
+  if (!climb || climb->gain() < std::max(smallest_unplaced_gain, 2 * placed)) return std::nullopt;
   Growth growth;
   growth.device = device;
   growth.gained = growth.kept = climb->gain();
@@ -145,6 +146,7 @@ std::vector<Growth> measure_growth(const Inquest& inquest, DeviceId device) {
   const LedgerState& state = inquest.state();
   const Curve& curve = inquest.device(device).curve;
   std::map<Course, Growth> by_course;
+  std::uint64_t levelled = 0;
   for (std::size_t i = 0; i < state.sites.size(); ++i) {
     const SiteBytes& site = state.sites[i];
     const Streak& so_far = site.trend.streak;
@@ -156,7 +158,10 @@ std::vector<Growth> measure_growth(const Inquest& inquest, DeviceId device) {
     if (course == Course::by_step && !piles_up(streak) && steps_swell(curve, streak)) {
       course = Course::swelling;
     }
-    if (!course) continue;
+    if (!course) {
+      levelled += saturating_sub(streak.highest.size, streak.first.size);
+      continue;
+    }
     Growth& growth = by_course[*course];
     growth.device = device;
     growth.course = *course;
@@ -169,7 +174,7 @@ std::vector<Growth> measure_growth(const Inquest& inquest, DeviceId device) {
     if (course == Course::by_step && !floor_has_risen(curve, growth, state.steps)) continue;
     growths.push_back(std::move(growth));
   }
-  if (auto unplaced = growths.empty() ? unplaced_growth(inquest, device) : std::nullopt) {
+  if (auto unplaced = growths.empty() ? unplaced_growth(inquest, device, levelled) : std::nullopt) {
     Streak whole_run;
     whole_run.highest.step = state.steps;
     if (!steps_swell(curve, whole_run)) growths.push_back(std::move(*unplaced));

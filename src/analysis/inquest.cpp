@@ -67,7 +67,7 @@ Place Inquest::place_of(const Moment& moment) {
   const Site& site = catalog()[moment.site];
   const Time start = facts().number<Time>(fact::recording_start).value_or(0);
   Place place;
-  place.where = line_of(moment.site);
+  if (!site.adopted) place.where = line_of(moment.site);
   if (site.stage != TextId::none) place.stage = catalog()[site.stage];
   place.step = moment.step;
   place.seconds = static_cast<double>(saturating_sub(moment.time, start)) / 1e6;

@@ -101,7 +101,8 @@ void sort_findings(Report& report) {
   std::ranges::stable_sort(report.findings, {}, [](const Finding& finding) {
     const bool is_forecast =
         finding.kind == Kind::host_limit && finding.severity != Severity::error;
-    return std::tuple(finding.severity, is_forecast, finding.fail_step, finding.kind, finding.rank);
+    return std::tuple(finding.severity, is_forecast, finding.fail_step, finding.kind, finding.rank,
+                      finding.device);
   });
 }
 
@@ -118,6 +119,7 @@ void ReportBuilder::add(History history) {
   if (auto gain = trains(process) ? std::nullopt : measure_worker(inquest)) {
     worker_gains_.push_back(std::move(*gain));
   }
+  if (auto dataset = find_shared_dataset(inquest)) datasets_.push_back(std::move(*dataset));
   if (process.outcome != Outcome::finished) endings_.push_back(describe_last_moments(inquest));
 }
 
@@ -158,7 +160,7 @@ Report ReportBuilder::finish(std::span<const ExitStatus> commands) && {
   assign_roles(report_.processes);
   std::ranges::sort(report_.processes, {}, listing_order);
   decide_outcome(report_, commands);
-  find_worker_growth(report_, worker_gains_);
+  find_worker_growth(report_, worker_gains_, datasets_);
   find_host_limits(report_, endings_);
   sort_findings(report_);
   if (report_.processes.empty())

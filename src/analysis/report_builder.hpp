@@ -25,6 +25,7 @@ class ReportBuilder {
 
   Report report_;
   std::vector<WorkerGain> worker_gains_;
+  std::vector<SharedDataset> datasets_;
   std::vector<LastMoments> endings_;
 };
 

@@ -42,10 +42,11 @@ monitor::Answers answer(const monitor::Questions& questions, nb::handle exceptio
   if (!needs_scopes && !questions.census) return answers;
   const TorchObjects::Quiet quiet(inspector->torch);
   const Scopes scopes = needs_scopes ? read_scopes(exception) : Scopes{};
-  if (questions.discover) inspector->census.discover(scopes);
+  if (questions.discover) inspector->census.discover(scopes, answers);
   if (questions.census) inspector->census.take(answers);
   if (!questions.suspects.empty()) {
-    answers.holders = find_tensor_holders(inspector->torch, scopes, questions.suspects);
+    std::ranges::move(find_tensor_holders(inspector->torch, scopes, questions.suspects),
+                      std::back_inserter(answers.holders));
   }
   if (questions.host_holders) {
     std::ranges::move(find_host_holders(scopes), std::back_inserter(answers.holders));

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "bindings/dataset_search.hpp"
 #include "bindings/frame_walker.hpp"
 #include "probes/observation.hpp"
 
@@ -10,7 +11,7 @@ namespace {
 
 constexpr ObjectWalk::Limits discovery_limits{50'000, std::chrono::milliseconds(200)};
 /// A longer container is data, not a collection of models.
-constexpr Py_ssize_t longest_container = 4096;
+constexpr std::size_t longest_container = 4096;
 constexpr std::size_t most_models = 1024;
 /// Optimizer state may nest tensors in lists and dictionaries, and a DTensor wraps one.
 constexpr int deepest_nesting = 3;
@@ -23,12 +24,7 @@ nb::dict dictionary_in(nb::handle object, const char* name) {
   return found.is_valid() && PyDict_Check(found.ptr()) ? nb::borrow<nb::dict>(found) : nb::dict();
 }
 
-bool is_long(nb::handle object) {
-  PyObject* const it = object.ptr();
-  if (PyDict_Check(it)) return PyDict_Size(it) > longest_container;
-  if (PyAnySet_Check(it)) return PySet_Size(it) > longest_container;
-  return (PyList_Check(it) || PyTuple_Check(it)) && Py_SIZE(it) > longest_container;
-}
+bool is_long(nb::handle object) { return length_of(object) > longest_container; }
 
 std::string model_name(const ObjectWalk& walk, ObjectWalk::Index index) {
   const std::string path = walk.name_of(index);
@@ -61,7 +57,7 @@ bool Census::add_optimizer(nb::handle optimizer) {
   return true;
 }
 
-void Census::discover(const Scopes& scopes) {
+void Census::discover(const Scopes& scopes, monitor::Answers& answers) {
   ObjectWalk walk(discovery_limits);
   for (const nb::object& globals : scopes.globals) walk.exclude(globals);
   std::vector<ObjectWalk::Index> found;
@@ -71,6 +67,11 @@ void Census::discover(const Scopes& scopes) {
       found.push_back(index);
     } else if (torch_->is_optimizer(object)) {
       add_optimizer(object);
+    } else if (is_parallel_loader(object)) {
+      auto container = find_dataset_container(object, last_name_in(walk.name_of(index)));
+      if (container && datasets_.insert(container->name).second) {
+        answers.holders.push_back(std::move(*container));
+      }
     } else if (!ObjectWalk::leads_everywhere(object) && !is_long(object) &&
                !torch_->is_tensor(object)) {
       for_each_referent(object, [&](PyObject* next) { walk.add(next, index); });

@@ -103,13 +103,19 @@ class TensorSearch {
   }
 
   void expand(Index index) {
-    std::vector<nb::object> arrays;
+    // These hold tensors without telling the collector.
+    std::vector<nb::object> opaque;
     for_each_referent(walk_.nodes()[index].object, [&](PyObject* next) {
       if (next == cycle_start_ && !cycle_end_) cycle_end_ = index;
-      if (is_array(next)) arrays.push_back(nb::borrow(next));
+      if (is_array(next) || TorchObjects::is_saved_tensor(next)) opaque.push_back(nb::borrow(next));
       walk_.add(next, index);
     });
-    for (const nb::object& array : arrays) walk_.add(base_of(array), index);  // `tensor.numpy()`.
+    for (const nb::object& box : opaque) {
+      for (const nb::object& inner :
+           is_array(box) ? std::vector{base_of(box)} : TorchObjects::contents_of(box)) {
+        walk_.add(inner, index);
+      }
+    }
   }
 
   /// Objects that no name leads to. As in the collector itself, one with more references than
@@ -141,16 +147,22 @@ class TensorSearch {
   }
 
   std::optional<monitor::HolderSeen> walk_garbage(std::vector<PyObject*>& unnamed) {
-    // The program's own classes say the most.
+    // An instance that has tensors as attributes says the most.
     std::ranges::stable_partition(unnamed, [this](PyObject* object) {
-      return (Py_TYPE(object)->tp_flags & Py_TPFLAGS_HEAPTYPE) != 0 && !torch_->is_tensor(object);
+      if ((Py_TYPE(object)->tp_flags & Py_TPFLAGS_HEAPTYPE) == 0) return false;
+      bool has_tensor = false;
+      const auto check = [&](PyObject* value) { has_tensor |= torch_->is_tensor(value); };
+      for_each_referent(object, [&](PyObject* next) {
+        PyDict_Check(next) ? for_each_referent(next, check) : check(next);
+      });
+      return has_tensor;
     });
     const std::size_t first = holdings_.size();
     monitor::HolderSeen cycle;
     cycle.how = event::Hold::cycle;
     std::pair<bool, std::uint64_t> best{false, 0};
     for (PyObject* const object : unnamed) {
-      if (walk_.has_seen(object)) continue;
+      if (walk_.has_seen(object) || torch_->is_tensor(object)) continue;
       const std::uint64_t before = found_bytes_;
       cycle_start_ = object;
       cycle_end_.reset();

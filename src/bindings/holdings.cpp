@@ -35,12 +35,7 @@ std::vector<Weight> weigh(const ObjectWalk& walk, const std::vector<Holding>& ho
   return weights;
 }
 
-bool is_deque(nb::handle object) {
-  for (PyTypeObject* type = Py_TYPE(object.ptr()); type != nullptr; type = type->tp_base) {
-    if (std::string_view(type->tp_name) == "collections.deque") return true;
-  }
-  return false;
-}
+bool is_deque(nb::handle object) { return has_base_named(object, "collections.deque"); }
 
 Index find_container(const ObjectWalk& walk, const std::vector<Weight>& weights) {
   Index at = weights.back().heaviest_child;

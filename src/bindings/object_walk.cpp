@@ -127,6 +127,22 @@ Scopes read_scopes(nb::handle exception) {
   return std::move(reader).finish();
 }
 
+std::size_t length_of(nb::handle object) {
+  PyObject* const it = object.ptr();
+  Py_ssize_t length = 0;
+  if (PyDict_Check(it)) length = PyDict_Size(it);
+  if (PyAnySet_Check(it)) length = PySet_Size(it);
+  if (PyList_Check(it) || PyTuple_Check(it)) length = Py_SIZE(it);
+  return static_cast<std::size_t>(length);
+}
+
+bool has_base_named(nb::handle object, std::string_view name) {
+  for (PyTypeObject* type = Py_TYPE(object.ptr()); type != nullptr; type = type->tp_base) {
+    if (type->tp_name == name) return true;
+  }
+  return false;
+}
+
 void for_each_referent(nb::handle object, const std::function<void(PyObject*)>& visit) {
   if (PyObject_IS_GC(object.ptr()) == 0 || Py_TYPE(object.ptr())->tp_traverse == nullptr) return;
   const visitproc relay = [](PyObject* referent, void* context) {
@@ -145,7 +161,12 @@ void ObjectWalk::add_root(nb::handle object, std::string name) {
 }
 
 void ObjectWalk::add_roots(const Scopes::Variables& variables) {
-  for (const auto& [name, value] : variables) add_root(value, name);
+  // Any other name for an object says more.
+  for (const bool is_self : {false, true}) {
+    for (const auto& [name, value] : variables) {
+      if ((name == "self") == is_self) add_root(value, name);
+    }
+  }
 }
 
 void ObjectWalk::add(nb::handle object, Index parent, bool is_graph) {
@@ -179,6 +200,7 @@ std::string ObjectWalk::step_from(Index parent, nb::handle child) const {
   if (PyList_Check(object.ptr()) || PyTuple_Check(object.ptr())) return position_of(object, child);
   const bool is_dictionary = PyDict_Check(object.ptr());
   const nb::object names = is_dictionary ? nb::borrow(object) : dictionary_of(object);
+  if (names.is(child)) return "";
   const nb::handle key = names.is_valid() ? key_of(names, child) : nb::handle();
   if (!key.is_valid()) return is_dictionary ? "" : slot_of(object, child);
   if (PyLong_CheckExact(key.ptr())) return std::string("[") + nb::str(key).c_str() + "]";

@@ -30,6 +30,12 @@ struct Scopes {
 
 Scopes read_scopes(nb::handle exception);
 
+/// Of a list, tuple, dictionary or set, and zero for anything else.
+std::size_t length_of(nb::handle object);
+
+/// For a class written in C, `name` includes its module.
+bool has_base_named(nb::handle object, std::string_view name);
+
 /// Calls `visit` with each object that `object` refers to. It must not run Python.
 void for_each_referent(nb::handle object, const std::function<void(PyObject*)>& visit);
 

@@ -1,5 +1,6 @@
 #include "bindings/torch_objects.hpp"
 
+#include <algorithm>
 #include <string>
 
 namespace memgauge::bindings {
@@ -106,6 +107,21 @@ std::vector<nb::object> TorchObjects::next_nodes(nb::handle node) {
   return nodes;
 }
 
+bool TorchObjects::is_saved_tensor(nb::handle object) {
+  return std::string_view(Py_TYPE(object.ptr())->tp_name).ends_with("_autograd.SavedTensor");
+}
+
+std::vector<nb::object> TorchObjects::contents_of(nb::handle saved) {
+  std::vector<nb::object> contents;
+  if (nb::object data = attribute_of(saved, "data"); data.is_valid()) contents.push_back(data);
+  const nb::object hook = attribute_of(saved, "unpack_hook");
+  if (hook.is_valid() && PyFunction_Check(hook.ptr()) &&
+      PyFunction_GetClosure(hook.ptr()) != nullptr) {
+    contents.push_back(nb::borrow(PyFunction_GetClosure(hook.ptr())));
+  }
+  return contents;
+}
+
 // Never `_saved_x` of a packed tensor: its hook would run a checkpointed forward pass again.
 std::vector<nb::object> TorchObjects::saved_by(nb::handle node) {
   const auto [names, is_new] = saved_names_.try_emplace(Py_TYPE(node.ptr()));
@@ -127,7 +143,7 @@ std::vector<nb::object> TorchObjects::saved_by(nb::handle node) {
       if (is_tensor(each) || each.is_none()) {
         saved.push_back(nb::borrow(each));
       } else if (nb::hasattr(each.type(), "data")) {
-        saved.push_back(attribute_of(each, "data"));
+        std::ranges::move(contents_of(each), std::back_inserter(saved));
       } else {
         needs_unpacking = true;
         all_plain = all_plain && holds_plain_tensor(each);

@@ -52,7 +52,11 @@ class TorchObjects {
 
   /// The nodes that a node of a graph leads to.
   static std::vector<nb::object> next_nodes(nb::handle node);
-  /// What it has saved for the backward pass, as it is stored.
+  /// Whether this is the box in which autograd keeps a tensor, as checkpointing's own objects do.
+  static bool is_saved_tensor(nb::handle object);
+  /// The tensor in such a box, or what its hooks have made of it and what they keep.
+  static std::vector<nb::object> contents_of(nb::handle saved);
+  /// What a node has saved for the backward pass, as it is stored.
   std::vector<nb::object> saved_by(nb::handle node);
 
  private:

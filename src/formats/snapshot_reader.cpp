@@ -22,16 +22,21 @@ struct Purpose {
   StackTraits traits;
   Phase phase = Phase::none;
   bool makes_parameter = false;
+  /// A snapshot cannot tell one module from another, so a loop over layers would seem to repeat.
+  bool is_layer = false;
 };
 
 Purpose purpose_of(const Catalog& catalog, StackId stack) {
   Purpose purpose{traits_of(catalog, stack)};
   bool in_backward = false;
+  bool is_outside_modules = !purpose.traits.in_module();
   for (StackId at = stack; at != StackId::none; at = catalog[at].caller) {
     const std::string_view file = catalog[catalog[at].file];
     const std::string_view function = catalog[catalog[at].function];
     in_backward |= file.ends_with("torch/autograd/function.py") && function == "apply" &&
                    catalog[at].caller == StackId::none;
+    if (at == purpose.traits.module_call) is_outside_modules = true;
+    purpose.is_layer |= is_outside_modules && function == "forward";
     purpose.makes_parameter |= file.find("torch/nn/modules/") != std::string_view::npos &&
                                (function == "_apply" || function == "__init__");
   }
@@ -162,6 +167,7 @@ class Player {
       return;
     enter(phase);
     if (!counts_steps_ || phase == Phase::backward || phase == Phase::optimizer) return;
+    if (purpose(range.stack).is_layer) return;
     if (loops_.begins_iteration({.stack = range.stack,
                                  .traits = purpose(range.stack).traits,
                                  .size = size,

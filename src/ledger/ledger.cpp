@@ -224,14 +224,29 @@ void Ledger::on(const event::Fact& event) {
 }
 
 void Ledger::on(const event::Step& /*event*/) {
-  ++state_.steps;
+  if (state_.steps++ == 0) forget_start_up();
   ++state_.rounds;
   for (DeviceState& device : state_.devices) {
     if (device.used) sample(device);
   }
 }
 
-void Ledger::on(const event::Iteration& /*event*/) { ++state_.rounds; }
+void Ledger::on(const event::Iteration& /*event*/) {
+  if (state_.rounds++ == 0) forget_start_up();
+}
+
+/// Imports and loading would otherwise fill the curves, and leave the loop a few coarse samples.
+void Ledger::forget_start_up() {
+  const auto restart = [this](Curve& curve) {
+    if (curve.samples.empty()) return;
+    const std::uint64_t latest = std::exchange(curve, {}).latest;
+    curve.add({state_.time, 0, 0, latest, latest});
+  };
+  for (auto& [gauge, curve] : state_.gauges) {
+    if (gauge != event::Gauge::unshared) restart(curve);
+  }
+  restart(grown_to(state_.devices, DeviceId::host).curve);
+}
 
 void Ledger::on(const event::DriverRead& event) {
   DeviceState& device = use(event.device);

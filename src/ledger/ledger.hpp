@@ -66,6 +66,7 @@ class Ledger {
   SiteBytes& add_to_site(const Block& block);
   SiteBytes& take_from_site(const Block& block);
   void sample(DeviceState& device) const;
+  void forget_start_up();
   void reach(DeviceState& device, Level level, SiteId site) const;
   void fold_windows(std::map<DeviceId, Span>& spans) const;
   void start_windows();

@@ -157,7 +157,9 @@ enum class Hold : std::uint8_t {
   views,
   graphs,
   /// Unreachable objects that refer to each other.
-  cycle
+  cycle,
+  /// Python objects in a dataset that forked workers read.
+  dataset
 };
 
 /// A search of the program's objects found what holds a site's blocks, or without a site, what

@@ -19,7 +19,8 @@ constexpr std::chrono::milliseconds sample_interval{5};
 constexpr std::uint64_t smallest_sampled_change = 256 * kib;
 /// The mark wobbles a little by itself. A larger fall means that somebody has reset it.
 constexpr std::uint64_t high_water_wobble = 4 * mib;
-constexpr std::chrono::milliseconds slow_interval{40};
+constexpr std::chrono::milliseconds shortest_slow_interval{50};
+constexpr std::chrono::milliseconds longest_slow_interval{250};
 /// malloc is asked again only after memory has moved by this much.
 constexpr std::uint64_t smallest_heap_change = 8 * mib;
 
@@ -94,7 +95,10 @@ void HostSampler::sample(std::uint64_t smallest_change) {
 void HostSampler::read_slow_gauges() {
   const auto start = Allowance::Clock::now();
   if (start < next_slow_reading_ || !allowance_.has_credit()) return;
-  next_slow_reading_ = start + slow_interval;
+  // Spreads the first readings over however long the process turns out to live.
+  next_slow_reading_ =
+      start + std::clamp<Allowance::Clock::duration>((start - born_) / 3, shortest_slow_interval,
+                                                     longest_slow_interval);
   auto lock = journal_->lock();
   if (!journal_->is_recording()) return;
   const bool is_forked = journal_->fact(DeviceId::process, fact::forked).has_value();

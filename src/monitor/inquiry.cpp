@@ -32,7 +32,7 @@ constexpr std::uint64_t smallest_searched_host_gain = 24 * mib;
 
 std::string describe(const Finding& finding) {
   std::string text = finding.summary;
-  if (finding.holder) text += "; held by " + in_quotes(*finding.holder);
+  if (finding.holder) text += "; held by `" + escaped(*finding.holder) + "`";
   if (const auto& where = finding.where) {
     text += " at " + escaped(where->file.substr(where->file.rfind('/') + 1)) + ":" +
             std::to_string(where->line);
@@ -163,6 +163,8 @@ void Inquiry::record_holder(const HolderSeen& holder, std::vector<SourceLine> an
   auto lock = journal_->lock();
   Catalog& catalog = journal_->catalog();
   const analysis::UserCode user_code({catalog, journal_->ledger()});
+  std::ranges::copy_if(holder.near, std::back_inserter(anchors),
+                       [&](const SourceLine& line) { return user_code.is_users(line.file); });
   std::set<StackId> seen;
   for (const auto& [site, bytes] : holder.sites) {
     for (StackId at = catalog[site].stack; at != StackId::none && seen.insert(at).second;
@@ -172,7 +174,8 @@ void Inquiry::record_holder(const HolderSeen& holder, std::vector<SourceLine> an
     }
   }
   lock.unlock();
-  const auto line = find_keeping_line(anchors, holder.variable);
+  const auto line = find_keeping_line(anchors, holder.variable,
+                                      holder.how == event::Hold::dataset ? assigns_to : adds_to);
   lock.lock();
   event::Held held{SiteId::none, catalog.intern(holder.name), holder.how,   holder.bytes,
                    holder.items, holder.most_items,           StackId::none};

@@ -60,6 +60,8 @@ struct HolderSeen {
   std::optional<std::uint64_t> most_items;
   /// Empty for host memory other than tensors.
   std::map<SiteId, std::uint64_t> sites;
+  /// Other places to look for its line.
+  std::vector<SourceLine> near;
 };
 
 struct Answers {

@@ -60,8 +60,13 @@ bool adds_to(std::string_view line, std::string_view variable) {
   return false;
 }
 
+bool assigns_to(std::string_view line, std::string_view variable) {
+  const std::size_t assignment = line.substr(0, line.find('#')).find(" = ");
+  return assignment != absent && find_name(line, variable) < assignment;
+}
+
 std::optional<SourceLine> find_keeping_line(std::span<const SourceLine> anchors,
-                                            std::string_view variable) {
+                                            std::string_view variable, decltype(adds_to)* matches) {
   std::map<std::string, std::vector<const SourceLine*>> by_file;
   for (const SourceLine& anchor : anchors) by_file[anchor.file].push_back(&anchor);
   std::optional<SourceLine> best;
@@ -72,7 +77,7 @@ std::optional<SourceLine> find_keeping_line(std::span<const SourceLine> anchors,
     std::istringstream source(sensors::read_text(file).value_or(""));
     std::uint32_t number = 1;
     for (std::string line; std::getline(source, line); ++number) {
-      if (line.size() > 1000 || !adds_to(line, variable)) continue;
+      if (line.size() > 1000 || !matches(line, variable)) continue;
       for (const SourceLine* anchor : nearby) {
         // A tensor is usually kept after it is made.
         const std::uint32_t distance =

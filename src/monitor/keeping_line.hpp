@@ -11,9 +11,11 @@ namespace memgauge::monitor {
 /// Whether a line of Python adds to `variable`, or makes its next value from its last.
 bool adds_to(std::string_view line, std::string_view variable);
 
-/// The line that adds to `variable` and is nearest to one of `anchors`, in their files. It goes by
-/// the source's text alone, so it is a guess.
+bool assigns_to(std::string_view line, std::string_view variable);
+
+/// The line that `matches` for `variable` and is nearest to one of `anchors`, in their files. It
+/// goes by the source's text alone, so it is a guess.
 std::optional<SourceLine> find_keeping_line(std::span<const SourceLine> anchors,
-                                            std::string_view variable);
+                                            std::string_view variable, decltype(adds_to)* matches);
 
 }  // namespace memgauge::monitor

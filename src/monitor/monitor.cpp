@@ -60,10 +60,9 @@ Caller Monitor::lock_with_stack() {
 bool Monitor::begins_iteration(const Caller& caller, Phase phase, std::uint64_t size) {
   if (phase == Phase::backward || phase == Phase::optimizer) return false;
   const KnownStack& stack = *caller.stack;
-  const bool builds_graph = caller.autograd.nodes_created != caller.thread->nodes_logged;
   return caller.thread->loops.begins_iteration({stack.id, stack, stack.outer_module,
-                                                index_of(stack.module), size, builds_graph, frees_,
-                                                journal_.ledger().state().steps});
+                                                index_of(stack.module), size, stack.builds_graph,
+                                                frees_, journal_.ledger().state().steps});
 }
 
 template <class Call>
@@ -77,6 +76,7 @@ void Monitor::on_allocation(const Call& call, const Site& site) {
   }
   const StageLabel label =
       stages_.before_allocation(*caller.thread, *caller.stack, caller.autograd);
+  const SiteId id = sites_.find(caller, label, placed);
   // A model's objects may be out of reach by the time of any later look.
   bool wants_look = caller.stack->in_module() && !std::exchange(has_met_module_, true);
   // A segment comes just before its block, and a pinned block only when the cache has none.
@@ -85,7 +85,7 @@ void Monitor::on_allocation(const Call& call, const Site& site) {
     journal_.emit(event::Iteration{});
     wants_look |= inquiry_.is_due();
   }
-  devices_.on(call, placed.device, sites_.find(caller, label, placed));
+  devices_.on(call, placed.device, id);
   if constexpr (std::is_same_v<Call, probes::RanOut>) {
     stages_.end_forward(*caller.thread);  // The exception that follows ends the forward pass.
     inquiry_.note_failure();

@@ -24,6 +24,7 @@ SiteId SiteFinder::find(const Caller& caller, StageLabel label, Site site) {
                            label.phase != Phase::optimizer;
   const std::uint64_t logged = std::exchange(caller.thread->nodes_logged, autograd.nodes_created);
   if (logged != autograd.nodes_created) {
+    caller.stack->builds_graph |= autograd.gradients_enabled;
     (autograd.in_backward ? recomputed_ : forward_)
         .add(logged, autograd.nodes_created, site.stack, site.module);
   }

@@ -41,6 +41,8 @@ struct KnownStack : StackTraits {
   /// The innermost module's key, and the outermost module's address.
   TextId module = TextId::none;
   std::uint64_t outer_module = 0;
+  /// It has added a node to an autograd graph.
+  bool builds_graph = false;
   /// The site last used with this stack, which is nearly always the next one too.
   SiteId last_site = SiteId::none;
 };

@@ -1,7 +1,6 @@
 #include "probes/workspace_probe.hpp"
 
 #include <cstddef>
-#include <utility>
 
 #include "probes/elf_object.hpp"
 #include "probes/observation.hpp"
@@ -15,24 +14,20 @@ int (*real_set_workspace)(Any, Any, std::size_t) = nullptr;
 int (*real_lt_matmul)(Any, Any, Any, Any, Any, Any, Any, Any, Any, Any, Any, Any, Any, Any,
                       std::size_t, Any) = nullptr;
 
-/// Every matrix product names its workspace again.
-void note(Any& last, Any workspace) {
-  if (workspace != nullptr && std::exchange(last, workspace) != workspace) {
-    notify(UsedAsWorkspace{address_of(workspace)});
-  }
+/// Some versions keep a workspace for each thread, and some allocate one for each product.
+void note(Any workspace) {
+  if (workspace != nullptr) notify(UsedAsWorkspace{address_of(workspace)});
 }
 
 int hooked_set_workspace(Any handle, Any workspace, std::size_t size) {
-  static constinit thread_local Any last = nullptr;
-  note(last, workspace);
+  note(workspace);
   return real_set_workspace(handle, workspace, size);
 }
 
 int hooked_lt_matmul(Any handle, Any operation, Any alpha, Any a, Any a_layout, Any b, Any b_layout,
                      Any beta, Any c, Any c_layout, Any d, Any d_layout, Any algorithm,
                      Any workspace, std::size_t size, Any stream) {
-  static constinit thread_local Any last = nullptr;
-  note(last, workspace);
+  note(workspace);
   return real_lt_matmul(handle, operation, alpha, a, a_layout, b, b_layout, beta, c, c_layout, d,
                         d_layout, algorithm, workspace, size, stream);
 }

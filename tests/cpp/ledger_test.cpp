@@ -19,6 +19,16 @@ class PlainCount {
     if (const auto* made = std::get_if<event::Allocate>(&next);
         made != nullptr && made->device == device_) {
       blocks_[made->block] = *made;
+      in_peak_.erase(made->block);
+    }
+    if (const auto* moved = std::get_if<event::Reassign>(&next);
+        moved != nullptr && blocks_.contains(moved->block)) {
+      event::Allocate& block = blocks_[moved->block];
+      if (in_peak_.contains(moved->block)) {
+        if ((sites_at_peak[block.site] -= block.size) == 0) sites_at_peak.erase(block.site);
+        sites_at_peak[moved->site] += block.size;
+      }
+      block.site = moved->site;
     }
     if (const auto* freed = std::get_if<event::Free>(&next)) blocks_.erase(freed->block);
     if (const auto* begun = std::get_if<event::StageBegin>(&next)) stage_peaks[begun->stage] = 0;
@@ -30,7 +40,10 @@ class PlainCount {
       sites[block.site] += block.size;
     }
     for (auto& [stage, highest] : stage_peaks) highest = std::max(highest, now);
-    if (now > peak) sites_at_peak = std::move(sites);
+    if (now > peak) {
+      sites_at_peak = std::move(sites);
+      in_peak_ = blocks_;
+    }
     peak = std::max(peak, now);
   }
 
@@ -41,7 +54,7 @@ class PlainCount {
 
  private:
   DeviceId device_;
-  std::map<BlockId, event::Allocate> blocks_;
+  std::map<BlockId, event::Allocate> blocks_, in_peak_;
 };
 
 std::map<SiteId, std::uint64_t> sites_at_peak(const LedgerState& state, DeviceId device) {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "ledger/block_numbers.hpp"
+#include "ledger/state.hpp"
 #include "model/catalog.hpp"
 #include "model/event.hpp"
 
@@ -50,25 +51,47 @@ class RandomRun {
     return block;
   }
 
-  SiteId site(DeviceId device) {
+  SiteId site(DeviceId device, Use use = Use::unknown) {
     StackId stack = StackId::none;
     for (std::uint64_t depth = below(3); depth > 0; --depth) {
       stack = catalog_->intern(Frame{stack, word(), word(), static_cast<std::uint32_t>(below(2))});
     }
-    return catalog_->intern(Site{.device = device, .stack = stack, .stream = below(2) << 40U});
+    return catalog_->intern(Site{.device = device,
+                                 .stack = stack,
+                                 .stream = below(2) << 40U,
+                                 .module = use == Use::unknown ? TextId::none : word(),
+                                 .use = use});
   }
 
   event::Allocate allocate() {
     const DeviceId device = devices_[below(3)];
     const std::uint64_t requested = 1 + (below(6) << below(30));
     const std::uint64_t address = below(50) == 0 ? random_() : below(1U << 30U) * 512;
-    return {live_.emplace_back(numbers_.take()),   device,          site(device),
-            device == DeviceId::cpu ? 0 : address, requested + 511, requested};
+    grown_to(device_of_, live_.emplace_back(numbers_.take())) = device;
+    return {live_.back(),    device,   site(device), device == DeviceId::cpu ? 0 : address,
+            requested + 511, requested};
   }
 
   Event rare_event() {
     const DeviceId device = gpu();
-    switch (below(11)) {
+    switch (below(17)) {
+      case 11:
+        return event::Iteration{};
+      case 12:
+        return event::Reassign{live_.back(),
+                               site(device_of_[index_of(live_.back())], Use::gradient)};
+      case 13:
+        return event::Collected{live_.back(), below(3)};
+      case 14:
+        return event::Held{below(4) == 0 ? SiteId::none : site(device),
+                           word(),
+                           event::Hold::views,
+                           below(1U << 30U),
+                           below(9),
+                           below(99),
+                           StackId::none};
+      case 15:
+        return event::HostRead{static_cast<event::Gauge>(below(3)), below(1U << 30U)};
       case 10:
         return event::DriverRead{device, 1U << 30U, below(1U << 30U), below(1U << 20U)};
       case 0:
@@ -96,7 +119,7 @@ class RandomRun {
 
   Catalog* catalog_;
   std::mt19937_64 random_;
-  std::vector<DeviceId> devices_;
+  std::vector<DeviceId> devices_, device_of_;
   BlockNumbers numbers_;
   std::vector<BlockId> live_, pending_;
   std::vector<StageId> open_;

@@ -19,6 +19,10 @@ def device_of(process, name="cuda:0"):
     return device
 
 
+def verdict_of(report):
+    return next((each for each in report["findings"] if each["severity"] != "note"), None)
+
+
 def stages_of(process, device):
     return {stage["name"]: stage for stage in process["stages"] if stage["device"] == device}
 

@@ -1,19 +1,62 @@
-"""Twelve training scripts, healthy and not, run unchanged."""
+"""Training scripts, healthy and not, run unchanged."""
 
 import json
 from pathlib import Path
 
 import pytest
 
-from harness import PROGRAMS, device_of, last_json
+from harness import PROGRAMS, device_of, last_json, line_number, verdict_of
 
 CASES = Path(__file__).parent / "cases"
+MORE_CASES = Path(__file__).parent / "more_cases"
+# These lean on what differs between versions of PyTorch.
+ON_EVERY_TORCH = {"case02.py", "case07.py", "case10.py", "hidden_state.py"}
 
 
-@pytest.mark.parametrize(
-    "case", json.loads((CASES / "expected.json").read_text()), ids=lambda case: case["file"]
-)
-def test_outcome_steps_and_peaks(box, case):
+def cases_in(folder):
+    return [
+        pytest.param(
+            case,
+            id=case["file"],
+            marks=[pytest.mark.every_torch] if case["file"] in ON_EVERY_TORCH else [],
+        )
+        for case in json.loads((folder / "expected.json").read_text())
+    ]
+
+
+def check_verdict(report, case, script, lines):
+    verdict = verdict_of(report)
+    assert (verdict["kind"] if verdict else "healthy") == case["verdict"], report["findings"]
+    for device in report["processes"][0]["devices"]:
+        peak = device["at_peak"]
+        assert sum(peak["categories"].values()) == device["peak_allocated"]
+        for parts in (peak["modules"], peak["lines"]):
+            assert sum(part["bytes"] for part in parts) == device["peak_allocated"]
+    if verdict is None:
+        return
+    assert verdict["file"] == str(script)
+    assert verdict["line"] in lines
+    if case["holder"]:
+        assert verdict["holder"] == case["holder"]
+    if case["bytes_per_step"]:
+        assert verdict["bytes_per_step"] == pytest.approx(case["bytes_per_step"], rel=0.1)
+
+
+@pytest.mark.parametrize("case", cases_in(MORE_CASES))
+def test_verdict(box, case):
+    """The line to blame has a comment that says so."""
+    gpu = case["gpu_mib"] and ["--capacity", f"{case['gpu_mib']}MiB"]
+    script = MORE_CASES / case["file"]
+    box.run(script, gpu=gpu, status=None)
+    report = box.report()
+    assert report["outcome"] in ("finished", "device_oom")
+    lines = [] if case["verdict"] == "healthy" else [line_number(script, "# blame")]
+    check_verdict(report, case, script, lines)
+    assert len(box.memgauge("report", "out").stdout.splitlines()) <= 15
+
+
+@pytest.mark.parametrize("case", cases_in(CASES))
+def test_outcome_peaks_and_verdict(box, case):
     gpu = ["--capacity", f"{case['gpu_mib']}MiB"] if case["device"] == "cuda" else None
     out_of_memory = case["exit"] == "oom"
     script = CASES / case["file"]
@@ -23,6 +66,8 @@ def test_outcome_steps_and_peaks(box, case):
     assert report["outcome"] == ("device_oom" if out_of_memory else "finished")
     assert report["virtual"] == (gpu is not None)
     assert (process["steps"], process["lost_events"]) == (expected["steps"], 0)
+    check_verdict(report, case, script, case["lines"])
+    assert (verdict_of(report) or {}).get("fail_step") == case["fail_step"]
     if gpu is None:
         return
     device = device_of(process)

@@ -81,8 +81,8 @@ def test_the_example_learns_and_is_explained_in_few_bytes(box):
     losses = [float(loss) for loss in re.findall(r"held-out loss (\S+)", done.stdout)]
     assert losses[-1] < 3
     lines = done.stderr.strip().splitlines()
-    assert lines[0].startswith("FINISHED  tiny_gpt.py, 100 steps")
-    assert len(lines) <= 20
+    assert lines[0].startswith("HEALTHY  tiny_gpt.py finished, 100 steps")
+    assert len(lines) <= 15
     assert f"tiny_gpt.py:{line_number(EXAMPLE, 'return x + self.mlp(x)')}  return x" in done.stderr
     assert lines[:-1] == box.memgauge("report", "out").stdout.splitlines()
 
@@ -101,7 +101,7 @@ def test_budget_sets_the_exit_status(box):
 
 def test_a_failed_cpu_allocation_is_shown_with_its_line(box):
     done = box.run(box.write("import torch\ntorch.empty(1 << 50, dtype=torch.uint8)"), status=1)
-    assert "Failed    1048576.0 GiB at train.py:2" in done.stderr
+    assert "Failed    1048576.0 GiB  train.py:2" in done.stderr
     assert box.report()["outcome"] == "failed"
 
 

@@ -37,8 +37,7 @@ def test_phase_peaks_equal_pytorchs_measured_with_resets(box):
     assert {name: [s["peak"], s["retained"]] for name, s in stages.items()} == expected
     peak = device_of(process)["at_peak"]
     assert (peak["stage"], peak["line"]) == (None, line_number(script, "in no phase"))
-    gradients = {line["line"]: line["bytes"] for line in peak["lines"]}
-    assert gradients[line_number(script, "loss.backward")] > 32 * MiB
+    assert peak["categories"]["gradients"] > 32 * MiB
 
 
 STYLES = """

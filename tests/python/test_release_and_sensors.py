@@ -102,7 +102,8 @@ def test_the_breakdown_sums_to_the_drivers_figure(box):
     assert parts["tensors"] + parts["cache"] == 160 * MiB
     assert (parts["context"], parts["other_processes"]) == (300 * MiB, 2000 * MiB)
     assert parts["tensors"] + parts["cache"] + parts["outside"] + free == total
-    assert "300 MiB context and libraries + 2,000 MiB other processes" in done.stderr
+    text = box.memgauge("report", "out", "--full").stdout
+    assert "300 MiB context and libraries + 2,000 MiB other processes" in text
 
 
 def test_pages_that_forked_workers_share_count_once(box):

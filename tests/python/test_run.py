@@ -85,7 +85,7 @@ def test_a_signal_arrives_once(box, send, number):
         send(run.pid, number)
         stdout, stderr = run.communicate(timeout=120)
     assert (stdout, run.returncode) == (f"received [{int(number)}]\n", 0)
-    assert "FINISHED" in stderr
+    assert "HEALTHY" in stderr
 
 
 def test_the_program_has_the_terminal_and_one_ctrl_c(box):

@@ -176,7 +176,8 @@ def _main_figures(report: Report, focus: Process, verdict: Finding | None) -> It
         if main is not None:
             yield from details.line_lines(main, focus, 3, inside=False)
             yield from details.trend_lines(main, focus)
-        yield from (details.peak_line(d) for d in devices[:8] if d.device != (main and main.device))
+        beside = [d for d in devices if d.device not in ("cpu", main and main.device)]
+        yield from map(details.peak_line, beside[:7])
     if verdict is None or on_host:
         yield from _host_figures(report, focus)
 

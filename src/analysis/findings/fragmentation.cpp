@@ -77,8 +77,7 @@ std::optional<Finding> blame_fragmentation(Inquest& inquest, const Death& death,
     finding.evidence.push_back({"Why", "the largest cached hole is " + format_size(*hole)});
   }
   if (!scene.pinned.empty()) {
-    describe_pins(inquest, scene.pinned.front(),
-                  inquest.catalog()[death.failure->moment.site].phase, finding);
+    describe_pins(inquest, scene.pinned.front(), death.site.phase, finding);
   }
   return finding;
 }

@@ -28,7 +28,8 @@ std::optional<event::Held> growing_holder(const Inquest& inquest) {
   std::uint64_t most = smallest_gain / 4;
   for (const auto& [name, sightings] : inquest.state().host_holders) {
     const std::uint64_t gain = saturating_sub(sightings.latest.bytes, sightings.first.bytes);
-    if (gain > most) holder = sightings.latest;
+    // The first search was made in the loop, where the line is easiest to find.
+    if (gain > most) holder = sightings.first;
     most = std::max(most, gain);
   }
   return holder;

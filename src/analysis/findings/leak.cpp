@@ -47,8 +47,9 @@ std::string subject_of(const Inquest& inquest, const Growth& growth) {
 }
 
 void add_trend(const Growth& growth, Finding& finding) {
-  finding.evidence.push_back({"Trend", "+" + format_size(growth.gained) + " in " +
-                                           counted(growth.rises, "rise") + ", with no plateau"});
+  finding.evidence.push_back({"Trend", "rose " + counted(growth.rises, "time") + ", by " +
+                                           format_size(growth.gained) +
+                                           " in all, with no plateau"});
 }
 
 void add_deadline(const Inquest& inquest, const Growth& growth, Finding& finding) {

@@ -13,12 +13,8 @@ bool has_frame(const Catalog& catalog, StackId stack, std::string_view file_endi
   return false;
 }
 
-Site site_of(const Inquest& inquest, const Death& death) {
-  return death.failure == nullptr ? Site{} : inquest.catalog()[death.failure->moment.site];
-}
-
 std::string advice_for(const Inquest& inquest, const Death& death, const Categories& bytes) {
-  const Site site = site_of(inquest, death);
+  const Site& site = death.site;
   if (has_frame(inquest.catalog(), site.stack, "torch/serialization.py")) {
     return "load the checkpoint with map_location=\"cpu\"";
   }
@@ -39,7 +35,7 @@ std::string advice_for(const Inquest& inquest, const Death& death, const Categor
 
 std::optional<std::uint64_t> first_step_need(Inquest& inquest, const Death& death,
                                              const PeakReport& peak) {
-  const Site site = site_of(inquest, death);
+  const Site& site = death.site;
   const bool keeps_two_states = has_frame(inquest.catalog(), site.stack, "torch/optim/adam.py") ||
                                 has_frame(inquest.catalog(), site.stack, "torch/optim/adamw.py");
   if (!peak.categories || !keeps_two_states) return std::nullopt;
@@ -52,12 +48,14 @@ Finding blame_size(Inquest& inquest, const Death& death, const PeakReport& peak)
   Finding finding = new_verdict(inquest, death, Kind::too_large);
   const std::uint64_t need =
       first_step_need(inquest, death, peak).value_or(death.request.allocated + death.request.bytes);
-  const bool in_optimizer = site_of(inquest, death).phase == Phase::optimizer;
+  const bool in_optimizer = death.site.phase == Phase::optimizer;
   const std::string subject = in_optimizer ? "the optimizer's step" : "the job";
-  finding.summary = need > death.room
-                        ? subject + " needs at least " + format_size(need) + ", and " +
-                              finding.device + " has " + format_size(death.room) + " for it"
-                        : subject + " fills " + finding.device + ", and little is left to gain";
+  const std::string room = format_size(death.room);
+  finding.summary =
+      subject + (need > death.room + (death.room / 50)
+                     ? " needs at least " + format_size(need) + ", and " + finding.device +
+                           " has " + room + " for it"
+                     : " needs more than the " + room + " that " + finding.device + " has");
   if (death.failure == nullptr) finding.summary = "the job does not fit on " + finding.device;
   finding.advice = advice_for(inquest, death, peak.categories.value_or(Categories{}));
   list_lines(finding, "Largest", peak.lines);

@@ -11,13 +11,13 @@
 namespace memgauge::analysis {
 namespace {
 
-constexpr std::uint64_t smallest_gain = 12 * mib;
+constexpr std::uint64_t smallest_gain = 10 * mib;
 /// Memory that a worker allocates for itself is more often a buffer that fills.
 constexpr std::uint64_t smallest_allocated_gain = 64 * mib;
-constexpr std::size_t fewest_rises = 4;
+constexpr std::size_t jumps_left_out = 2;
 
 /// A garbage collection or an import takes many pages at once, and only once. So the first fifth
-/// of the readings and the largest rise are left out.
+/// of the readings and the largest rises are left out.
 std::uint64_t gradual_gain(const Curve& curve) {
   std::vector<std::uint64_t> rises;
   std::uint64_t floor = UINT64_MAX;
@@ -28,8 +28,8 @@ std::uint64_t gradual_gain(const Curve& curve) {
   }
   std::ranges::sort(rises, std::greater{});
   std::uint64_t gain = 0;
-  for (std::size_t i = 1; i < rises.size(); ++i) gain += rises[i];
-  return rises.size() >= fewest_rises && rises[fewest_rises - 1] >= gain / 100 ? gain : 0;
+  for (std::size_t i = jumps_left_out; i < rises.size(); ++i) gain += rises[i];
+  return gain;
 }
 
 std::optional<SourceLine> busiest_line(Inquest& inquest) {
@@ -46,7 +46,8 @@ std::optional<SourceLine> busiest_line(Inquest& inquest) {
   return best;
 }
 
-Finding describe(const ProcessReport& parent, std::span<const WorkerGain* const> workers) {
+Finding describe(const ProcessReport& parent, std::span<const WorkerGain* const> workers,
+                 std::span<const SharedDataset> datasets) {
   const WorkerGain& most = *std::ranges::max(workers, {}, &WorkerGain::bytes);
   Finding finding;
   finding.kind = Kind::worker_growth;
@@ -63,6 +64,15 @@ Finding describe(const ProcessReport& parent, std::span<const WorkerGain* const>
   finding.advice = copies ? "keep the dataset in a few NumPy arrays, tensors or Arrow tables, "
                             "not in many Python objects"
                           : "look for a cache in the dataset: each worker fills a copy of its own";
+  const auto dataset = std::ranges::find_if(datasets, [&parent](const SharedDataset& each) {
+    return each.hostname == parent.hostname && each.pid == parent.pid;
+  });
+  if (copies && dataset != datasets.end()) {
+    finding.holder = dataset->name;
+    finding.evidence.push_back(
+        {"Data", "`" + dataset->name + "`, of " + counted(dataset->items, "Python object")});
+    if (dataset->where) finding.evidence.push_back({"", "", finding.where = dataset->where});
+  }
   if (copies) {
     finding.evidence.push_back(
         {"Why", "reading a Python object changes its reference count, which copies its page"});
@@ -100,7 +110,20 @@ std::optional<WorkerGain> measure_worker(Inquest& inquest) {
   return gain;
 }
 
-void find_worker_growth(Report& report, std::span<const WorkerGain> gains) {
+std::optional<SharedDataset> find_shared_dataset(Inquest& inquest) {
+  std::optional<SharedDataset> longest;
+  for (const auto& [name, sightings] : inquest.state().host_holders) {
+    const event::Held& held = sightings.latest;
+    if (held.how != event::Hold::dataset || (longest && longest->items >= held.items)) continue;
+    longest = {inquest.facts().text(fact::hostname).value_or(""),
+               inquest.facts().number<std::int64_t>(fact::pid).value_or(0), inquest.catalog()[name],
+               held.items, inquest.user_code().line_of(held.kept_at)};
+  }
+  return longest;
+}
+
+void find_worker_growth(Report& report, std::span<const WorkerGain> gains,
+                        std::span<const SharedDataset> datasets) {
   std::map<std::pair<std::string_view, std::int64_t>, const ProcessReport*> by_pid;
   for (const ProcessReport& each : report.processes) by_pid[{each.hostname, each.pid}] = &each;
   const auto worker_parent = [&by_pid](std::string_view host, std::int64_t pid) {
@@ -123,7 +146,7 @@ void find_worker_growth(Report& report, std::span<const WorkerGain> gains) {
     return true;
   });
   for (const auto& [parent, workers] : by_parent) {
-    Finding& finding = report.findings.emplace_back(describe(*parent, workers));
+    Finding& finding = report.findings.emplace_back(describe(*parent, workers, datasets));
     if (const auto own = held.find(parent); own != held.end() && own->second.where) {
       finding.where = own->second.where;
       finding.evidence = own->second.evidence;

@@ -23,7 +23,19 @@ struct WorkerGain {
 
 std::optional<WorkerGain> measure_worker(Inquest& inquest);
 
+/// The longest container of Python objects that a process gave to its workers.
+struct SharedDataset {
+  std::string hostname;
+  std::int64_t pid = 0;
+  std::string name;
+  std::uint64_t items = 0;
+  std::optional<SourceLine> where;
+};
+
+std::optional<SharedDataset> find_shared_dataset(Inquest& inquest);
+
 /// One finding for each process whose workers grow. It replaces the workers' own growth findings.
-void find_worker_growth(Report& report, std::span<const WorkerGain> gains);
+void find_worker_growth(Report& report, std::span<const WorkerGain> gains,
+                        std::span<const SharedDataset> datasets);
 
 }  // namespace memgauge::analysis

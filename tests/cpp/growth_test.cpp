@@ -1,0 +1,145 @@
+#include "analysis/growth.hpp"
+
+#include <gtest/gtest.h>
+
+#include <deque>
+#include <random>
+
+#include "analysis/findings/findings.hpp"
+#include "ledger/block_numbers.hpp"
+#include "model/facts.hpp"
+#include "model/size.hpp"
+#include "monitor/keeping_line.hpp"
+
+namespace memgauge::analysis {
+namespace {
+
+/// A training loop with a model of 1 GiB, whose steps keep what the test tells them to.
+class Loop {
+ public:
+  Loop() : gpu_(history_.catalog.intern_device("cuda:0")) {
+    apply(event::Fact{gpu_, history_.catalog.intern(fact::capacity),
+                      history_.catalog.intern(std::to_string(16 * gib))});
+    allocate(1, gib);
+  }
+
+  void keep(std::uint64_t size) { kept_.push_back(allocate(2, size)); }
+
+  void keep_only(std::size_t newest) {
+    for (; kept_.size() > newest; kept_.pop_front()) free(kept_.front());
+  }
+
+  void step(std::uint64_t activations = 100 * mib) {
+    free(allocate(3, activations));
+    apply(event::Step{});
+  }
+
+  std::vector<Finding> findings() {
+    Inquest inquest(history_);
+    ProcessReport process;
+    process.outcome = Outcome::finished;
+    return examine_process(inquest, process);
+  }
+
+  bool is_alarmed() {
+    return std::ranges::any_of(findings(),
+                               [](const Finding& f) { return f.severity != Severity::note; });
+  }
+
+  [[nodiscard]] std::size_t samples() const {
+    return history_.ledger.device(gpu_).curve.samples.size();
+  }
+
+ private:
+  void apply(const Event& next) { history_.ledger.apply(++time_, next); }
+
+  BlockId allocate(std::uint32_t line, std::uint64_t size) {
+    Catalog& catalog = history_.catalog;
+    const StackId stack = catalog.intern(Frame{{}, catalog.intern("train.py"), {}, line});
+    const BlockId block = numbers_.take();
+    apply(event::Allocate{block, gpu_, catalog.intern(Site{.device = gpu_, .stack = stack}), 0,
+                          size, size});
+    return block;
+  }
+
+  void free(BlockId block) {
+    apply(event::Free{block});
+    numbers_.give_back(block);
+  }
+
+  History history_;
+  DeviceId gpu_;
+  BlockNumbers numbers_;
+  std::deque<BlockId> kept_;
+  Time time_ = 0;
+};
+
+TEST(Growth, ASlowLeakThatStartsLateHasItsRateInALongRun) {
+  Loop loop;
+  loop.keep(mib);
+  for (int step = 0; step < 100'000; ++step) {
+    if (step >= 60'000 && step % 10 == 0) loop.keep(100 * kib);
+    loop.step();
+  }
+  const Finding leak = loop.findings().at(0);
+  EXPECT_EQ(leak.kind, Kind::leak);
+  EXPECT_EQ(leak.bytes_per_step, 10 * kib);
+  EXPECT_EQ(leak.where.value_or(SourceLine{}).line, 2);
+  EXPECT_LE(loop.samples(), Curve::max_samples);
+}
+
+TEST(Growth, NoisyLeaksAreFoundAndNoisyBuffersAreNot) {
+  for (unsigned seed = 0; seed < 200; ++seed) {
+    std::mt19937_64 random(seed);
+    const std::size_t length = 1 + (random() % 100);
+    Loop leaking;
+    Loop buffered;
+    for (int step = 0; step < 300; ++step) {
+      const std::uint64_t size = mib + (random() % (8 * mib));
+      for (Loop* loop : {&leaking, &buffered}) {
+        loop->keep(size);
+        if (loop == &buffered) loop->keep_only(length);
+        loop->step(20 * size);
+      }
+    }
+    ASSERT_FALSE(buffered.is_alarmed()) << seed;
+    const auto rate = static_cast<double>(leaking.findings().at(0).bytes_per_step.value_or(0));
+    ASSERT_NEAR(rate / mib, 5, 0.5) << seed;
+  }
+}
+
+TEST(Growth, WhatEachEpochGivesBackIsNoLeak) {
+  Loop loop;
+  for (int step = 1; step < 400; ++step) {
+    loop.keep(20 * mib);
+    loop.step();
+    if (step % 100 == 0) loop.keep_only(0);
+    // Nothing can be known of the first epoch until it ends.
+    ASSERT_FALSE(step > 101 && loop.is_alarmed()) << step;
+  }
+}
+
+TEST(Growth, AFewStepsAreTooEarlyToTell) {
+  Loop loop;
+  for (int step = 0; step < 6; ++step) {
+    loop.keep(20 * mib);
+    loop.step();
+  }
+  EXPECT_EQ(loop.findings().at(0).kind, Kind::growing);
+  EXPECT_FALSE(loop.is_alarmed());
+}
+
+TEST(KeepingLine, KnowsTheWaysToAddToAVariable) {
+  for (const char* line :
+       {"kept += loss", "self.kept.append(x)", "kept[k[0]].extend(x)", "kept[i] = x",
+        "kept = torch.cat([kept, x])", "out, kept = rnn(x, kept)"}) {
+    EXPECT_TRUE(monitor::adds_to(line, "kept")) << line;
+  }
+  for (const char* line : {"kept = []", "x = kept[0]", "unkept += 1", "kept_too.append(x)",
+                           "print(kept)  # kept += 1", "x = f(kept, kept)"}) {
+    EXPECT_FALSE(monitor::adds_to(line, "kept")) << line;
+  }
+}
+
+}  // namespace
+}  // namespace memgauge::analysis

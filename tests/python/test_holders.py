@@ -1,0 +1,165 @@
+"""The search for what holds growing memory, and that it does no harm."""
+
+import pytest
+
+from harness import MiB, last_json, line_number, verdict_of
+
+LOOP = """
+import torch
+from torch import nn
+model = nn.Linear(1024, 1024).cuda()
+optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+
+def step():
+    output = model(torch.ones(1024, 1024, device="cuda"))
+    output.sum().backward()
+    optimizer.step()
+    return output.detach()
+"""
+
+
+def verdict_after(box, source, **options):
+    script = box.write(LOOP + source)
+    done = box.run(script, gpu=["--capacity", "1GiB"], **options)
+    return verdict_of(box.report()), done, script
+
+
+@pytest.mark.every_torch
+@pytest.mark.parametrize("reentrant", [True, False])
+def test_the_search_does_not_rerun_a_checkpointed_forward(box, reentrant):
+    verdict, done, _ = verdict_after(
+        box,
+        f"""
+from torch.utils.checkpoint import checkpoint
+calls, kept = [], []
+def part(x):
+    calls.append(None)
+    return model(x).tanh()
+for _ in range(30):
+    step()
+    x = torch.ones(1024, 1024, device="cuda", requires_grad=True)
+    kept.append(checkpoint(part, x, use_reentrant={reentrant}).sin().sum())
+print(len(calls))
+""",
+    )
+    assert last_json(done) == 30
+    assert (verdict["kind"], verdict["holder"]) == ("leak", "kept")
+
+
+def test_the_search_neither_keeps_nor_frees_anything(box):
+    verdict, done, _ = verdict_after(
+        box,
+        """
+import gc, json, weakref
+class Ring:
+    def __init__(self):
+        self.me = self
+
+def train():
+    gc.disable()
+    garbage = weakref.ref(Ring())
+    history, survivors = [], 0
+    for _ in range(30):
+        local = torch.ones(1, device="cuda")
+        watch = weakref.ref(local)
+        history.append(step())
+        del local
+        survivors += watch() is not None
+    print(json.dumps([survivors, garbage() is not None, gc.isenabled()]))
+train()
+""",
+    )
+    assert last_json(done) == [0, True, False]
+    assert verdict["holder"] == "history"
+
+
+def test_the_search_runs_none_of_the_programs_code(box):
+    verdict, done, _ = verdict_after(
+        box,
+        """
+calls = []
+class Touchy:
+    __slots__ = ("store",)
+    def __getattribute__(self, name):
+        calls.append(name)
+        return object.__getattribute__(self, name)
+class Loud(torch.Tensor):
+    @classmethod
+    def __torch_function__(cls, function, types, args=(), kwargs=None):
+        calls.append(function)
+        return super().__torch_function__(function, types, args, kwargs or {})
+box = Touchy()
+box.store = []
+keep = box.store.append
+calls.clear()
+for _ in range(30):
+    keep(step().as_subclass(Loud))
+print(len(calls))
+""",
+    )
+    assert last_json(done) == 0
+    assert verdict["holder"] == "box.store"
+
+
+def test_a_holder_in_another_module_is_found_from_a_training_thread(box):
+    box.write("SEEN = {}\n", "registry.py")
+    verdict, _, script = verdict_after(
+        box,
+        """
+import registry, threading
+def train():
+    for i in range(30):
+        registry.SEEN[f"step {i}"] = step()
+thread = threading.Thread(target=train)
+thread.start()
+thread.join()
+""",
+    )
+    assert (verdict["holder"], verdict["line"]) == ("registry.SEEN", line_number(script, "SEEN["))
+
+
+def test_the_warning_comes_in_time_and_its_forecast_holds(box):
+    verdict, done, _ = verdict_after(
+        box,
+        """
+import sys
+kept = []
+while True:
+    kept.append(step())
+    print("step", len(kept), file=sys.stderr)
+""",
+        status=1,
+    )
+    before, warning = done.stderr.split("memgauge: cuda:0 grows 4.0 MiB a step; held by `kept`")
+    assert "step 60\n" not in before
+    forecast = int(warning.split("near step ")[1].split()[0])
+    assert forecast == pytest.approx(verdict["fail_step"], rel=0.1)
+
+
+@pytest.mark.parametrize(("limit", "severity"), [(100, "note"), (1000, "warning")])
+def test_a_buffer_that_is_still_filling_is_given_its_limit(box, limit, severity):
+    source = f"""
+from collections import deque
+recent = deque(maxlen={limit})
+for _ in range(50):
+    recent.append(step())
+"""
+    _, done, _ = verdict_after(box, source)
+    (finding,) = box.report()["findings"]
+    assert (finding["kind"], finding["severity"]) == ("growing", severity)
+    assert f"up to {limit * 4:,} MiB" in finding["summary"]
+    assert ("memgauge: cuda:0 grows" in done.stderr) == (severity == "warning")
+
+
+def test_a_leak_is_seen_from_counters_alone(box):
+    source = "kept = [step() for _ in range(60)]"
+    verdict, _, _ = verdict_after(box, source, env={"MEMGAUGE_HOOKS": "none"})
+    assert verdict["kind"] == "leak"
+    assert verdict["bytes_per_step"] == pytest.approx(4 * MiB, rel=0.1)
+
+
+def test_fail_on(box):
+    verdict_after(box, "kept = [step() for _ in range(30)]")
+    for kinds, status in [("leak", 1), ("gc_cycle,warning", 1), ("error", 0), ("host_leak", 0)]:
+        box.memgauge("report", "out", "--fail-on", kinds, status=status)
+    assert "no kind of finding" in box.memgauge("report", "out", "--fail-on", "x", status=2).stderr
