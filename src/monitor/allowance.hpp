@@ -2,8 +2,16 @@
 
 #include <algorithm>
 #include <chrono>
+#include <ctime>
 
 namespace memgauge::monitor {
+
+/// The measure of work. Work that only had to wait is no reason to do less.
+inline std::chrono::nanoseconds thread_cpu_time() {
+  timespec time{};
+  ::clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+  return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
+}
 
 /// Keeps optional work to a hundredth of the time that passes, after a head start.
 class Allowance {

@@ -19,8 +19,8 @@ constexpr std::chrono::milliseconds sample_interval{5};
 constexpr std::uint64_t smallest_sampled_change = 256 * kib;
 /// The mark wobbles a little by itself. A larger fall means that somebody has reset it.
 constexpr std::uint64_t high_water_wobble = 4 * mib;
-constexpr std::chrono::milliseconds shortest_slow_interval{50};
-constexpr std::chrono::milliseconds longest_slow_interval{250};
+constexpr std::chrono::milliseconds shortest_slow_interval{100};
+constexpr std::chrono::milliseconds longest_slow_interval{5000};
 /// malloc is asked again only after memory has moved by this much.
 constexpr std::uint64_t smallest_heap_change = 8 * mib;
 
@@ -93,32 +93,34 @@ void HostSampler::sample(std::uint64_t smallest_change) {
 }
 
 void HostSampler::read_slow_gauges() {
-  const auto start = Allowance::Clock::now();
-  if (start < next_slow_reading_ || !allowance_.has_credit()) return;
+  const auto now = Allowance::Clock::now();
+  if (now < next_slow_reading_ || !allowance_.has_credit()) return;
   // Spreads the first readings over however long the process turns out to live.
   next_slow_reading_ =
-      start + std::clamp<Allowance::Clock::duration>((start - born_) / 3, shortest_slow_interval,
-                                                     longest_slow_interval);
+      now + std::clamp<Allowance::Clock::duration>((now - born_) / 2, shortest_slow_interval,
+                                                   longest_slow_interval);
   auto lock = journal_->lock();
   if (!journal_->is_recording()) return;
   const bool is_forked = journal_->fact(DeviceId::process, fact::forked).has_value();
   lock.unlock();
+  if (!is_forked) next_slow_reading_ = now + shortest_slow_interval;
 
-  const std::uint64_t anonymous = other_anonymous_;
-  const bool has_moved = distance(anonymous, anonymous_at_malloc_reading_) >= smallest_heap_change;
-  const auto free = has_moved ? sensors::read_malloc_free() : std::nullopt;
-  const std::uint64_t unshared =
-      is_forked ? sensors::read_unshared_memory(process_).value_or(unshared_) : unshared_;
-  allowance_.spend(Allowance::Clock::now() - start);
-  lock.lock();
-  if (free) {
+  const auto start = thread_cpu_time();
+  const auto emit = [this](event::Gauge gauge, std::uint64_t bytes) {
+    const auto emitting = journal_->lock();
+    journal_->emit(event::HostRead{gauge, bytes});
+  };
+  if (const std::uint64_t anonymous = other_anonymous_;
+      distance(anonymous, anonymous_at_malloc_reading_) >= smallest_heap_change) {
     anonymous_at_malloc_reading_ = anonymous;
-    journal_->emit(event::HostRead{event::Gauge::malloc_free, std::min(*free, anonymous)});
+    if (const auto free = sensors::read_malloc_free()) {
+      emit(event::Gauge::malloc_free, std::min(*free, anonymous));
+    }
   }
-  if (distance(unshared, unshared_) >= smallest_sampled_change) {
-    unshared_ = unshared;
-    journal_->emit(event::HostRead{event::Gauge::unshared, unshared_});
+  if (is_forked) {
+    if (const auto bytes = sensors::read_unshared_memory(process_)) emit(event::Gauge::unshared, *bytes);
   }
+  allowance_.spend(thread_cpu_time() - start);
 }
 
 }  // namespace memgauge::monitor

@@ -44,11 +44,10 @@ class HostSampler {
   std::atomic<std::uint64_t> other_anonymous_{0};
 
   /// Only the thread uses these.
-  Allowance allowance_{std::chrono::milliseconds(200)};
+  Allowance allowance_{std::chrono::milliseconds(400)};
   Allowance::Clock::time_point born_ = Allowance::Clock::now();
-  Allowance::Clock::time_point next_slow_reading_;
+  Allowance::Clock::time_point next_slow_reading_ = born_ + std::chrono::milliseconds(100);
   std::uint64_t anonymous_at_malloc_reading_ = 0;
-  std::uint64_t unshared_ = 0;
 
   std::mutex mutex_;
   std::condition_variable wanted_;

@@ -85,6 +85,7 @@ std::optional<Questions> Inquiry::ask(Occasion occasion) {
   }
   if (occasion == Occasion::routine ? !is_due() : !may_look()) return std::nullopt;
   asked_at_ = Allowance::Clock::now();
+  cpu_time_when_asked_ = thread_cpu_time();
   is_ending_ = occasion != Occasion::routine;
   const std::uint64_t rounds = journal_->ledger().state().rounds;
   next_round_ = rounds + 1 + (rounds / 16);
@@ -198,7 +199,7 @@ void Inquiry::answer(const Answers& answers) {
   // Then it is too late to warn, and the report is about to say it all.
   const std::vector<Finding> findings =
       is_ending_ ? std::vector<Finding>{} : analysis::examine_live(inquest);
-  if (!is_searching_) allowance_.spend(Allowance::Clock::now() - asked_at_);
+  if (!is_searching_) allowance_.spend(thread_cpu_time() - cpu_time_when_asked_);
   lock.unlock();
   for (const Finding& finding : findings) {
     warn_once(std::string(kind_names.at(index_of(finding.kind))) + finding.device,

@@ -116,6 +116,7 @@ class Inquiry {
 
   Allowance allowance_{std::chrono::milliseconds(50)};
   Allowance::Clock::time_point asked_at_;
+  std::chrono::nanoseconds cpu_time_when_asked_{};
   bool is_searching_ = false;
   bool is_ending_ = false;
   bool has_failed_ = false;

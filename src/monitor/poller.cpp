@@ -1,9 +1,9 @@
 #include "monitor/poller.hpp"
 
 #include <algorithm>
-#include <ctime>
 #include <utility>
 
+#include "monitor/allowance.hpp"
 #include "monitor/background_thread.hpp"
 
 namespace memgauge::monitor {
@@ -13,13 +13,6 @@ using Clock = std::chrono::steady_clock;
 
 constexpr std::chrono::milliseconds patience{500};
 constexpr std::chrono::seconds longest_pause{60};
-
-/// Not the wall clock: a poll that only had to wait is no reason to poll less.
-Clock::duration thread_cpu_time() {
-  timespec time{};
-  ::clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
-  return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
-}
 
 }  // namespace
 

@@ -187,7 +187,7 @@ def test_graphs_pools_raw_blocks_and_run_time_settings(box):
         0.25,
         "max_split_size_mb:64",
     )
-    assert box.main_process()["unknown"] == {}
+    assert set(box.main_process()["unknown"]) <= {"peak_unshared", "malloc_free"}
     assert "retry_times" in device["estimates"]
     assert ("pools" in device["estimates"]) == version("torch").startswith("2.5.")
 

@@ -11,9 +11,7 @@ import pytest
 import memgauge
 from harness import MiB, device_of, last_json, line_number, verdict_of
 
-# Snapshots from real GPUs are other people's files. This names a folder that has some, and their
-# figures in an expected.json.
-OUTSIDE = Path(os.environ.get("MEMGAUGE_TEST_SNAPSHOTS", "none"))
+OUTSIDE = Path(__file__).parents[3] / "shared/data/snapshots"
 
 RECORDING = """
     import json, sys, torch
@@ -151,13 +149,13 @@ def test_damage_never_crashes(tmp_path):
     assert len(content) < refused < 4 * len(content)
 
 
-if OUTSIDE.is_dir():
-
-    @pytest.mark.parametrize("case", json.loads((OUTSIDE / "expected.json").read_text()))
-    def test_snapshots_from_real_gpus(case):
-        devices = memgauge.load(OUTSIDE / case["file"]).processes[0].devices
-        assert devices
-        for device in devices if case["devices"] else ():
+@pytest.mark.skipif(not OUTSIDE.is_dir(), reason=f"other people's snapshots are not in {OUTSIDE}")
+def test_snapshots_from_real_gpus():
+    for case in json.loads((OUTSIDE / "expected.json").read_text()):
+        report = memgauge.load(OUTSIDE / case["file"])
+        assert report.processes[0].devices
+        assert verdict_of(report.to_dict()) is None
+        for device in report.processes[0].devices if case["devices"] else ():
             expected = case["devices"][device.device]
             assert device.peak_reserved == expected["peak_reserved"]
             assert 1 <= device.peak_allocated / expected["peak_requested"] < 1.005

@@ -14,7 +14,6 @@ from memgauge.render.rows import row
 from memgauge.render.text import count, location, printable, source_line
 
 _MOST_MODULES = 10
-_MOST_STAGES = 24
 _MOST_INNER_LINES = 5
 # CPU tensors beside a GPU, and the host's side pools, are worth a mention from here up.
 _SMALLEST_MENTION = 1 << 20
@@ -165,14 +164,15 @@ def host_lines(focus: Process, processes: list[Process]) -> Iterator[Text]:
     yield row("Host", "; ".join(parts))
 
 
-def stage_lines(process: Process) -> Iterator[Text]:
+def stage_lines(process: Process, most: int, *, automatic: bool) -> Iterator[Text]:
     busiest = max(
         process.devices, key=lambda d: (d.device != "cpu", d.peak_allocated), default=None
     )
     device = busiest.device if busiest else "host"
     stages = [stage for stage in process.stages if stage.device == device]
+    stages = [stage for stage in stages if automatic or not stage.automatic]
     host_peaks = {s.name: s.peak for s in process.stages if s.device == "host" != device}
-    highest = {s.name for s in sorted(stages, key=lambda s: -s.peak)[:_MOST_STAGES]}
+    highest = {s.name for s in sorted(stages, key=lambda s: -s.peak)[:most]}
     shown = [stage for stage in stages if stage.name in highest]
     if not shown:
         return

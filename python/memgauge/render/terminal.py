@@ -14,6 +14,7 @@ from memgauge.render.rows import row
 from memgauge.render.text import count, duration, location, printable, source_line
 
 _MOST_LINES = 12
+_MOST_STAGES = 24
 _MOST_OTHER_FINDINGS = 3
 _MOST_PROCESSES = 16
 _MOST_NOTICES = 8
@@ -180,6 +181,8 @@ def _main_figures(report: Report, focus: Process, verdict: Finding | None) -> It
         yield from map(details.peak_line, beside[:7])
     if verdict is None or on_host:
         yield from _host_figures(report, focus)
+    if verdict is None:
+        yield from details.stage_lines(focus, 4, automatic=False)
 
 
 def _all_figures(report: Report, focus: Process, _verdict: Finding | None) -> Iterator[Text]:
@@ -198,7 +201,7 @@ def _all_figures(report: Report, focus: Process, _verdict: Finding | None) -> It
     if focus.peak_rss is not None:
         yield Text()
     yield from _host_figures(report, focus)
-    yield from details.stage_lines(focus)
+    yield from details.stage_lines(focus, _MOST_STAGES, automatic=True)
 
 
 def _host_figures(report: Report, focus: Process) -> Iterator[Text]:

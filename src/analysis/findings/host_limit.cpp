@@ -153,11 +153,15 @@ std::optional<Finding> find_full_shm(const Report& report, const HostReport& hos
   return finding;
 }
 
-std::optional<Finding> find_near_limit(const HostReport& host) {
+std::optional<Finding> find_near_limit(const Report& report, const HostReport& host) {
+  std::uint64_t own = host.peak_pss.value_or(0);
+  for (const ProcessReport& process : report.processes) {
+    if (process.hostname == host.hostname) own = std::max(own, process.peak_rss.value_or(0));
+  }
   const auto limit = limit_of(host);
   // A machine is often filled by others, which says nothing about the job.
   if (!limit || !is_near(limit->peak, limit->bytes) ||
-      host.peak_pss.value_or(0) < limit->peak / 2) {
+      own < limit->peak / 2) {
     return std::nullopt;
   }
   Finding finding = new_finding(host.hostname, Severity::warning, nullptr);
@@ -216,7 +220,7 @@ void find_host_limits(Report& report, std::span<const LastMoments> endings) {
     std::optional<Finding> finding = find_kill(report, host, endings);
     if (!finding) {
       add_deadlines(report, host);
-      finding = find_near_limit(host);
+      finding = find_near_limit(report, host);
     }
     if (finding) report.findings.push_back(std::move(*finding));
     if (auto shm = find_full_shm(report, host, endings)) report.findings.push_back(std::move(*shm));

@@ -14,22 +14,26 @@ namespace {
 constexpr std::uint64_t smallest_gain = 10 * mib;
 /// Memory that a worker allocates for itself is more often a buffer that fills.
 constexpr std::uint64_t smallest_allocated_gain = 64 * mib;
-constexpr std::size_t jumps_left_out = 2;
+constexpr Time start_up = 150'000;
 
-/// A garbage collection or an import takes many pages at once, and only once. So the first fifth
-/// of the readings and the largest rises are left out.
+/// A garbage collection or an import takes many pages at once, and only once. So a rise counts only
+/// up to twice the rate of the intervals beside it.
 std::uint64_t gradual_gain(const Curve& curve) {
-  std::vector<std::uint64_t> rises;
-  std::uint64_t floor = UINT64_MAX;
-  for (std::size_t i = curve.samples.size(); i-- > curve.samples.size() / 5;) {
-    const std::uint64_t low = curve.samples[i].low;
-    if (floor != UINT64_MAX && low < floor) rises.push_back(floor - low);
-    floor = std::min(floor, low);
+  const std::vector<Sample>& samples = curve.samples;
+  const auto length = [&](std::size_t i) {
+    return static_cast<double>(saturating_sub(samples[i].time, samples[i - 1].time) + 1);
+  };
+  const auto rate = [&](std::size_t i) {
+    return static_cast<double>(saturating_sub(samples[i].low, samples[i - 1].low)) / length(i);
+  };
+  double gain = 0;
+  for (std::size_t i = 2; i < samples.size(); ++i) {
+    const double beside = i + 1 < samples.size() ? std::min(rate(i - 1), rate(i + 1)) : rate(i - 1);
+    gain += std::min(rate(i), 2 * beside) * length(i);
   }
-  std::ranges::sort(rises, std::greater{});
-  std::uint64_t gain = 0;
-  for (std::size_t i = jumps_left_out; i < rises.size(); ++i) gain += rises[i];
-  return gain;
+  // Batches come and go, so rises alone could add up to anything.
+  const std::uint64_t net = saturating_sub(curve.latest, value_at(curve, &Sample::time, start_up));
+  return gain < static_cast<double>(net) ? static_cast<std::uint64_t>(gain) : net;
 }
 
 std::optional<SourceLine> busiest_line(Inquest& inquest) {
@@ -90,22 +94,20 @@ std::optional<WorkerGain> measure_worker(Inquest& inquest) {
   const Curve& unshared = inquest.gauge(event::Gauge::unshared);
   const Curve& own = unshared.samples.empty() ? inquest.device(DeviceId::host).curve : unshared;
   if (own.samples.empty() || anonymous.samples.empty()) return std::nullopt;
-  const Time begin = own.samples[own.samples.size() / 5].time;
+  const Time begin = unshared.samples.empty() ? inquest.state().time / 5 : start_up;
   const Time end = inquest.state().time;
   const auto allocated_by = [&](Time time) { return value_at(anonymous, &Sample::time, time); };
   const std::uint64_t tensors = inquest.device(DeviceId::cpu).now.allocated;
   WorkerGain gain;
   gain.hostname = inquest.facts().text(fact::hostname).value_or("");
   gain.pid = inquest.facts().number<std::int64_t>(fact::pid).value_or(0);
-  gain.bytes = gradual_gain(own);
+  gain.bytes = saturating_sub(own.latest, value_at(own, &Sample::time, begin));
   gain.allocated = saturating_sub(allocated_by(end) + tensors, allocated_by(begin));
   gain.still_shared = saturating_sub(anonymous.latest + tensors, unshared.latest);
-  const bool copies = !unshared.samples.empty() && gain.bytes >= gain.allocated + smallest_gain;
+  const bool copies = gradual_gain(unshared) >= gain.allocated + smallest_gain;
   const bool keeps = std::min(gain.bytes, gain.allocated) >= smallest_allocated_gain &&
                      steady_climb(own, &Sample::time, own.samples.front().time, end);
   if (!copies && !keeps) return std::nullopt;
-  gain.bytes =
-      std::max(gain.bytes, saturating_sub(own.latest, value_at(own, &Sample::time, begin)));
   gain.where = busiest_line(inquest);
   return gain;
 }
