@@ -42,6 +42,7 @@ set_target_properties(memgauge PROPERTIES LINK_DEPENDS "${PROJECT_SOURCE_DIR}/cm
 install(TARGETS memgauge LIBRARY DESTINATION memgauge)
 
 add_subdirectory(src/virtual_gpu)
+add_subdirectory(src/file_guard)
 
 if(MEMGAUGE_PYTHON)
   execute_process(COMMAND "${Python_EXECUTABLE}" -m nanobind --cmake_dir

@@ -114,6 +114,8 @@ struct DeviceReport {
   std::optional<std::string> name;
   std::string source;
   std::optional<std::uint64_t> capacity;
+  /// What the allocator could have of that: at its last failure, or else at the end.
+  std::optional<std::uint64_t> room;
   std::uint64_t events = 0;
   std::uint64_t allocated = 0;
   std::optional<std::uint64_t> reserved;
@@ -161,6 +163,8 @@ struct ProcessReport {
   std::int64_t parent_pid = 0;
   std::string hostname;
   std::string program;
+  /// The file that this was read from.
+  std::string recording;
   std::optional<std::int64_t> rank;
   Role role = Role::main;
   Outcome outcome = Outcome::unknown;
@@ -248,6 +252,38 @@ struct Finding {
   std::optional<std::string> cured_by;
 };
 
+/// A way in which the virtual GPU's figures may differ from a real one's.
+struct Caveat {
+  std::string kind;
+  /// "low", or "either": whether they can be too low, or too high as well.
+  std::string errs;
+  std::string summary;
+  std::optional<SourceLine> where;
+};
+
+/// `fit` ended the program.
+struct Stop {
+  /// "seconds", "steps", "loop" or "missing_call", whose name is the `detail`.
+  std::string reason;
+  std::string detail;
+  std::optional<SourceLine> where;
+};
+
+/// docs/fit.md describes every field.
+struct Fit {
+  /// Empty if the trial gave no answer.
+  std::optional<bool> fits;
+  bool complete = false;
+  std::string summary;
+  std::uint64_t steps = 0;
+  std::optional<std::uint64_t> headroom;
+  std::optional<std::uint64_t> needs;
+  std::optional<std::int64_t> largest;
+  /// Presets that hold all that was reserved, and those that hold only the tensors.
+  std::vector<std::string> gpus;
+  std::vector<std::string> tight_gpus;
+};
+
 struct Report {
   bool is_virtual = false;
   /// False if a recording is missing, truncated or damaged, so that a peak may be too low.
@@ -260,6 +296,9 @@ struct Report {
   std::vector<HostReport> hosts;
   /// The gravest first. The first is the verdict.
   std::vector<Finding> findings;
+  std::vector<Caveat> caveats;
+  std::optional<Stop> stop;
+  std::optional<Fit> fit;
   /// What a reader should know about the measurement itself: damage, fallbacks.
   std::vector<std::string> notices;
 };

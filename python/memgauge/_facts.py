@@ -7,6 +7,10 @@ import sys
 
 from memgauge import _core
 
+NO_CUDA_BUILD = (
+    "this PyTorch is not a CUDA build; the one from PyPI is, and needs no GPU: "
+    "`pip install --force-reinstall torch`"
+)
 _MOST_LINES = 100
 # What CUDA, NCCL, cuBLAS and cuDNN say when an allocation of their own fails.
 _OOM_SIGNS = ("error: out of memory", "'out of memory'", "_STATUS_ALLOC_FAILED")

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from memgauge import _core, _counters, _imports
+from memgauge import _core, _counters
+from memgauge_startup.imports import when_imported
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -37,7 +38,7 @@ for _package in ("lightning.pytorch", "pytorch_lightning"):
 
 def name_stages() -> None:
     for module in _METHODS:
-        _imports.when_imported(module, _wrap_methods)
+        when_imported(module, _wrap_methods)
 
 
 def _wrap_methods(module: Any) -> None:

@@ -120,6 +120,7 @@ class Device(Part):
     name: str | None
     source: str
     capacity: int | None
+    room: int | None
     events: int
     allocated: int
     reserved: int | None
@@ -201,6 +202,11 @@ class Finding(Located):
     evidence: list[Evidence]
 
 
+class Stop(Located):
+    reason: str
+    detail: str
+
+
 class Report(Part):
     """What memgauge says about a run. `print` it for the terminal report."""
 
@@ -213,6 +219,7 @@ class Report(Part):
     processes: list[Process]
     hosts: list[Host]
     findings: list[Finding]
+    stop: Stop | None
     notices: list[str]
 
     def __init__(self, native: _core.Report) -> None:
@@ -251,6 +258,7 @@ _PART_TYPES: dict[str, type[Part]] = {
     "inside": LibraryLine,
     "modules": Module,
     "findings": Finding,
+    "stop": Stop,
     "evidence": Evidence,
     "breakdown": Breakdown,
     "hosts": Host,

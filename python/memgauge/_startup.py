@@ -6,7 +6,8 @@ import atexit
 import os
 import sys
 
-from memgauge import _core, _counters, _facts, _frameworks, _imports, _recording, _release, _torch
+from memgauge import _core, _counters, _facts, _frameworks, _recording, _release, _torch
+from memgauge_startup.imports import when_imported
 
 
 def start() -> None:
@@ -18,7 +19,7 @@ def start() -> None:
     if "torch" in sys.modules:
         reason = "CPU tensors made before memgauge was imported are not counted"
         _facts.note("estimate.allocated", reason, "cpu")
-    _imports.when_imported("torch", _torch.attach)
+    when_imported("torch", _torch.attach)
     atexit.register(_at_exit)
     os.register_at_fork(after_in_child=_in_forked_child)
     if folder := os.environ.get(_recording.FOLDER_VARIABLE):

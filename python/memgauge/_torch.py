@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 
 from memgauge import _core, _counters, _facts, _release
@@ -23,6 +24,8 @@ def attach(torch: Any) -> None:
         return
     is_compiling = torch.compiler.is_dynamo_compiling
     _facts.note_library(torch.__file__)
+    if torch.version.cuda is None and "MEMGAUGE_FIT" in os.environ:
+        _facts.note("unknown.cuda", _facts.NO_CUDA_BUILD)
     if not attachment.cpu_tensors:
         _facts.note("notice.cpu", "CPU tensors are not counted: their allocator is not hooked")
     _watch_optimizers(torch)

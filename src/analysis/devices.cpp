@@ -92,6 +92,7 @@ DeviceReport describe_device(Inquest& inquest, DeviceId id) {
                                                : "the device did not report its size");
   }
   report.last_oom = describe_failure(inquest, id);
+  report.room = report.last_oom ? room_at(inquest, id, *report.last_oom) : inquest.room_on(id);
   report.unknown.erase("own");
   if (state.fullest) {
     report.breakdown = break_down(*state.fullest, facts);

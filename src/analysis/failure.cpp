@@ -77,6 +77,13 @@ std::optional<FailedRequest> describe_failure(Inquest& inquest, DeviceId id) {
   return request;
 }
 
+std::uint64_t room_at(const Inquest& inquest, DeviceId device, const FailedRequest& request) {
+  const std::uint64_t room = request.reserved + request.device_free.value_or(0);
+  const bool has_fraction =
+      inquest.facts(device).number<double>(fact::memory_fraction).value_or(1) < 1;
+  return has_fraction ? std::min(room, inquest.room_on(device).value_or(room)) : room;
+}
+
 std::uint64_t Death::cached() const { return saturating_sub(request.reserved, request.allocated); }
 
 std::uint64_t Death::shortfall() const {
@@ -105,10 +112,7 @@ std::optional<Death> find_death(Inquest& inquest, const ProcessReport& process) 
   } else {
     death.site = inquest.catalog()[death.failure->moment.site];
   }
-  death.room = death.request.reserved + death.request.device_free.value_or(0);
-  if (inquest.facts(death.device).number<double>(fact::memory_fraction).value_or(1) < 1) {
-    death.room = std::min(death.room, inquest.room_on(death.device).value_or(death.room));
-  }
+  death.room = room_at(inquest, death.device, death.request);
   return death;
 }
 

@@ -10,6 +10,9 @@ namespace memgauge::analysis {
 /// The device's latest failed request.
 std::optional<FailedRequest> describe_failure(Inquest& inquest, DeviceId device);
 
+/// What the allocator could have had in all, when that request failed.
+std::uint64_t room_at(const Inquest& inquest, DeviceId device, const FailedRequest& request);
+
 /// The out-of-memory error that ended a process.
 struct Death {
   DeviceId device{};

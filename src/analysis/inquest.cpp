@@ -45,7 +45,10 @@ StackId Inquest::cause_of(SiteId id) {
 }
 
 std::optional<SourceLine> Inquest::exception_line() const {
-  const std::string lines = facts().text(fact::exception_lines).value_or("");
+  return users_line_in(facts().text(fact::exception_lines).value_or(""));
+}
+
+std::optional<SourceLine> Inquest::users_line_in(std::string_view lines) const {
   for (const std::string_view entry : split(lines, '\n')) {
     const std::size_t blank = entry.find(' ');
     const auto line = parse_number<std::uint32_t>(entry.substr(0, blank));

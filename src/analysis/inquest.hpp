@@ -38,6 +38,8 @@ class Inquest {
   StackId cause_of(SiteId site);
   /// The user's line in the traceback of the exception that ended the process.
   [[nodiscard]] std::optional<SourceLine> exception_line() const;
+  /// The same in any text of that form.
+  [[nodiscard]] std::optional<SourceLine> users_line_in(std::string_view lines) const;
   [[nodiscard]] std::optional<std::string> module_of(SiteId site) const;
   Place place_of(const Moment& moment);
 

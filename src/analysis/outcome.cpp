@@ -87,7 +87,11 @@ void decide_outcome(Report& report, std::span<const ExitStatus> commands) {
   const auto failed = std::ranges::find_if(commands, [](const ExitStatus& command) {
     return command.signal || command.code.value_or(0) != 0;
   });
-  if (failed != commands.end()) {
+  if (std::ranges::any_of(commands, &ExitStatus::stopped) || report.stop) {
+    if (!report.stop) report.stop = {"seconds", "", std::nullopt};
+    report.outcome = any_main(report, Outcome::failed) ? Outcome::failed : Outcome::killed;
+    if (any_main(report, Outcome::device_oom)) report.outcome = Outcome::device_oom;
+  } else if (failed != commands.end()) {
     report.outcome = outcome_of_failure(report, *failed);
     report.exit_code = failed->code;
     report.signal = failed->signal;

@@ -4,6 +4,7 @@
 #include <map>
 #include <tuple>
 
+#include "analysis/caveats.hpp"
 #include "analysis/devices.hpp"
 #include "analysis/fact_reader.hpp"
 #include "analysis/findings/findings.hpp"
@@ -46,6 +47,7 @@ ProcessReport describe_process(History& history, Inquest& inquest) {
   process.parent_pid = facts.number<std::int64_t>(fact::parent_pid).value_or(0);
   process.hostname = facts.text(fact::hostname).value_or("");
   process.program = facts.text(fact::program).value_or("");
+  process.recording = history.name;
   process.rank = facts.number<std::int64_t>(fact::rank);
   process.outcome = outcome_of(history);
   process.exit_code = facts.number<int>(fact::exit_code);
@@ -108,14 +110,21 @@ void sort_findings(Report& report) {
 
 }  // namespace
 
-void ReportBuilder::add(History history) {
+void ReportBuilder::add(History history, const std::optional<Cure>& cure) {
   report_.is_virtual |= FactReader(history, DeviceId::process).has(fact::is_virtual);
   const bool has_ending = outcome_of(history) != Outcome::unknown;
   if ((history.truncated || history.damaged_places > 0) && !has_ending) report_.complete = false;
   add_notices(history);
   Inquest inquest(history);
   const ProcessReport& process = report_.processes.emplace_back(describe_process(history, inquest));
-  std::ranges::move(examine_process(inquest, process), std::back_inserter(report_.findings));
+  for (Finding& finding : examine_process(inquest, process)) {
+    if (cure && finding.kind == Kind::fragmentation) apply_cure(*cure, finding);
+    report_.findings.push_back(std::move(finding));
+  }
+  add_caveats(inquest, report_.caveats);
+  if (auto stop = find_stop(inquest); stop && (!report_.stop || stop->reason != "steps")) {
+    report_.stop = std::move(stop);
+  }
   if (auto gain = trains(process) ? std::nullopt : measure_worker(inquest)) {
     worker_gains_.push_back(std::move(*gain));
   }

@@ -7,6 +7,7 @@
 #include "analysis/findings/worker_growth.hpp"
 #include "ledger/history.hpp"
 #include "memgauge/report.hpp"
+#include "model/cure.hpp"
 #include "model/exit_status.hpp"
 
 namespace memgauge::analysis {
@@ -14,7 +15,7 @@ namespace memgauge::analysis {
 /// Builds a job's report one process at a time, so that only one history is ever in memory.
 class ReportBuilder {
  public:
-  void add(History history);
+  void add(History history, const std::optional<Cure>& cure = std::nullopt);
   void add_machine(const History& history);
   void add_unreadable(const std::string& why);
   void add_notice(const std::string& notice);

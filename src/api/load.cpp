@@ -13,7 +13,7 @@ Report load(const std::filesystem::path& run) {
   std::size_t unreadable = 0;
   for (const std::filesystem::path& file : files.recordings) {
     try {
-      builder.add(formats::read_recording(file));
+      builder.add(formats::read_recording(file), formats::read_cure(file));
     } catch (const Error& error) {
       // One bad file must not hide the rest of the job.
       if (++unreadable == files.recordings.size() && files.commands.empty()) throw;

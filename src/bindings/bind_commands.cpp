@@ -11,22 +11,17 @@
 #include "memgauge/memgauge.hpp"
 #include "model/size.hpp"
 #include "monitor/supervisor.hpp"
-#include "simulate/gpu_presets.hpp"
 
 namespace memgauge::bindings {
-namespace {
 
 namespace nb = nanobind;
 
-/// Arguments and the environment are bytes, which need not be UTF-8.
 std::vector<std::string> as_strings(const std::vector<nb::bytes>& items) {
   std::vector<std::string> strings;
   strings.reserve(items.size());
   for (const nb::bytes& item : items) strings.emplace_back(item.c_str(), item.size());
   return strings;
 }
-
-}  // namespace
 
 void bind_commands(nb::module_& module) {
   nb::class_<Report>(module, "Report")
@@ -44,12 +39,11 @@ void bind_commands(nb::module_& module) {
                    monitor::supervise(as_strings(arguments), as_strings(environment), folder);
                return std::pair(status.code, status.signal);
              });
-  module.def("virtual_gpu_environment", &simulate::virtual_gpu_environment, nb::arg(),
-             nb::arg().none(), nb::arg());
-  module.def("gpu_names", [] {
-    std::vector<std::string_view> names;
-    for (const simulate::GpuPreset& preset : simulate::gpu_presets()) names.push_back(preset.key);
-    return names;
+  module.def("run_unrecorded", [](const std::vector<nb::bytes>& arguments,
+                                  const std::vector<nb::bytes>& environment) {
+    const ExitStatus status =
+        monitor::run_unrecorded(as_strings(arguments), as_strings(environment));
+    return std::pair(status.code, status.signal);
   });
 }
 

@@ -5,6 +5,7 @@
 #include "bindings/parts.hpp"
 #include "bindings/python_frames.h"
 #include "monitor/process.hpp"
+#include "monitor/rehearsal.hpp"
 #include "monitor/warning.hpp"
 
 namespace memgauge::bindings {
@@ -100,7 +101,10 @@ void watch_objects(nb::handle torch) {
 
 }  // namespace
 
-void inspect_after_step(nb::handle optimizer) { inspect(Occasion::routine, {}, optimizer); }
+void inspect_after_step(nb::handle optimizer) {
+  inspect(Occasion::routine, {}, optimizer);
+  monitor::stop_if_enough_steps();
+}
 
 void bind_inspection(nb::module_& module) {
   module.def("watch_objects", watch_objects);

@@ -42,4 +42,5 @@ NB_MODULE(_core, module) {
   memgauge::bindings::bind_wrapper(module);
   memgauge::bindings::bind_sensors(module);
   memgauge::bindings::bind_commands(module);
+  memgauge::bindings::bind_simulation(module);
 }

@@ -2,6 +2,9 @@
 
 #include <nanobind/nanobind.h>
 
+#include <string>
+#include <vector>
+
 namespace memgauge::bindings {
 
 /// Stages, readings, facts, counters and recordings.
@@ -22,7 +25,13 @@ void bind_wrapper(nanobind::module_& module);
 /// What the sensors find on this machine, for `doctor`.
 void bind_sensors(nanobind::module_& module);
 
-/// What the command line needs: reports, sizes, the supervisor and the virtual GPU.
+/// What the command line needs: reports, sizes and the supervisor.
 void bind_commands(nanobind::module_& module);
+
+/// The virtual GPU, `fit` and `replay`.
+void bind_simulation(nanobind::module_& module);
+
+/// Arguments and the environment are bytes, which need not be UTF-8.
+std::vector<std::string> as_strings(const std::vector<nanobind::bytes>& items);
 
 }  // namespace memgauge::bindings

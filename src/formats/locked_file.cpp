@@ -8,6 +8,7 @@
 #include <cerrno>
 #include <tuple>
 
+#include "formats/own_output.hpp"
 #include "memgauge/error.hpp"
 #include "model/text.hpp"
 
@@ -21,6 +22,7 @@ constexpr int lowest_descriptor = 200;
 
 LockedFile::LockedFile(const std::filesystem::path& folder, const std::string& stem,
                        std::string_view extension) {
+  const OwnOutput own;
   for (int attempt = 1;; ++attempt) {
     const std::string suffix = attempt == 1 ? "" : "-" + std::to_string(attempt);
     path_ = folder / (stem + suffix + std::string(extension));
@@ -57,6 +59,7 @@ bool LockedFile::owns_descriptor() const {
 
 int LockedFile::append(std::string_view bytes) {
   if (!owns_descriptor()) {
+    const OwnOutput own;
     const int descriptor = ::open(path_.c_str(), O_WRONLY | O_CLOEXEC);
     if (descriptor < 0) return errno;
     adopt(descriptor);

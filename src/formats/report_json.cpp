@@ -83,6 +83,19 @@ Json json_of(const std::optional<PinnedReport>& pinned) {
   return {{"peak", pinned->peak}, {"locked", pinned->locked}, {"requested", pinned->requested}};
 }
 
+Json json_of(const Caveat& caveat) {
+  Json json{{"kind", caveat.kind}, {"errs", caveat.errs}, {"summary", caveat.summary}};
+  json.update(json_of(caveat.where));
+  return json;
+}
+
+Json json_of(const std::optional<Stop>& stop) {
+  if (!stop) return nullptr;
+  Json json{{"reason", stop->reason}, {"detail", stop->detail}};
+  json.update(json_of(stop->where));
+  return json;
+}
+
 Json json_of(const Evidence& evidence) {
   Json json{{"label", evidence.label}, {"text", evidence.text}};
   json.update(json_of(evidence.where));
@@ -178,6 +191,7 @@ Json json_of(const DeviceReport& device) {
           {"name", or_null(device.name)},
           {"source", device.source},
           {"capacity", or_null(device.capacity)},
+          {"room", or_null(device.room)},
           {"events", device.events},
           {"allocated", device.allocated},
           {"reserved", or_null(device.reserved)},
@@ -224,16 +238,29 @@ Json json_of(const ProcessReport& process) {
 }  // namespace
 
 std::string to_json(const Report& report) {
-  const Json json{{"schema", schema_version},
-                  {"virtual", report.is_virtual},
-                  {"complete", report.complete},
-                  {"outcome", json_of(report.outcome)},
-                  {"exit_code", or_null(report.exit_code)},
-                  {"signal", or_null(report.signal)},
-                  {"processes", json_of(report.processes)},
-                  {"hosts", json_of(report.hosts)},
-                  {"findings", json_of(report.findings)},
-                  {"notices", report.notices}};
+  Json json{{"schema", schema_version},
+            {"virtual", report.is_virtual},
+            {"complete", report.complete},
+            {"outcome", json_of(report.outcome)},
+            {"exit_code", or_null(report.exit_code)},
+            {"signal", or_null(report.signal)},
+            {"processes", json_of(report.processes)},
+            {"hosts", json_of(report.hosts)},
+            {"findings", json_of(report.findings)},
+            {"stop", json_of(report.stop)},
+            {"notices", report.notices}};
+  if (const auto& fit = report.fit) {
+    json["fit"] = {{"fits", or_null(fit->fits)},
+                   {"complete", fit->complete},
+                   {"summary", fit->summary},
+                   {"steps", fit->steps},
+                   {"headroom", or_null(fit->headroom)},
+                   {"needs", or_null(fit->needs)},
+                   {"largest", or_null(fit->largest)},
+                   {"gpus", fit->gpus},
+                   {"tight_gpus", fit->tight_gpus},
+                   {"caveats", json_of(report.caveats)}};
+  }
   return json.dump(1, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace);
 }
 

@@ -11,6 +11,7 @@
 
 #include "formats/framing.hpp"
 #include "formats/locked_file.hpp"
+#include "formats/own_output.hpp"
 #include "formats/snapshot_reader.hpp"
 #include "memgauge/error.hpp"
 #include "model/text.hpp"
@@ -21,6 +22,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::string_view job_file = "job";
+constexpr std::string_view cure_extension = ".replay";
 constexpr std::string_view no_job_id = "(none)";
 
 [[noreturn]] void fail(std::string_view action, const fs::path& path, int error) {
@@ -85,6 +87,7 @@ ExitStatus read_exit(const fs::path& file) {
   ExitStatus status;
   status.running = LockedFile::has_writer(file);
   const std::string line = first_line(file);
+  status.stopped = line == "stopped";
   const auto words = split(line, ' ');
   if (words.size() != 2) return status;
   (words[0] == "signal" ? status.signal : status.code) = parse_number<int>(words[1]);
@@ -96,6 +99,7 @@ ExitStatus read_exit(const fs::path& file) {
 
 void claim_folder(const fs::path& folder, const std::optional<std::string>& job,
                   const std::optional<std::string>& seat) {
+  const OwnOutput own;
   create_folders(folder);
   const fs::path file = folder / job_file;
   const std::string id = job ? in_quotes(*job) : std::string(no_job_id);
@@ -121,6 +125,7 @@ void claim_folder(const fs::path& folder, const std::optional<std::string>& job,
 }
 
 void release_unused_folder(const fs::path& folder) {
+  const OwnOutput own;
   if (!files_in(folder, recording_extension).empty() || !files_in(folder, exit_extension).empty()) {
     return;
   }
@@ -129,6 +134,7 @@ void release_unused_folder(const fs::path& folder) {
 }
 
 fs::path create_unique_folder(const fs::path& parent, const std::string& stem) {
+  const OwnOutput own;
   create_folders(parent);
   for (int attempt = 1;; ++attempt) {
     fs::path folder = parent / (attempt == 1 ? stem : stem + "-" + std::to_string(attempt));
@@ -138,7 +144,27 @@ fs::path create_unique_folder(const fs::path& parent, const std::string& stem) {
   }
 }
 
+void write_cure(const fs::path& recording, const Cure& cure) {
+  const OwnOutput own;
+  std::ofstream out(fs::path(recording).replace_extension(cure_extension));
+  out << (cure.is_faithful ? "faithful" : "unfaithful");
+  if (cure.setting) out << " cured_by=" << *cure.setting;
+  out << "\n";
+}
+
+std::optional<Cure> read_cure(const fs::path& recording) {
+  constexpr std::string_view marker = " cured_by=";
+  const std::string line = first_line(fs::path(recording).replace_extension(cure_extension));
+  if (line.find("faithful") == std::string::npos) return std::nullopt;
+  Cure cure{line.starts_with("faithful"), std::nullopt};
+  if (const std::size_t at = line.find(marker); at != std::string::npos) {
+    cure.setting = line.c_str() + at + marker.size();
+  }
+  return cure;
+}
+
 std::string encode_exit(const ExitStatus& status) {
+  if (status.stopped) return "stopped\n";
   return status.signal ? "signal " + std::to_string(*status.signal) + "\n"
                        : "code " + std::to_string(status.code.value_or(0)) + "\n";
 }

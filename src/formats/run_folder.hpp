@@ -7,6 +7,7 @@
 
 #include "formats/recording_reader.hpp"
 #include "ledger/history.hpp"
+#include "model/cure.hpp"
 #include "model/exit_status.hpp"
 
 // A run's folder holds a `job` file, one `.mgr` per process and, per supervisor, an `.exit` and a
@@ -29,6 +30,10 @@ void release_unused_folder(const std::filesystem::path& folder);
 /// Creates `parent/stem`, or `stem-2` and so on if that exists. Throws Error.
 std::filesystem::path create_unique_folder(const std::filesystem::path& parent,
                                            const std::string& stem);
+
+/// These keep it in a `.replay` file beside the recording.
+void write_cure(const std::filesystem::path& recording, const Cure& cure);
+std::optional<Cure> read_cure(const std::filesystem::path& recording);
 
 /// The content of an `.exit` file.
 std::string encode_exit(const ExitStatus& status);

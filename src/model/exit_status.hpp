@@ -10,6 +10,8 @@ struct ExitStatus {
   std::optional<int> signal;
   /// Its supervisor is still waiting for it.
   bool running = false;
+  /// `fit` ended it.
+  bool stopped = false;
 };
 
 }  // namespace memgauge

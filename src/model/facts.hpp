@@ -35,6 +35,17 @@ constexpr std::string_view module_prefix = "module.";
 /// Why the recording ended while the process went on: "stopped" or "exec".
 constexpr std::string_view ended = "ended";
 
+// About a process under `fit`.
+/// Why it stopped itself ("steps", "loop" or "missing_call"), the call's name, and where, in the
+/// form of `exception_lines`.
+constexpr std::string_view stopped_by = "stopped_by";
+constexpr std::string_view stop_detail = "stop_detail";
+constexpr std::string_view stop_lines = "stop_lines";
+/// The rest of the key is a stack in that form, where a GPU value decided a "shape" or a "branch".
+constexpr std::string_view value_read_prefix = "value_read.";
+/// The rest of the key is a library whose own memory the virtual GPU cannot know.
+constexpr std::string_view guessed_prefix = "guessed.";
+
 // About a device.
 constexpr std::string_view name = "name";
 constexpr std::string_view uuid = "uuid";

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <spawn.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "memgauge/error.hpp"
@@ -19,6 +20,11 @@ std::vector<char*> c_strings(const std::vector<std::string>& strings) {
 }
 
 }  // namespace
+
+ExitStatus status_from(int wait_status) {
+  if (WIFSIGNALED(wait_status)) return {.code = std::nullopt, .signal = WTERMSIG(wait_status)};
+  return {.code = WEXITSTATUS(wait_status), .signal = std::nullopt};
+}
 
 pid_t spawn(const std::vector<std::string>& arguments, const std::vector<std::string>& environment,
             const SpawnOptions& options) {
@@ -40,6 +46,8 @@ pid_t spawn(const std::vector<std::string>& arguments, const std::vector<std::st
     ::posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
     ::posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
   }
+  if (options.output) ::posix_spawn_file_actions_adddup2(&actions, *options.output, STDOUT_FILENO);
+  if (options.errors) ::posix_spawn_file_actions_adddup2(&actions, *options.errors, STDERR_FILENO);
 
   pid_t pid = 0;
   const int error = ::posix_spawnp(&pid, arguments.at(0).c_str(), &actions, &attributes,

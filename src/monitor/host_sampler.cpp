@@ -96,9 +96,8 @@ void HostSampler::read_slow_gauges() {
   const auto now = Allowance::Clock::now();
   if (now < next_slow_reading_ || !allowance_.has_credit()) return;
   // Spreads the first readings over however long the process turns out to live.
-  next_slow_reading_ =
-      now + std::clamp<Allowance::Clock::duration>((now - born_) / 2, shortest_slow_interval,
-                                                   longest_slow_interval);
+  next_slow_reading_ = now + std::clamp<Allowance::Clock::duration>(
+                                 (now - born_) / 2, shortest_slow_interval, longest_slow_interval);
   auto lock = journal_->lock();
   if (!journal_->is_recording()) return;
   const bool is_forked = journal_->fact(DeviceId::process, fact::forked).has_value();
@@ -118,7 +117,8 @@ void HostSampler::read_slow_gauges() {
     }
   }
   if (is_forked) {
-    if (const auto bytes = sensors::read_unshared_memory(process_)) emit(event::Gauge::unshared, *bytes);
+    if (const auto bytes = sensors::read_unshared_memory(process_))
+      emit(event::Gauge::unshared, *bytes);
   }
   allowance_.spend(thread_cpu_time() - start);
 }

@@ -2,33 +2,16 @@
 
 #include <algorithm>
 #include <array>
-#include <cctype>
 #include <filesystem>
 #include <map>
 #include <sstream>
 
 #include "model/text.hpp"
+#include "monitor/python_text.hpp"
 #include "sensors/kernel_text.hpp"
 
 namespace memgauge::monitor {
 namespace {
-
-constexpr auto absent = std::string_view::npos;
-
-bool is_name_letter(char letter) {
-  return std::isalnum(static_cast<unsigned char>(letter)) != 0 || letter == '_';
-}
-
-std::size_t find_name(std::string_view text, std::string_view name, std::size_t from = 0) {
-  for (std::size_t at = text.find(name, from); at != absent; at = text.find(name, at + 1)) {
-    const std::size_t end = at + name.size();
-    if ((at == 0 || !is_name_letter(text[at - 1])) &&
-        (end == text.size() || !is_name_letter(text[end]))) {
-      return at;
-    }
-  }
-  return absent;
-}
 
 /// What follows any subscripts at the start of `text`.
 std::string_view skip_subscripts(std::string_view text) {

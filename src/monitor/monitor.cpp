@@ -261,6 +261,11 @@ void Monitor::mark_step() {
   if (steps_.marked_by_program()) journal_.emit(event::Step{});
 }
 
+std::uint64_t Monitor::steps() {
+  const auto lock = journal_.lock();
+  return journal_.ledger().state().steps;
+}
+
 // A subclass's step that calls its base's, or a wrapper's, fires the hooks again inside the first.
 void Monitor::optimizer_began() {
   const Caller caller = lock_with_stack();

@@ -47,6 +47,7 @@ class Monitor {
   StageResult end_stage(StageId stage);
 
   void mark_step();
+  std::uint64_t steps();
   void optimizer_began();
   /// True if that completed a step.
   bool optimizer_ended(std::uint64_t optimizer);

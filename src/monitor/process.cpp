@@ -7,9 +7,11 @@
 #include <cstdlib>
 #include <string>
 
+#include "formats/own_output.hpp"
 #include "memgauge/error.hpp"
 #include "model/facts.hpp"
 #include "monitor/job.hpp"
+#include "monitor/rehearsal.hpp"
 #include "monitor/warning.hpp"
 #include "probes/exit_probe.hpp"
 
@@ -130,6 +132,7 @@ std::optional<probes::Attachment> attach_to_torch() {
   if (attachment == nullptr) {
     probes::notify = observe;
     attachment = new probes::Attachment(probes::attach_to_torch(coverage_limit()));
+    attach_rehearsal();
     if (attachment.load()->needs_takeover) observe(probes::GpuStarted{});
   }
   return *attachment;
@@ -140,6 +143,7 @@ void watch_interpreter_exits(const void* interpreter_symbol) {
 }
 
 std::filesystem::path record_in(const std::filesystem::path& folder) {
+  const formats::OwnOutput own;
   claim_for_job(folder);
   // One spelling, because the path also names the recording.
   std::filesystem::path absolute = std::filesystem::canonical(folder);

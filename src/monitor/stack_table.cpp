@@ -16,6 +16,11 @@ std::uint64_t StackTable::fingerprint() {
   return walker == nullptr ? 0 : walker->fingerprint();
 }
 
+std::vector<FrameText> StackTable::describe() {
+  const StackWalker* const walker = current_walker.load(std::memory_order_acquire);
+  return walker == nullptr ? std::vector<FrameText>{} : walker->describe();
+}
+
 KnownStack& StackTable::find(std::uint64_t fingerprint, StackId base,
                              std::unique_lock<std::mutex>& lock) {
   const StackWalker* const walker = current_walker.load(std::memory_order_acquire);

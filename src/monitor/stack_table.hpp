@@ -54,6 +54,8 @@ class StackTable {
 
   /// Call before taking the journal's lock, so that threads walk their stacks side by side.
   static std::uint64_t fingerprint();
+  /// The calling thread's stack, innermost first.
+  static std::vector<FrameText> describe();
 
   /// The thread's stack, on top of `base`. Lets go of `lock` to read a new stack's names.
   /// The result is valid until the lock is next released.

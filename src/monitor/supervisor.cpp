@@ -11,9 +11,11 @@
 #include <thread>
 
 #include "formats/locked_file.hpp"
+#include "formats/own_output.hpp"
 #include "formats/run_folder.hpp"
 #include "memgauge/error.hpp"
 #include "monitor/child_process.hpp"
+#include "monitor/held_signals.hpp"
 #include "monitor/job.hpp"
 #include "monitor/machine_recorder.hpp"
 #include "monitor/signal_witness.hpp"
@@ -23,49 +25,23 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// Holds back the signals that are meant for the command, so that we can wait for them.
-class RelayedSignals {
- public:
-  RelayedSignals() {
-    sigemptyset(&set_);
-    for (const int signal : {SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM,
-                             SIGABRT, SIGXCPU, SIGPWR}) {
-      sigaddset(&set_, signal);
-    }
-    for (int signal = SIGRTMIN; signal <= SIGRTMAX; ++signal) sigaddset(&set_, signal);
-    std::ignore = std::signal(SIGCHLD, SIG_DFL);  // If ignored, exit statuses are thrown away.
-    ::pthread_sigmask(SIG_BLOCK, &set_, &before_);
-  }
-  RelayedSignals(const RelayedSignals&) = delete;
-  RelayedSignals& operator=(const RelayedSignals&) = delete;
+/// Those that are meant for the command, and the one that says it has ended.
+std::vector<int> relayed_signals() {
+  std::vector signals{SIGCHLD, SIGHUP,  SIGINT,  SIGQUIT, SIGTERM, SIGUSR1,
+                      SIGUSR2, SIGALRM, SIGABRT, SIGXCPU, SIGPWR};
+  for (int signal = SIGRTMIN; signal <= SIGRTMAX; ++signal) signals.push_back(signal);
+  return signals;
+}
 
-  ~RelayedSignals() {
-    const timespec no_wait{};
-    while (::sigtimedwait(&set_, nullptr, &no_wait) > 0) {
-    }
-    ::pthread_sigmask(SIG_SETMASK, &before_, nullptr);
-  }
-
-  [[nodiscard]] const sigset_t& before() const { return before_; }
-
-  /// Zero if the wait was interrupted.
-  [[nodiscard]] int next() const { return std::max(::sigwaitinfo(&set_, nullptr), 0); }
-
- private:
-  sigset_t set_{};
-  sigset_t before_{};
-};
-
-ExitStatus wait_for(pid_t command, const RelayedSignals& signals, SignalWitness& witness) {
+ExitStatus wait_for(pid_t command, const HeldSignals& signals, SignalWitness& witness) {
   int status = 0;
   while (::waitpid(command, &status, WNOHANG) == 0) {
-    const int signal = signals.next();
+    const int signal = signals.next(std::chrono::hours(1));
     if (signal == 0 || signal == SIGCHLD) continue;
     const bool has_it = witness.also_received(signal) && ::getpgid(command) == ::getpgrp();
     if (!has_it) ::kill(command, signal);
   }
-  if (WIFSIGNALED(status)) return {.code = std::nullopt, .signal = WTERMSIG(status)};
-  return {.code = WEXITSTATUS(status), .signal = std::nullopt};
+  return status_from(status);
 }
 
 /// Helpers such as multiprocessing's resource tracker outlive their parent by a moment.
@@ -108,16 +84,24 @@ fs::path prepare_run_folder(const std::optional<fs::path>& requested, const std:
   return folder;
 }
 
+ExitStatus run_unrecorded(const std::vector<std::string>& arguments,
+                          const std::vector<std::string>& environment) {
+  const HeldSignals signals(relayed_signals());
+  SignalWitness witness;
+  return wait_for(spawn(arguments, environment, {.blocked = signals.before()}), signals, witness);
+}
+
 ExitStatus supervise(const std::vector<std::string>& arguments,
                      const std::vector<std::string>& environment, const fs::path& folder) {
   formats::LockedFile exit_file(folder, seat_name() + "-" + std::to_string(::getpid()),
                                 formats::exit_extension);
-  const RelayedSignals signals;
+  const HeldSignals signals(relayed_signals());
   SignalWitness witness;
   pid_t command = 0;
   try {
-    command = spawn(arguments, environment, {.blocked = signals.before(), .input = std::nullopt});
+    command = spawn(arguments, environment, {.blocked = signals.before()});
   } catch (const Error&) {
+    const formats::OwnOutput own;
     std::error_code ignored;
     fs::remove(exit_file.path(), ignored);
     formats::release_unused_folder(folder);

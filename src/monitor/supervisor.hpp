@@ -20,4 +20,8 @@ ExitStatus supervise(const std::vector<std::string>& arguments,
                      const std::vector<std::string>& environment,
                      const std::filesystem::path& folder);
 
+/// The same without a folder.
+ExitStatus run_unrecorded(const std::vector<std::string>& arguments,
+                          const std::vector<std::string>& environment);
+
 }  // namespace memgauge::monitor

@@ -5,6 +5,8 @@
 #include <typeinfo>
 #include <utility>
 
+#include "memgauge/error.hpp"
+
 namespace memgauge::probes {
 namespace {
 
@@ -79,6 +81,21 @@ bool CudaAllocator::can_trace() const {
 void CudaAllocator::trace(void (*tracer)(const TraceEntry&)) const {
   using Attach = void(void*, std::function<void(const TraceEntry&)>);
   if (void** const slot = tracker_slot()) reinterpret_cast<Attach*>(*slot)(object_, tracer);
+}
+
+AllocatorCalls::AllocatorCalls() {
+  const auto library = ElfObject::named("libc10_cuda.so");
+  const auto allocator = library ? CudaAllocator::find(*library) : std::nullopt;
+  const auto find = [&allocator]<class Method>(Method*& method, CudaAllocator::Signatures names) {
+    void** const slot = allocator && allocator->is_native() ? allocator->find_slot(names) : nullptr;
+    if (slot == nullptr)
+      throw Error("a replay needs PyTorch's own CUDA allocator, in a build that it knows");
+    method = reinterpret_cast<Method*>(*slot);
+    return allocator->object_;
+  };
+  object_ = find(allocate_, {"21raw_alloc_with_streamEmP11CUstream_st"});
+  find(free_, {"10raw_deleteEPv"});
+  find(empty_cache_, {"10emptyCacheESt4pairIyyE", "10emptyCacheEv"});
 }
 
 }  // namespace memgauge::probes

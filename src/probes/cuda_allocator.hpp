@@ -67,6 +67,8 @@ class CudaAllocator {
   }
 
  private:
+  friend class AllocatorCalls;
+
   CudaAllocator(void* object, ElfObject owner, ElfObject sibling_library);
 
   [[nodiscard]] void** methods() const { return *static_cast<void***>(object_); }
@@ -77,6 +79,27 @@ class CudaAllocator {
   void* object_;
   ElfObject owner_;
   ElfObject sibling_library_;
+};
+
+/// Makes requests of the loaded PyTorch's allocator, once that is initialised, on device 0.
+class AllocatorCalls {
+ public:
+  /// Throws Error if this PyTorch lacks the methods.
+  AllocatorCalls();
+
+  /// Throws what PyTorch throws.
+  [[nodiscard]] void* allocate(std::uint64_t size, std::uint64_t stream) const {
+    return allocate_(object_, size, stream);
+  }
+  void free(void* block) const { free_(object_, block); }
+  void empty_cache() const { empty_cache_(object_, {}); }
+
+ private:
+  void* object_ = nullptr;
+  void* (*allocate_)(void*, std::size_t, std::uint64_t) = nullptr;
+  void (*free_)(void*, void*) = nullptr;
+  /// Older versions take no pool, and so ignore it.
+  void (*empty_cache_)(void*, PoolId) = nullptr;
 };
 
 }  // namespace memgauge::probes

@@ -122,6 +122,18 @@ std::span<std::byte> ElfObject::definition(std::string_view symbol) const {
   return {reinterpret_cast<std::byte*>(base_ + symbols_[index].st_value), symbols_[index].st_size};
 }
 
+void ElfObject::for_each_call(const std::function<void(const char*, void**)>& visit) const {
+  for (const auto relocations : {call_relocations_, data_relocations_}) {
+    for (const Relocation& relocation : relocations) {
+      const Symbol& symbol = symbols_[ELF64_R_SYM(relocation.r_info)];
+      if (symbol.st_shndx == SHN_UNDEF &&
+          std::ranges::count(slot_types, ELF64_R_TYPE(relocation.r_info)) > 0) {
+        visit(names_ + symbol.st_name, reinterpret_cast<void**>(base_ + relocation.r_offset));
+      }
+    }
+  }
+}
+
 std::vector<void**> ElfObject::slots(std::string_view symbol) const {
   std::vector<void**> found;
   const std::uint32_t index = symbol_index(symbol);

@@ -3,6 +3,7 @@
 #include <link.h>
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <span>
 #include <string>
@@ -38,6 +39,9 @@ class ElfObject {
     for (void** slot : found) written = overwrite(slot, reinterpret_cast<void*>(hook)) && written;
     return written;
   }
+
+  /// Calls `visit(symbol, slot)` for each function that it imports.
+  void for_each_call(const std::function<void(const char*, void**)>& visit) const;
 
   /// Writes a pointer inside this object, even where the loader made it read-only.
   bool overwrite(void** slot, void* value) const;

@@ -1,5 +1,6 @@
 #include "sensors/process_tree.hpp"
 
+#include <algorithm>
 #include <map>
 #include <string>
 
@@ -41,6 +42,13 @@ std::vector<std::int64_t> list_process_tree(const fs::path& proc, std::int64_t r
     tree.insert(tree.end(), next.begin(), next.end());
   }
   return tree;
+}
+
+bool command_has(const fs::path& proc, std::int64_t pid,
+                 std::initializer_list<std::string_view> words) {
+  const std::string command = read_text(proc / std::to_string(pid) / "cmdline").value_or("");
+  return std::ranges::any_of(
+      words, [&](std::string_view word) { return command.find(word) != std::string::npos; });
 }
 
 Sensed<std::uint64_t> read_pss(const fs::path& proc, std::int64_t pid) {

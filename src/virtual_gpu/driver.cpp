@@ -6,6 +6,7 @@
 #include <string>
 
 #include "virtual_gpu/attributes.hpp"
+#include "virtual_gpu/listener.hpp"
 #include "virtual_gpu/machine.hpp"
 
 using namespace memgauge::virtual_gpu;
@@ -27,15 +28,13 @@ CUresult with_device(CUdevice ordinal, Use use) {
   return CUDA_SUCCESS;
 }
 
-CUresult not_supported() { return CUDA_ERROR_NOT_SUPPORTED; }
-
 /// PyTorch insists on finding functions that it may never call.
 void* entry_point(const std::string& name) {
   static void* const library = ::dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
   for (const char* version : {"_v2", ""}) {
     if (void* const function = ::dlsym(library, (name + version).c_str())) return function;
   }
-  return reinterpret_cast<void*>(not_supported);
+  return missing_driver_call(name.c_str());
 }
 
 }  // namespace
@@ -66,7 +65,42 @@ VIRTUAL_API CUresult cuGetExportTable(const void** ppExportTable, const CUuuid* 
   return CUDA_ERROR_NOT_SUPPORTED;
 }
 
-// For the kernels that PyTorch compiles at run time, such as `prod`.
+// For kernels that are compiled at run time, by Triton or by PyTorch itself.
+VIRTUAL_API CUresult cuModuleLoad(CUmodule* module, const char* /*fname*/) {
+  return cuModuleLoadData(module, nullptr);
+}
+
+VIRTUAL_API CUresult cuFuncGetAttribute(int* pi, CUfunction_attribute attrib,
+                                        CUfunction /*hfunc*/) {
+  *pi = attrib == CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK ? 1024 : 0;
+  if (attrib == CU_FUNC_ATTRIBUTE_NUM_REGS) *pi = 32;
+  return CUDA_SUCCESS;
+}
+
+VIRTUAL_API CUresult cuOccupancyMaxActiveClusters(int* numClusters, CUfunction /*func*/,
+                                                  const CUlaunchConfig* /*config*/) {
+  *numClusters = 1;
+  return CUDA_SUCCESS;
+}
+
+VIRTUAL_API CUresult cuCtxGetLimit(std::size_t* pvalue, CUlimit /*limit*/) {
+  *pvalue = std::size_t{1} << 20U;
+  return CUDA_SUCCESS;
+}
+
+VIRTUAL_API CUresult cuPointerGetAttribute(void* data, CUpointer_attribute attribute,
+                                           CUdeviceptr ptr) {
+  if (attribute != CU_POINTER_ATTRIBUTE_DEVICE_POINTER) return CUDA_ERROR_INVALID_VALUE;
+  *static_cast<CUdeviceptr*>(data) = ptr;
+  return CUDA_SUCCESS;
+}
+
+VIRTUAL_API int cudaStreamIsCapturing(CUstream stream, CUstreamCaptureStatus* status);
+
+VIRTUAL_API CUresult cuStreamIsCapturing(CUstream hStream, CUstreamCaptureStatus* captureStatus) {
+  return static_cast<CUresult>(cudaStreamIsCapturing(hStream, captureStatus));
+}
+
 VIRTUAL_API CUresult cuModuleLoadData(CUmodule* module, const void* /*image*/) {
   *module = handle_from<CUmodule>(1);
   return CUDA_SUCCESS;

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <cstring>
 
+#include "virtual_gpu/listener.hpp"
 #include "virtual_gpu/machine.hpp"
 
 using namespace memgauge::virtual_gpu;
@@ -48,6 +49,11 @@ VIRTUAL_API int cublasLtMatmulAlgoGetHeuristic(void* /*handle*/, void* /*operati
 }
 
 VIRTUAL_API int cudnnCreate(void** handle) { return create_handle(handle); }
+
+VIRTUAL_API int cudnnBackendExecute() {
+  tell(News::library_guessed, "cudnn");
+  return 0;
+}
 
 VIRTUAL_API int cudnnGetStream(void* /*handle*/, void** stream) {
   *stream = nullptr;

@@ -1,11 +1,19 @@
 // Calls that would compute or wait, and so have nothing to do here. Their arguments are ignored,
 // which is why this file includes none of NVIDIA's headers.
+#include "virtual_gpu/listener.hpp"
 #include "virtual_gpu/machine.hpp"
+
+using namespace memgauge::virtual_gpu;
 
 #define RETURNS(code, name) \
   VIRTUAL_API int name() { return code; }
 #define SUCCEEDS(name) RETURNS(0, name)
-#define DRIVER_LACKS(name) RETURNS(801, name)
+#define LACKS(code, name)            \
+  VIRTUAL_API int name() {           \
+    tell(News::missing_call, #name); \
+    return code;                     \
+  }
+#define DRIVER_LACKS(name) LACKS(801, name)
 #define NVML_LACKS(name) RETURNS(3, name)
 
 // clang-format off
@@ -29,7 +37,9 @@ SUCCEEDS(cuMemMap) SUCCEEDS(cuMemUnmap) SUCCEEDS(cuMemSetAccess)
 SUCCEEDS(cuDevicePrimaryCtxRelease_v2) SUCCEEDS(cuLaunchKernel) SUCCEEDS(cuLaunchKernelEx)
 SUCCEEDS(cuMemsetD32Async) SUCCEEDS(cuStreamWriteValue32)
 SUCCEEDS(cuLogsRegisterCallback) SUCCEEDS(cuLogsUnregisterCallback)
-SUCCEEDS(cuTensorMapEncodeTiled)
+SUCCEEDS(cuTensorMapEncodeTiled) SUCCEEDS(cuTensorMapEncodeIm2col) SUCCEEDS(cuCtxSetLimit)
+SUCCEEDS(cuFuncSetAttribute) SUCCEEDS(cuFuncSetCacheConfig) SUCCEEDS(cuModuleUnload)
+SUCCEEDS(cuCtxSynchronize) SUCCEEDS(cuStreamSynchronize)
 DRIVER_LACKS(cuMemExportToShareableHandle) DRIVER_LACKS(cuMemImportFromShareableHandle)
 DRIVER_LACKS(cuMulticastAddDevice) DRIVER_LACKS(cuMulticastBindMem) DRIVER_LACKS(cuMulticastCreate)
 
@@ -41,15 +51,28 @@ SUCCEEDS(cublasDestroy_v2) SUCCEEDS(cublasSetStream_v2) SUCCEEDS(cublasSetWorksp
 SUCCEEDS(cublasSetMathMode) SUCCEEDS(cublasSetPointerMode_v2) SUCCEEDS(cublasSetSmCountTarget)
 EACH_TYPE(gemm_v2) EACH_TYPE(gemmBatched) EACH_TYPE(gemmStridedBatched) EACH_TYPE(gemv_v2)
 EACH_TYPE(trsm_v2) EACH_TYPE(trsmBatched)
+SUCCEEDS(cublasHgemm) SUCCEEDS(cublasHgemmStridedBatched) SUCCEEDS(cublasGemmBatchedEx)
 SUCCEEDS(cublasGemmEx) SUCCEEDS(cublasSgemmEx) SUCCEEDS(cublasGemmStridedBatchedEx)
 SUCCEEDS(cublasSdot_v2) SUCCEEDS(cublasDdot_v2) SUCCEEDS(cublasDotEx)
 SUCCEEDS(cublasCdotc_v2) SUCCEEDS(cublasCdotu_v2) SUCCEEDS(cublasZdotc_v2) SUCCEEDS(cublasZdotu_v2)
 SUCCEEDS(cublasLtDestroy) SUCCEEDS(cublasLtMatmul)
 
 SUCCEEDS(cudnnDestroy) SUCCEEDS(cudnnSetStream)
-SUCCEEDS(cudnnBackendSetAttribute) SUCCEEDS(cudnnBackendFinalize) SUCCEEDS(cudnnBackendExecute)
-    SUCCEEDS(cudnnBatchNormalizationForwardTrainingEx) SUCCEEDS(cudnnBatchNormalizationBackwardEx)
+SUCCEEDS(cudnnBackendSetAttribute) SUCCEEDS(cudnnBackendFinalize)
+SUCCEEDS(cudnnRNNForward) SUCCEEDS(cudnnRNNBackwardData_v8) SUCCEEDS(cudnnRNNBackwardWeights_v8)
+SUCCEEDS(cudnnSetDropoutDescriptor) SUCCEEDS(cudnnRestoreDropoutDescriptor)
+SUCCEEDS(cudnnSpatialTfGridGeneratorForward) SUCCEEDS(cudnnSpatialTfGridGeneratorBackward)
+SUCCEEDS(cudnnSpatialTfSamplerForward) SUCCEEDS(cudnnSpatialTfSamplerBackward)
+SUCCEEDS(cudnnBatchNormalizationForwardTrainingEx) SUCCEEDS(cudnnBatchNormalizationBackwardEx)
 SUCCEEDS(cudnnBatchNormalizationForwardInference)
+
+SUCCEEDS(ncclGroupStart) SUCCEEDS(ncclGroupEnd) SUCCEEDS(ncclBcast) SUCCEEDS(ncclSend)
+SUCCEEDS(ncclRecv) SUCCEEDS(ncclCommFinalize) SUCCEEDS(ncclCommDestroy) SUCCEEDS(ncclCommAbort)
+SUCCEEDS(ncclCommRegister) SUCCEEDS(ncclCommDeregister) SUCCEEDS(ncclRedOpCreatePreMulSum)
+SUCCEEDS(ncclRedOpDestroy)
+
+// Only these libraries know how much scratch space they take. PyTorch loads them on first use.
+LACKS(1, cusolverDnCreate) LACKS(1, cusparseCreate) LACKS(5, cufftCreate)
 
 // The real CUPTI crashes without a real driver. Refused, `torch.profiler` goes on without the GPU.
 #define CUPTI_LACKS(name) RETURNS(15, cupti##name)

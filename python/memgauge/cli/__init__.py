@@ -12,6 +12,8 @@ from memgauge import __version__
 from memgauge._core import Error
 from memgauge.cli.doctor import doctor
 from memgauge.cli.emulate import emulate
+from memgauge.cli.fit import fit
+from memgauge.cli.replay import replay
 from memgauge.cli.report import report
 from memgauge.cli.run import run
 from memgauge.render.text import printable
@@ -20,7 +22,7 @@ OWN_ERROR = 2
 
 
 @click.group(
-    commands=[run, report, emulate, doctor],
+    commands=[run, report, fit, replay, emulate, doctor],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     invoke_without_command=True,
 )

@@ -40,11 +40,11 @@ def doctor() -> int:
 
 
 def _all_checks() -> Iterator[Check]:
-    from memgauge.cli.emulate import virtual_environment
+    from memgauge.cli.virtual import gpu_environment
 
     yield from _run_group("host", dict(os.environ))
     yield from _run_group("torch", dict(os.environ))
-    virtual = virtual_environment("H100", None, 1)
+    virtual = gpu_environment("H100", None, 1)
     virtual.pop("CUDA_VISIBLE_DEVICES", None)
     yield from _run_group("virtual", virtual)
 

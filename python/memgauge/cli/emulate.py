@@ -2,56 +2,43 @@
 
 from __future__ import annotations
 
-import os
-import signal
+import contextlib
 
 import click
 
-from memgauge import _core, _facts
-from memgauge.cli import program
-from memgauge.cli.options import RunsProgram, Size, program_argument
-
-_LIBRARY_FOLDER = os.path.join(os.path.dirname(_core.__file__), "virtual_gpu")
-_LIBRARIES = ("libmemgauge_virtual_gpu.so", "libcuda.so.1", "libnvidia-ml.so.1")
-
-
-def virtual_environment(gpu: str, capacity: int | None, count: int) -> dict[str, str]:
-    environment = {**os.environ, **_core.virtual_gpu_environment(gpu, capacity, count)}
-    # LD_PRELOAD cannot hold a path with a blank in it; the library path can.
-    if " " in _LIBRARY_FOLDER:
-        program.prepend(environment, "LD_PRELOAD", *_LIBRARIES)
-    else:
-        program.prepend(environment, "LD_PRELOAD", *(f"{_LIBRARY_FOLDER}/{n}" for n in _LIBRARIES))
-    program.prepend(environment, "LD_LIBRARY_PATH", _LIBRARY_FOLDER)
-    return environment
+from memgauge import _core
+from memgauge.cli import program, virtual
+from memgauge.cli.options import RunsProgram, capacity_option, gpu_option, program_argument
 
 
 @click.command(cls=RunsProgram)
-@click.option(
-    "--gpu", metavar="NAME", default="H100", help=f"{', '.join(_core.gpu_names())}. Default: H100."
-)
-@click.option("--capacity", type=Size(), help="Exactly what PyTorch's allocator may have.")
+@gpu_option
+@capacity_option
 @click.option("--count", metavar="N", type=click.IntRange(1, 16), default=1, help="How many GPUs.")
+@click.option("--allow-writes", is_flag=True, help="Let CMD change real files, and upload.")
 @program_argument
-def emulate(gpu: str, capacity: int | None, count: int, command: tuple[str, ...]) -> None:
+def emulate(
+    gpu: str, capacity: int | None, count: int, allow_writes: bool, command: tuple[str, ...]
+) -> int:
     """Run CMD on a virtual GPU: real memory figures, meaningless values.
 
-    It needs PyTorch's CUDA build, and no GPU or driver.
+    It needs PyTorch's CUDA build, and no GPU or driver. What CMD writes is discarded at its end.
 
     \b
     Example:
       memgauge emulate --gpu A100-40 memgauge run train.py
     """
     arguments = program.resolve(command)
-    environment = virtual_environment(_facts.encodable(gpu), capacity, count)
+    environment = virtual.gpu_environment(gpu, capacity, count)
+    fate = "holds meaningless values" if allow_writes else "is discarded when it ends"
     click.echo(
-        "memgauge: the virtual GPU computes nothing, so anything this program saves holds "
-        "meaningless values",
+        f"memgauge: the virtual GPU computes nothing, so anything this program saves {fate}",
         err=True,
     )
-    for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
-        signal.signal(ignored_by_python, signal.SIG_DFL)
-    try:
-        os.execvpe(arguments[0], arguments, environment)
-    except OSError as error:
-        raise _core.Error(f"cannot run {arguments[0]!r}: {error.strerror}") from None
+    with contextlib.ExitStack() as stack:
+        scratch = stack.enter_context(virtual.scratch_folder())
+        virtual.use_private_caches(environment, scratch)
+        if not allow_writes:
+            environment = stack.enter_context(virtual.guarded(environment, scratch))
+        ending = _core.run_unrecorded(*program.encoded(arguments, environment))
+    return program.end_as(*ending)

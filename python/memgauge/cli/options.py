@@ -42,3 +42,9 @@ class RunsProgram(click.Command):
 program_argument = click.argument(
     "command", metavar="CMD...", nargs=-1, required=True, type=click.UNPROCESSED
 )
+gpu_option = click.option(
+    "--gpu", metavar="NAME", default="H100", help=f"{', '.join(_core.gpu_names())}. Default: H100."
+)
+capacity_option = click.option(
+    "--capacity", type=Size(), help="Exactly what PyTorch's allocator may have."
+)

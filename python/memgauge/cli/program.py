@@ -1,13 +1,19 @@
-"""Turns the user's CMD into something to execute."""
+"""Turns the user's CMD into something to execute, and ends as it did."""
 
 from __future__ import annotations
 
+import contextlib
 import os
+import resource
 import shutil
+import signal
 import sys
 from collections.abc import MutableMapping, Sequence
 
+from memgauge import _recording
 from memgauge._core import Error
+
+_BOOT_FOLDER = os.path.join(os.path.dirname(_recording.__file__), "_boot")
 
 
 def resolve(command: Sequence[str]) -> list[str]:
@@ -43,3 +49,31 @@ def short_name(command: Sequence[str]) -> str:
 def prepend(environment: MutableMapping[str, str], name: str, *entries: str) -> None:
     """An empty entry would mean the current folder, so none is left."""
     environment[name] = os.pathsep.join(filter(None, (*entries, environment.get(name))))
+
+
+def monitor(environment: MutableMapping[str, str], folder: str | os.PathLike[str]) -> None:
+    """Every Python that starts with this environment records itself in `folder`."""
+    environment[_recording.FOLDER_VARIABLE] = os.path.abspath(folder)
+    prepend(environment, "PYTHONPATH", _BOOT_FOLDER)
+
+
+def encoded(
+    arguments: Sequence[str], environment: MutableMapping[str, str]
+) -> tuple[list[bytes], list[bytes]]:
+    return (
+        [os.fsencode(argument) for argument in arguments],
+        [os.fsencode(f"{name}={value}") for name, value in environment.items()],
+    )
+
+
+def end_as(code: int | None, signal_number: int | None) -> int:
+    """Shells and schedulers tell a death by signal from an exit code."""
+    if signal_number is None:
+        return code or 0
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # Ours would replace the program's.
+    with contextlib.suppress(OSError):
+        sys.stderr.flush()
+    with contextlib.suppress(OSError):
+        signal.signal(signal_number, signal.SIG_DFL)
+    os.kill(os.getpid(), signal_number)
+    return 128 + signal_number

@@ -4,18 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import os
-import resource
 import shlex
-import signal
-import sys
 
 import click
 
-from memgauge import _core, _facts, _recording, _release, load
+from memgauge import Report, _core, _facts, _release
 from memgauge.cli import program
 from memgauge.cli.options import RunsProgram, program_argument
-
-_BOOT_FOLDER = os.path.join(os.path.dirname(_recording.__file__), "_boot")
+from memgauge.cli.replay import find_cure
 
 
 @click.command(cls=RunsProgram)
@@ -44,22 +40,15 @@ def run(output: str | None, release: str | None, command: tuple[str, ...]) -> in
     """
     arguments = program.resolve(command)
     folder = _core.prepare_run_folder(output, _facts.encodable(program.short_name(command)))
-    environment = {**os.environ, _recording.FOLDER_VARIABLE: os.path.abspath(folder)}
+    environment = dict(os.environ)
+    program.monitor(environment, folder)
     if release:
         environment[_release.POLICY_VARIABLE] = release
-    program.prepend(environment, "PYTHONPATH", _BOOT_FOLDER)
-    code, signal_number = _core.supervise(
-        [os.fsencode(argument) for argument in arguments],
-        [os.fsencode(f"{name}={value}") for name, value in environment.items()],
-        folder,
-    )
+    ending = _core.supervise(*program.encoded(arguments, environment), folder)
     # Nothing that goes wrong from here on may change how the job is seen to have ended.
     with contextlib.suppress(OSError, KeyboardInterrupt, SystemExit):
         _print_report(os.fspath(folder))
-    if signal_number is not None:
-        _die_of(signal_number)
-        return 128 + signal_number
-    return code or 0
+    return program.end_as(*ending)
 
 
 def _print_report(folder: str) -> None:
@@ -69,18 +58,11 @@ def _print_report(folder: str) -> None:
     from memgauge.render.terminal import report_lines
 
     try:
-        lines = [Text(), *report_lines(load(folder))]
+        report = _core.load(folder)
+        if find_cure(report):
+            report = _core.load(folder)
+        lines = [Text(), *report_lines(Report(report))]
         lines.append(row("Details", f"memgauge report {shlex.quote(folder)} --full"))
     except Exception as error:
         lines = [row("memgauge:", f"no report: {error}")]
     print_lines(lines, stderr=True)
-
-
-def _die_of(signal_number: int) -> None:
-    """Shells and schedulers tell a death by signal from an exit code."""
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # Ours would replace the program's.
-    with contextlib.suppress(OSError):
-        sys.stderr.flush()
-    with contextlib.suppress(OSError):
-        signal.signal(signal_number, signal.SIG_DFL)
-    os.kill(os.getpid(), signal_number)

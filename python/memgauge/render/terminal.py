@@ -31,7 +31,9 @@ _OUTCOMES = {
 _ENDINGS = {"device_oom": "ran out of memory", "running": "is running", "unknown": "was cut short"}
 
 
-def report_lines(report: Report, *, full: bool = False) -> Iterator[Text]:
+def report_lines(
+    report: Report, *, full: bool = False, always_lines: bool = False
+) -> Iterator[Text]:
     mains = [process for process in report.processes if process.role == "main"]
     working = [process for process in mains if process.devices or process.steps] or mains
     others = report.findings
@@ -47,7 +49,10 @@ def report_lines(report: Report, *, full: bool = False) -> Iterator[Text]:
     if focus is not None:
         if len(working) > 1 and (full or verdict is None):
             yield from _process_table(working, focus, _MOST_PROCESSES if full else 4)
-        yield from (_all_figures if full else _main_figures)(report, focus, verdict)
+        if full:
+            yield from _all_figures(report, focus)
+        else:
+            yield from _main_figures(report, focus, verdict, always_lines=always_lines)
     for finding in others if full else ():
         yield Text()
         yield _title(finding, named=len(working) > 1)
@@ -75,6 +80,8 @@ def _is_snapshot(process: Process | None) -> bool:
 
 def _all_clear(report: Report, focus: Process | None) -> Iterator[Text]:
     title = ("SNAPSHOT", "bold cyan") if _is_snapshot(focus) else _OUTCOMES[report.outcome]
+    if report.stop and report.outcome == "killed":
+        title = ("HEALTHY SO FAR", "bold green")
     if report.outcome == "finished" and not (report.complete and focus):
         title = ("FINISHED", "bold")
     yield Text.assemble(title, "  ", printable(_describe_run(report, focus)))
@@ -82,7 +89,12 @@ def _all_clear(report: Report, focus: Process | None) -> Iterator[Text]:
         counted = any(host.oom_kills is not None for host in report.hosts)
         why = "the kernel killed nothing for memory" if counted else "nothing shows what sent it"
         yield row("Cause", f"not known to be memory: {why}")
-    if focus and focus.open_stages and report.outcome in ("killed", "unknown", "running"):
+    if (
+        focus
+        and focus.open_stages
+        and not report.stop
+        and report.outcome in ("killed", "unknown", "running")
+    ):
         yield row("Last in", focus.open_stages[-1])
 
 
@@ -119,7 +131,8 @@ def _describe_run(report: Report, focus: Process | None) -> str:
         events = sum(device.events for device in focus.devices)
         return f"{focus.program}, {count(events, 'allocation')} and frees"
     if focus is not None:
-        ending = _ENDINGS.get(report.outcome, report.outcome).replace("killed", "was killed")
+        ending = _ENDINGS.get(report.outcome, report.outcome)
+        ending = ending.replace("killed", "was stopped" if report.stop else "was killed")
         steps = f"{count(focus.steps, 'step')} in {duration(focus.seconds)}"
         parts.append(f"{focus.program} {ending}, {steps}")
         if focus.exception and report.outcome == "failed":
@@ -155,7 +168,9 @@ def _process_table(processes: list[Process], focus: Process, most: int) -> Itera
     yield row("Showing", _name(focus))
 
 
-def _main_figures(report: Report, focus: Process, verdict: Finding | None) -> Iterator[Text]:
+def _main_figures(
+    report: Report, focus: Process, verdict: Finding | None, *, always_lines: bool
+) -> Iterator[Text]:
     devices = details.devices_of_note(focus)
     main = max(
         devices,
@@ -173,9 +188,10 @@ def _main_figures(report: Report, focus: Process, verdict: Finding | None) -> It
             yield from details.place_lines(main.at_peak, focus)
         if not on_host:
             yield from details.category_lines(main)
+        if verdict is None or always_lines:
+            yield from details.line_lines(main, focus, 3, inside=False)
     if verdict is None:
         if main is not None:
-            yield from details.line_lines(main, focus, 3, inside=False)
             yield from details.trend_lines(main, focus)
         beside = [d for d in devices if d.device not in ("cpu", main and main.device)]
         yield from map(details.peak_line, beside[:7])
@@ -185,7 +201,7 @@ def _main_figures(report: Report, focus: Process, verdict: Finding | None) -> It
         yield from details.stage_lines(focus, 4, automatic=False)
 
 
-def _all_figures(report: Report, focus: Process, _verdict: Finding | None) -> Iterator[Text]:
+def _all_figures(report: Report, focus: Process) -> Iterator[Text]:
     for device in details.devices_of_note(focus):
         yield Text()
         yield details.peak_line(device)

@@ -44,7 +44,12 @@ std::vector<Finding> examine_process(Inquest& inquest, const ProcessReport& proc
   for (const DeviceId device : inquest.used_devices()) {
     std::vector<Growth> growths = measure_growth(inquest, device);
     const bool died_here = death && death->device == device;
-    if (died_here) findings.push_back(explain_death(inquest, *death, growths));
+    if (died_here) {
+      Finding& verdict = findings.emplace_back(explain_death(inquest, *death, growths));
+      // A setting can only win back cached memory, and these verdicts say that too little was.
+      if (verdict.kind != Kind::fragmentation && death->failure != nullptr)
+        verdict.replay = Replay::no_cure;
+    }
     add_growths(findings, inquest, growths, process.outcome == Outcome::running);
     add(findings, find_caught_oom(
                       inquest, device,

@@ -6,6 +6,7 @@
 #include "analysis/failure.hpp"
 #include "analysis/growth.hpp"
 #include "analysis/inquest.hpp"
+#include "model/cure.hpp"
 
 // Each kind of finding has a file here, with its thresholds. docs/findings.md explains them.
 namespace memgauge::analysis {
@@ -24,6 +25,9 @@ std::optional<Finding> blame_fragmentation(Inquest& inquest, const Death& death,
 std::optional<Finding> blame_batch(Inquest& inquest, const Death& death,
                                    const std::vector<Growth>& growths);
 Finding blame_size(Inquest& inquest, const Death& death, const PeakReport& peak);
+
+/// Replaces a guess at the fix for fragmentation by what replays have shown.
+void apply_cure(const Cure& cure, Finding& finding);
 
 /// The least that AdamW's or any two-state optimizer's first step needs, if it has not yet ended.
 std::optional<std::uint64_t> first_step_need(Inquest& inquest, const Death& death,

@@ -56,6 +56,26 @@ std::string advice_for(const Inquest& inquest) {
 
 }  // namespace
 
+void apply_cure(const Cure& cure, Finding& finding) {
+  if (!cure.is_faithful) {
+    finding.replay = Replay::unfaithful;
+    finding.evidence.push_back(
+        {"Replay", "it did not fail as the run did, so the fix is untested"});
+  } else if (cure.setting) {
+    finding.replay = Replay::cured;
+    finding.cured_by = cure.setting;
+    finding.advice = cure.setting->empty() ? "unset PYTORCH_CUDA_ALLOC_CONF"
+                                           : "set PYTORCH_CUDA_ALLOC_CONF=" + *cure.setting;
+    finding.evidence.push_back(
+        {"Replay", "with the fix this request passes; later steps are unknown"});
+  } else {
+    finding.replay = Replay::no_cure;
+    finding.advice = "use a smaller batch, or free what pins the cache";
+    finding.evidence.push_back(
+        {"Replay", "no allocator setting that was tried passes this request"});
+  }
+}
+
 std::optional<Finding> blame_fragmentation(Inquest& inquest, const Death& death,
                                            const PeakReport& peak) {
   if (death.failure == nullptr || death.shortfall() > 0) return std::nullopt;

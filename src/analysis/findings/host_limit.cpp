@@ -160,8 +160,7 @@ std::optional<Finding> find_near_limit(const Report& report, const HostReport& h
   }
   const auto limit = limit_of(host);
   // A machine is often filled by others, which says nothing about the job.
-  if (!limit || !is_near(limit->peak, limit->bytes) ||
-      own < limit->peak / 2) {
+  if (!limit || !is_near(limit->peak, limit->bytes) || own < limit->peak / 2) {
     return std::nullopt;
   }
   Finding finding = new_finding(host.hostname, Severity::warning, nullptr);

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import sys
 
-from memgauge import _core
-
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
@@ -29,7 +27,7 @@ def _run(name: str, action: Callable[[Any], None], module: ModuleType) -> None:
     try:
         action(module)
     except Exception as error:
-        _core.warn_once(name, f"cannot watch {name}; the program goes on: {error!a}")
+        print(f"memgauge: cannot watch {name}; the program goes on: {error!a}", file=sys.stderr)
 
 
 class _Loader:

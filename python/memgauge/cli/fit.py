@@ -1,0 +1,146 @@
+"""`memgauge fit`."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+import sys
+
+import click
+
+from memgauge import Report, _core, _facts
+from memgauge.cli import launchers, program, virtual
+from memgauge.cli.options import RunsProgram, capacity_option, gpu_option, program_argument
+from memgauge.cli.replay import find_cure
+from memgauge.cli.trials import Interrupted, Trial, Trials
+
+_PLACEHOLDER = "{}"
+_SHORT_STEPS = 3
+_LOG_LINES_SHOWN = 15
+
+
+@click.command(cls=RunsProgram)
+@gpu_option
+@capacity_option
+@click.option(
+    "--world-size", metavar="N", type=click.IntRange(1, 1 << 20), help="Run as rank 0 of N."
+)
+@click.option("--steps", metavar="N", type=click.IntRange(1, 1 << 60), help="Stop after N steps.")
+@click.option(
+    "--seconds",
+    metavar="N",
+    type=click.FloatRange(0, 1e7, min_open=True),
+    default=60,
+    help="Stop after this long. Default: 60.",
+)
+@click.option("--search", metavar="LO..HI", help="Find the largest value of {} in CMD that fits.")
+@click.option(
+    "-o", "--output", metavar="DIR", type=click.Path(readable=False), help="Keep the recording."
+)
+@click.option("--json", "as_json", is_flag=True, help="Print JSON; CMD's output goes to stderr.")
+@program_argument
+def fit(
+    gpu: str,
+    capacity: int | None,
+    world_size: int | None,
+    steps: int | None,
+    seconds: float,
+    search: str | None,
+    output: str | None,
+    as_json: bool,
+    command: tuple[str, ...],
+) -> int:
+    """Will CMD fit on a GPU? It runs unchanged on a virtual one, and its writes are discarded.
+
+    It needs PyTorch's CUDA build, and no GPU. Exit 0: it fits. 1: it does not. 2: no answer.
+
+    \b
+    Examples:
+      memgauge fit --gpu A100-40 train.py --batch 32
+      memgauge fit --gpu L4 --search 1..512 train.py --batch {}
+      memgauge fit --world-size 8 train_fsdp.py
+    """
+    command, launched = launchers.without_torchrun(command)
+    arguments = program.resolve(command)
+    searcher = None if search is None else _parse_search(search, arguments)
+    if arguments[0] == sys.executable and (reason := virtual.missing_torch()):
+        raise _core.Error(reason)
+    virtual.gpu_environment(gpu, capacity, 1)  # Refuses a wrong name before a folder is made.
+    name = _facts.encodable(program.short_name(command))
+    kept = None if output is None else _core.prepare_run_folder(output, name)
+    try:
+        with virtual.scratch_folder() as scratch:
+            trials = Trials(scratch, gpu, world_size or launched, seconds)
+            if searcher is None:
+                trial = trials.run(arguments, capacity, steps, output=2 if as_json else 1)
+            else:
+                trial = _search(searcher, trials, arguments, capacity, steps)
+            report = _conclude(trial, trials, searcher)
+            if kept is not None:
+                shutil.copytree(trial.folder, kept, dirs_exist_ok=True)
+    except Interrupted as interruption:
+        return program.end_as(None, interruption.signal)
+    _show(report, gpu if capacity is None else _core.format_size(capacity), as_json)
+    return {True: 0, False: 1, None: 2}[report["fit"]["fits"]]
+
+
+def _parse_search(text: str, arguments: list[str]) -> _core.Search:
+    limits = re.fullmatch(r"([0-9]{1,12})\.\.([0-9]{1,12})", text)
+    if limits is None:
+        raise _core.Error(f"{text!r} is not a range; write one like 1..512")
+    if not any(_PLACEHOLDER in argument for argument in arguments):
+        raise _core.Error("--search needs {} in the command, as in: train.py --batch {}")
+    return _core.Search(int(limits[1]), int(limits[2]))
+
+
+def _search(
+    searcher: _core.Search,
+    trials: Trials,
+    arguments: list[str],
+    capacity: int | None,
+    steps: int | None,
+) -> Trial:
+    """The trial that confirmed the answer, or else the last."""
+    done: dict[int | None, Trial] = {}
+    while (wanted := searcher.next()) is not None:
+        value, is_full = wanted
+        is_full = is_full or (steps is not None and steps <= _SHORT_STEPS)
+        click.echo(
+            f"memgauge: {value}, {'full' if is_full else 'short'} trial: ", nl=False, err=True
+        )
+        filled = [argument.replace(_PLACEHOLDER, str(value)) for argument in arguments]
+        trial = trials.run(filled, capacity, steps if is_full else _SHORT_STEPS)
+        done[value] = done[None] = trial
+        answer = Report(_core.with_fit(trial.report, None, None))["fit"]
+        click.echo(
+            {True: "fits", False: "does not fit", None: "no answer"}[answer["fits"]], err=True
+        )
+        if answer["fits"] is None:
+            with open(trial.log, "rb") as log:
+                log.seek(max(os.path.getsize(trial.log) - 8192, 0))
+                click.echo(b"".join(log.readlines()[-_LOG_LINES_SHOWN:]), err=True)
+            return trial
+        searcher.record(value, is_full, trial.report)
+    return done[searcher.largest()]
+
+
+def _conclude(trial: Trial, trials: Trials, searcher: _core.Search | None) -> Report:
+    report, unbounded = trial.report, None
+    if find_cure(report):
+        report = _core.load(trial.folder)
+    if (steps := _core.steps_to_measure_need(report)) is not None:
+        click.echo("memgauge: it does not fit; measuring how much it needs", err=True)
+        unbounded = trials.run_without_limit(trial, steps).report
+    largest = searcher.largest() if searcher and searcher.next() is None else None
+    return Report(_core.with_fit(report, unbounded, largest))
+
+
+def _show(report: Report, gpu: str, as_json: bool) -> None:
+    if as_json:
+        click.echo(report.to_json())
+        return
+    from memgauge.render.fit import fit_lines
+    from memgauge.render.rows import print_lines
+
+    print_lines(fit_lines(report, gpu))

@@ -1,0 +1,47 @@
+"""The answer of `memgauge fit`, for a terminal."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from rich.text import Text
+
+from memgauge._core import gpu_names
+from memgauge._report import Located, Report
+from memgauge.render.rows import row
+from memgauge.render.terminal import report_lines
+from memgauge.render.text import location, printable, source_line
+
+_MOST_CAVEATS = 8
+_ERRS = {"low": "may be too low", "either": "may be off either way"}
+
+
+def fit_lines(report: Report, gpu: str) -> Iterator[Text]:
+    fit = report["fit"]
+    started = min((process.started for process in report.processes), default=0)
+    gpu = next((name for name in gpu_names() if name.lower() == gpu.lower()), gpu)
+    title = {
+        True: ("FITS" if fit["complete"] else "FITS SO FAR", "bold green"),
+        False: ("DOES NOT FIT", "bold red"),
+        None: ("NO ANSWER", "bold yellow"),
+    }[fit["fits"]]
+    yield Text()
+    yield Text.assemble(title, "  ", printable(f"on {gpu}: {fit['summary']}"))
+    if fit["largest"] is not None:
+        yield row("Largest", f"{fit['largest']}")
+    stop = report.stop
+    if fit["fits"] is None and stop is not None and stop.file is not None:
+        yield row("At", location(stop) or "", source_line(stop, started))
+    if fit["needs"] is not None:
+        yield row("GPUs", ", ".join(fit["gpus"]) or "none of the presets holds it")
+    if fit["tight_gpus"]:
+        yield row("Perhaps", ", ".join(fit["tight_gpus"]) + " (try with --gpu)")
+    for position, fields in enumerate(fit["caveats"][:_MOST_CAVEATS]):
+        yield row("" if position else "Caveats", f"{_ERRS[fields['errs']]}: {fields['summary']}")
+        if (place := Located(fields)).file is not None:
+            yield row("", f"  {location(place)}", source_line(place, started))
+    if len(fit["caveats"]) > _MOST_CAVEATS:
+        yield row("", f"and {len(fit['caveats']) - _MOST_CAVEATS:,} more; see --json")
+    if fit["fits"] is not None:
+        yield Text()
+        yield from report_lines(report, always_lines=True)

@@ -1,0 +1,1 @@
+"""What runs as Python starts, kept apart because importing `memgauge` starts the monitor."""

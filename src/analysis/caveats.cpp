@@ -1,0 +1,69 @@
+#include "analysis/caveats.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "model/facts.hpp"
+
+namespace memgauge::analysis {
+namespace {
+
+struct Guess {
+  const char* library;
+  const char* errs;
+  const char* summary;
+};
+
+constexpr std::array<Guess, 3> guesses{
+    {{"cudnn", "low",
+      "cuDNN's workspaces are left out; PyTorch takes smaller ones when memory is short"},
+     {"cudnn_rnn", "either", "the scratch space of cuDNN's recurrent layers is estimated"},
+     {"nccl", "low", "NCCL's own buffers, often 0.5 to 1 GiB for each group, are left out"}}};
+
+void add(std::vector<Caveat>& caveats, Caveat caveat) {
+  const auto is_same = [&caveat](const Caveat& known) {
+    return known.kind == caveat.kind && known.where == caveat.where;
+  };
+  if (std::ranges::none_of(caveats, is_same)) caveats.push_back(std::move(caveat));
+}
+
+/// The package that made the read, unless the user's own line did.
+std::string package_in(std::string_view lines) {
+  constexpr std::string_view marker = "-packages/";
+  for (const std::string_view line : split(lines, '\n')) {
+    const std::size_t at = line.rfind(marker);
+    if (at == std::string_view::npos) break;
+    const std::string_view file = line.substr(at + marker.size());
+    if (!file.starts_with("torch/")) {
+      return " (in " + std::string(file) + ":" + std::string(line.substr(0, line.find(' '))) + ")";
+    }
+  }
+  return "";
+}
+
+}  // namespace
+
+void add_caveats(Inquest& inquest, std::vector<Caveat>& caveats) {
+  for (const auto& [lines, use] : inquest.facts().with_prefix(fact::value_read_prefix)) {
+    const bool is_shape = use == "shape";
+    const std::string summary = is_shape ? "a size depends on GPU values, which read as zero"
+                                         : "a branch depends on GPU values, which read as zero";
+    add(caveats, {is_shape ? "shape" : "control_flow", is_shape ? "low" : "either",
+                  summary + package_in(lines), inquest.users_line_in(lines)});
+  }
+  for (const Guess& guess : guesses) {
+    if (inquest.facts().has(std::string(fact::guessed_prefix) + guess.library)) {
+      add(caveats, {guess.library, guess.errs, guess.summary, std::nullopt});
+    }
+  }
+}
+
+std::optional<Stop> find_stop(Inquest& inquest) {
+  const FactReader facts = inquest.facts();
+  const auto reason = facts.text(fact::stopped_by);
+  if (!reason) return std::nullopt;
+  return Stop{*reason, facts.text(fact::stop_detail).value_or(""),
+              inquest.users_line_in(facts.text(fact::stop_lines).value_or(""))};
+}
+
+}  // namespace memgauge::analysis

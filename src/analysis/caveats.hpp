@@ -1,0 +1,15 @@
+#pragma once
+
+#include <vector>
+
+#include "analysis/inquest.hpp"
+
+namespace memgauge::analysis {
+
+/// Adds the ways in which a process on the virtual GPU may differ from a real one, each once.
+void add_caveats(Inquest& inquest, std::vector<Caveat>& caveats);
+
+/// Why the process stopped itself under `fit`, if it did.
+std::optional<Stop> find_stop(Inquest& inquest);
+
+}  // namespace memgauge::analysis

@@ -1,0 +1,121 @@
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/vector.h>
+
+#include "bindings/parts.hpp"
+#include "formats/run_folder.hpp"
+#include "memgauge/error.hpp"
+#include "monitor/trial.hpp"
+#include "probes/cuda_allocator.hpp"
+#include "simulate/fit.hpp"
+#include "simulate/gpu_presets.hpp"
+#include "simulate/replay.hpp"
+#include "simulate/replay_plan.hpp"
+#include "simulate/search.hpp"
+
+namespace memgauge::bindings {
+namespace {
+
+namespace nb = nanobind;
+namespace fs = std::filesystem;
+using simulate::Search;
+
+/// The allocator of the PyTorch that this process has loaded and initialised.
+class TorchAllocator : public simulate::Allocator {
+ public:
+  void* allocate(std::uint64_t size, std::uint64_t stream) override {
+    try {
+      return calls_.allocate(size, stream);
+    } catch (const std::exception& error) {
+      if (std::string_view(error.what()).find("out of memory") == std::string_view::npos) throw;
+      return nullptr;
+    }
+  }
+
+  void free(void* block) override { calls_.free(block); }
+  void empty_cache() override { calls_.empty_cache(); }
+
+ private:
+  probes::AllocatorCalls calls_;
+};
+
+void bind_fit(nb::module_& module) {
+  module.def("run_trial", [](const std::vector<nb::bytes>& arguments,
+                             const std::vector<nb::bytes>& environment, const fs::path& folder,
+                             double seconds, std::uint64_t steps, int output, int errors) {
+    const ExitStatus status = monitor::run_trial(as_strings(arguments), as_strings(environment),
+                                                 folder, {seconds, steps}, output, errors);
+    return status.stopped ? status.signal : std::nullopt;
+  });
+  module.def(
+      "with_fit",
+      [](Report report, const Report* unbounded, std::optional<std::int64_t> largest) {
+        report.fit = simulate::assess_fit(report, unbounded);
+        report.fit->largest = largest;
+        return report;
+      },
+      nb::arg(), nb::arg().none(), nb::arg().none());
+  module.def("steps_to_measure_need", &simulate::steps_to_measure_need);
+  nb::class_<Search>(module, "Search")
+      .def(nb::init<std::int64_t, std::int64_t>())
+      .def("largest", &Search::largest)
+      .def("next",
+           [](const Search& search) {
+             const auto trial = search.next();
+             return trial ? std::optional(std::pair(trial->value, trial->is_full)) : std::nullopt;
+           })
+      .def("record", [](Search& search, std::int64_t value, bool is_full, const Report& report) {
+        const Fit fit = simulate::assess_fit(report);
+        search.record({value, is_full || fit.complete},
+                      fit.fits.value_or(false) ? simulate::fullest_gpu(report) : std::nullopt);
+      });
+}
+
+void bind_replay(nb::module_& module) {
+  using simulate::ReplayPlan;
+  nb::class_<ReplayPlan>(module, "ReplayPlan")
+      .def_prop_ro("recording", [](const ReplayPlan& plan) { return fs::path(plan.recording); })
+      .def_ro("device", &ReplayPlan::device)
+      .def_ro("room", &ReplayPlan::room)
+      .def_ro("settings", &ReplayPlan::settings)
+      .def_ro("ended_in_failure", &ReplayPlan::ended_in_failure)
+      .def_ro("peak_reserved", &ReplayPlan::peak_reserved)
+      .def("is_reproduced", &ReplayPlan::is_reproduced);
+  module.def("plan_replay", &simulate::plan_replay);
+  module.def("awaits_replay", &simulate::awaits_replay);
+  module.def(
+      "save_cure",
+      [](const fs::path& recording, bool faithful, std::optional<std::string> setting) {
+        formats::write_cure(recording, {faithful, std::move(setting)});
+      },
+      nb::arg(), nb::arg(), nb::arg().none());
+  module.def("replay",
+             [](const fs::path& recording, const std::string& device, bool rebuilds_layout) {
+               TorchAllocator allocator;
+               const simulate::Replayed result =
+                   simulate::replay(recording, device, allocator, rebuilds_layout);
+               return std::tuple(result.passed_the_rest, result.last_failed_again,
+                                 result.failed_again, result.fail_step, result.starts_empty);
+             });
+}
+
+}  // namespace
+
+void bind_simulation(nb::module_& module) {
+  module.def("virtual_gpu_environment", &simulate::virtual_gpu_environment, nb::arg(),
+             nb::arg().none(), nb::arg());
+  module.def("gpu_names", [] {
+    std::vector<std::string_view> names;
+    for (const simulate::GpuPreset& preset : simulate::gpu_presets()) names.push_back(preset.key);
+    return names;
+  });
+  bind_fit(module);
+  bind_replay(module);
+}
+
+}  // namespace memgauge::bindings

@@ -1,0 +1,111 @@
+#include "monitor/rehearsal.hpp"
+
+#include <unistd.h>
+
+#include <csignal>
+#include <unordered_map>
+
+#include "model/facts.hpp"
+#include "model/text.hpp"
+#include "monitor/job.hpp"
+#include "monitor/process.hpp"
+#include "monitor/python_text.hpp"
+#include "monitor/trial.hpp"
+#include "monitor/value_reads.hpp"
+#include "probes/virtual_gpu_probe.hpp"
+#include "sensors/kernel_text.hpp"
+
+namespace memgauge::monitor {
+namespace {
+
+/// Times that a loop's condition may be read with no step in between.
+constexpr std::uint64_t most_loop_reads = 1000;
+/// A longer copy is data on its way to a file or a metric.
+constexpr std::size_t largest_steering_read = 1U << 16U;
+
+std::uint64_t setting(const char* name) {
+  return parse_number<std::uint64_t>(environment_value(name).value_or("")).value_or(0);
+}
+
+/// In the form of `fact::exception_lines`.
+std::string lines_of(std::span<const FrameText> frames) {
+  std::string lines;
+  for (const FrameText& frame : frames)
+    lines += std::to_string(frame.line) + " " + frame.file + "\n";
+  return lines;
+}
+
+[[noreturn]] void stop(std::string_view why, std::string_view detail) {
+  current().recordings().stop_all(
+      {{std::string(fact::ended), "stopped"},
+       {std::string(fact::stopped_by), std::string(why)},
+       {std::string(fact::stop_detail), std::string(detail)},
+       {std::string(fact::stop_lines), lines_of(StackTable::describe())}});
+  if (const auto supervisor = static_cast<pid_t>(setting(trial_supervisor_variable))) {
+    ::kill(supervisor, trial_stop_signal);
+  }
+  ::_exit(0);
+}
+
+/// PyTorch's own reads for printing, scaling, saving and the like steer nothing of the program's.
+bool is_housekeeping(std::string_view file) {
+  return has_any(file, {"/torch/_tensor_str.py", "/torch/amp/", "/torch/optim/",
+                        "/torch/serialization.py", "/torch/distributed/", "/torch/_inductor/",
+                        "/torch/_dynamo/", "/torch/distributions/", "/torch/nn/parallel/",
+                        "/torch/utils/tensorboard/", "/torchmetrics/", "/safetensors/"});
+}
+
+ValueUse judge_here(std::size_t bytes) {
+  const std::vector<FrameText> frames = StackTable::describe();
+  for (const FrameText& frame : frames) {
+    if (is_housekeeping(frame.file)) break;
+    if (frame.file.find("/torch/") != absent) continue;
+    const std::string source = sensors::read_text(frame.file).value_or("");
+    const ValueUse use = judge_read({probes::running_operators(), bytes, source, frame.line});
+    if (use != ValueUse::harmless) {
+      current().set_fact("", std::string(fact::value_read_prefix) + lines_of(frames),
+                         use == ValueUse::shape ? "shape" : "branch");
+    }
+    return use;
+  }
+  return ValueUse::harmless;
+}
+
+void on_read_back(std::size_t bytes) {
+  struct Known {
+    ValueUse use{};
+    std::uint64_t step = 0;
+    std::uint64_t reads = 0;
+  };
+  if (bytes > largest_steering_read) return;
+  // Never destroyed: a thread may read from the GPU while it ends.
+  static thread_local auto* const known = new std::unordered_map<std::uint64_t, Known>;
+  const auto [at, is_new] = known->try_emplace(StackTable::fingerprint());
+  Known& place = at->second;
+  if (is_new) place.use = judge_here(bytes);
+  if (place.use != ValueUse::loop) return;
+  const std::uint64_t step = current().steps();
+  place.reads = std::exchange(place.step, step) == step ? place.reads + 1 : 1;
+  if (place.reads >= most_loop_reads) stop("loop", "");
+}
+
+void listen(probes::VirtualNews news, const char* name, std::size_t size) {
+  if (news == probes::VirtualNews::read_back) on_read_back(size);
+  if (news == probes::VirtualNews::missing_call) stop("missing_call", name);
+  if (news == probes::VirtualNews::library_guessed) {
+    current().set_fact("", std::string(fact::guessed_prefix) + name, "1");
+  }
+}
+
+}  // namespace
+
+void attach_rehearsal() {
+  if (setting(trial_supervisor_variable) != 0) probes::attach_virtual_gpu_probe(listen);
+}
+
+void stop_if_enough_steps() {
+  static const std::uint64_t wanted = setting(trial_steps_variable);
+  if (wanted != 0 && current().steps() >= wanted) stop("steps", "");
+}
+
+}  // namespace memgauge::monitor

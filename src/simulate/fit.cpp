@@ -1,0 +1,130 @@
+#include "simulate/fit.hpp"
+
+#include <algorithm>
+
+#include "analysis/wording.hpp"
+#include "model/size.hpp"
+#include "simulate/gpu_presets.hpp"
+
+namespace memgauge::simulate {
+namespace {
+
+using analysis::counted;
+
+constexpr std::uint64_t steps_after_failure = 2;
+
+bool is_growth(const Finding& finding) {
+  return finding.kind == Kind::leak || finding.kind == Kind::gc_cycle;
+}
+
+std::uint64_t steps_of(const Report& report) {
+  std::uint64_t steps = 0;
+  for (const ProcessReport& process : report.processes) steps = std::max(steps, process.steps);
+  return steps;
+}
+
+std::string why_no_gpu(const Report& report) {
+  if (report.processes.empty()) return "no Python process with memgauge installed was seen";
+  for (const ProcessReport& process : report.processes) {
+    if (const auto why = process.unknown.find("cuda"); why != process.unknown.end())
+      return why->second;
+  }
+  if (report.stop) return "the program had not used the GPU when time ran out; raise --seconds";
+  return report.outcome == Outcome::finished ? "the program never used the GPU" : "";
+}
+
+/// Why there is no answer. Empty if there is one.
+std::string obstacle_in(const Report& report) {
+  if (report.outcome == Outcome::device_oom) return "";
+  if (report.stop && report.stop->reason == "missing_call") {
+    return "the virtual GPU has no stand-in for " + report.stop->detail;
+  }
+  if (report.stop && report.stop->reason == "loop") {
+    return "a loop waits for a GPU value that never comes, so the program was stopped";
+  }
+  if (std::string why = fullest_gpu(report) ? "" : why_no_gpu(report); !why.empty()) return why;
+  if (report.outcome == Outcome::finished || (report.stop && report.outcome == Outcome::killed))
+    return "";
+  for (const ProcessReport& process : report.processes) {
+    if (process.role == Role::main && process.exception) {
+      return "the program failed with " + *process.exception + ", not for lack of GPU memory";
+    }
+  }
+  return "the program failed, but not for lack of GPU memory";
+}
+
+void list_gpus(const Fullest& need, Fit& fit) {
+  for (const GpuPreset& gpu : gpu_presets()) {
+    const std::uint64_t room = (gpu.total_mib - gpu.context_mib) * mib;
+    if (need.allocated <= room)
+      (need.reserved <= room ? fit.gpus : fit.tight_gpus).emplace_back(gpu.key);
+  }
+}
+
+std::string describe_fitting(const Report& report, const Fit& fit) {
+  std::string text = format_size(fit.headroom.value_or(0)) + " to spare";
+  const auto leak = std::ranges::find_if(
+      report.findings, [](const Finding& finding) { return finding.kind == Kind::leak; });
+  if (!fit.complete)
+    text += " in the first " + counted(fit.steps, "step") + "; what comes later is unknown";
+  if (leak == report.findings.end()) return text;
+  return text + (leak->predicted_fail_step ? "; but it leaks, and would run out near step " +
+                                                 analysis::grouped(*leak->predicted_fail_step)
+                                           : "; but it leaks");
+}
+
+}  // namespace
+
+std::optional<Fullest> fullest_gpu(const Report& report) {
+  std::optional<Fullest> fullest;
+  for (const ProcessReport& process : report.processes) {
+    for (const DeviceReport& device : process.devices) {
+      const std::uint64_t reserved = device.peak_reserved.value_or(device.peak_allocated);
+      if (!device.device.starts_with("cuda:") || (fullest && fullest->reserved >= reserved))
+        continue;
+      fullest = {device.peak_allocated, reserved, device.room.value_or(reserved)};
+    }
+  }
+  return fullest;
+}
+
+std::optional<std::uint64_t> steps_to_measure_need(const Report& report) {
+  if (report.outcome != Outcome::device_oom) return std::nullopt;
+  if (!report.findings.empty() && is_growth(report.findings.front())) return std::nullopt;
+  return steps_of(report) + steps_after_failure;
+}
+
+Fit assess_fit(const Report& report, const Report* unbounded) {
+  Fit fit;
+  fit.steps = steps_of(report);
+  fit.complete = report.outcome == Outcome::finished;
+  fit.summary = obstacle_in(report);
+  if (!fit.summary.empty()) {
+    fit.complete = false;
+    return fit;
+  }
+  const Fullest fullest = fullest_gpu(report).value_or(Fullest{});
+  fit.fits = report.outcome != Outcome::device_oom;
+  if (*fit.fits) {
+    fit.headroom = saturating_sub(fullest.room, fullest.reserved);
+    fit.needs = fullest.reserved;
+    fit.summary = describe_fitting(report, fit);
+    list_gpus(fullest, fit);
+    return fit;
+  }
+  fit.summary = "it runs out of memory after " + counted(fit.steps, "step");
+  // One that was cut before it got past the failure has shown nothing new.
+  if (unbounded == nullptr || !obstacle_in(*unbounded).empty() ||
+      unbounded->outcome == Outcome::device_oom ||
+      (unbounded->outcome != Outcome::finished && steps_of(*unbounded) <= fit.steps)) {
+    return fit;
+  }
+  const Fullest need = fullest_gpu(*unbounded).value_or(Fullest{});
+  fit.needs = need.reserved;
+  fit.summary += "; with room enough it takes " + format_size(need.reserved) + ", " +
+                 format_size(need.allocated) + " of it tensors";
+  list_gpus(need, fit);
+  return fit;
+}
+
+}  // namespace memgauge::simulate

@@ -1,0 +1,59 @@
+#include "simulate/replay_plan.hpp"
+
+#include <tuple>
+
+#include "memgauge/error.hpp"
+
+namespace memgauge::simulate {
+namespace {
+
+bool failed_on(const Report& report, const ProcessReport& process, const DeviceReport& device) {
+  if (report.findings.empty() || !device.last_oom) return false;
+  const Finding& verdict = report.findings.front();
+  return verdict.severity == Severity::error && verdict.device == device.device &&
+         verdict.pid.value_or(0) == process.pid && verdict.hostname == process.hostname &&
+         device.last_oom->place.step == process.steps;
+}
+
+}  // namespace
+
+ReplayPlan plan_replay(const Report& report) {
+  const ProcessReport* owner = nullptr;
+  const DeviceReport* chosen = nullptr;
+  const auto rank = [&report](const ProcessReport& process, const DeviceReport& device) {
+    return std::tuple(failed_on(report, process, device), device.peak_reserved);
+  };
+  for (const ProcessReport& process : report.processes) {
+    for (const DeviceReport& device : process.devices) {
+      if (!device.device.starts_with("cuda:")) continue;
+      if (chosen != nullptr && rank(process, device) <= rank(*owner, *chosen)) continue;
+      owner = &process;
+      chosen = &device;
+    }
+  }
+  if (chosen == nullptr) throw Error("there is nothing to replay: the run used no CUDA device");
+  if (chosen->source == "counters" || chosen->estimates.contains("requests")) {
+    throw Error("there is nothing to replay: the requests of " + chosen->device +
+                " were not recorded");
+  }
+  ReplayPlan plan;
+  plan.recording = owner->recording;
+  plan.device = chosen->device;
+  plan.room = chosen->room;
+  plan.ended_in_failure = failed_on(report, *owner, *chosen);
+  plan.peak_reserved = chosen->peak_reserved.value_or(0);
+  plan.ooms = chosen->ooms;
+  plan.settings = {chosen->allocator_settings.value_or("")};
+  for (const char* other : {"expandable_segments:True", "", "max_split_size_mb:512",
+                            "max_split_size_mb:128", "roundup_power2_divisions:4"}) {
+    if (other != plan.settings.front()) plan.settings.emplace_back(other);
+  }
+  return plan;
+}
+
+bool awaits_replay(const Report& report) {
+  return !report.findings.empty() && report.findings.front().kind == Kind::fragmentation &&
+         report.findings.front().replay == Replay::not_run;
+}
+
+}  // namespace memgauge::simulate

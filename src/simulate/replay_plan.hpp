@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "memgauge/report.hpp"
+
+namespace memgauge::simulate {
+
+/// What to replay: the GPU that ran out, or else the fullest.
+struct ReplayPlan {
+  std::string recording;
+  std::string device;
+  /// What its allocator could have. Nothing if the recording does not say.
+  std::optional<std::uint64_t> room;
+  /// The recorded settings, then the others that are worth a try.
+  std::vector<std::string> settings;
+  bool ended_in_failure = false;
+
+  std::uint64_t peak_reserved = 0;
+  std::uint64_t ooms = 0;
+
+  /// Whether a replay under the recorded settings did as the run did.
+  [[nodiscard]] bool is_reproduced(bool passed_the_rest, std::uint64_t failed_again,
+                                   std::uint64_t replayed_peak) const {
+    return passed_the_rest && failed_again == ooms && replayed_peak == peak_reserved;
+  }
+};
+
+/// Throws Error if the report has no requests to replay.
+ReplayPlan plan_replay(const Report& report);
+
+/// Whether the verdict leaves open that a setting would have helped.
+bool awaits_replay(const Report& report);
+
+}  // namespace memgauge::simulate

@@ -1,0 +1,67 @@
+#include "simulate/search.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "memgauge/error.hpp"
+
+namespace memgauge::simulate {
+
+Search::Search(std::int64_t low, std::int64_t high) : low_(low), failing_(high + 1) {
+  if (low < 0 || high < low || high > 1'000'000'000'000) {
+    throw Error("a search needs a range like 1..512, with the lower number first");
+  }
+}
+
+std::optional<std::int64_t> Search::largest() const {
+  return fitting_.empty() ? std::nullopt : std::optional(fitting_.rbegin()->first);
+}
+
+/// Where a line through the two highest successes reaches the room. A run of successes or of
+/// failures shows that the line is off, and moves the guess twice as far each time.
+std::int64_t Search::guess(std::int64_t fitting) const {
+  const std::int64_t middle = fitting + ((failing_ - fitting) / 2);
+  if (fitting_.size() < 2) return std::min(middle, (2 * fitting) + 7);
+  const auto& [last, last_peak] = *fitting_.rbegin();
+  const auto& [before, before_peak] = *std::next(fitting_.rbegin());
+  const double slope = (static_cast<double>(last_peak.peak.allocated) -
+                        static_cast<double>(before_peak.peak.allocated)) /
+                       static_cast<double>(last - before);
+  if (slope <= 0) return middle;
+  const double unused =
+      static_cast<double>(last_peak.peak.room) - static_cast<double>(last_peak.peak.allocated);
+  const double reach = static_cast<double>(last) + (0.9 * unused / slope);
+  if (run_ > 0 && reach < static_cast<double>(failing_)) {
+    return std::max(static_cast<std::int64_t>(reach),
+                    std::min(middle, fitting + (1 << std::min(run_ - 1, 30)) / 4));
+  }
+  if (run_ > 0) return run_ == 2 && fitting_.size() == 2 ? failing_ - 1 : middle;
+  const double retreat = std::ldexp(static_cast<double>(failing_) / 50, std::min(-run_, 8));
+  return std::max(middle, failing_ - static_cast<std::int64_t>(retreat));
+}
+
+std::optional<Search::Trial> Search::next() const {
+  if (fitting_.empty()) {
+    return failing_ > low_ ? std::optional(Trial{low_, !trusts_short_trials_}) : std::nullopt;
+  }
+  const auto& [fitting, success] = *fitting_.rbegin();
+  if (failing_ == fitting + 1)
+    return success.is_full ? std::nullopt : std::optional(Trial{fitting, true});
+  if (!trusts_short_trials_) return Trial{fitting + ((failing_ - fitting) / 2), true};
+  return Trial{std::clamp(guess(fitting), fitting + 1, failing_ - 1), false};
+}
+
+void Search::record(Trial trial, std::optional<Fullest> peak) {
+  if (peak) {
+    fitting_[trial.value] = {*peak, trial.is_full};
+    run_ = std::max(run_, 0) + 1;
+    return;
+  }
+  failing_ = trial.value;
+  run_ = std::min(run_, 0) - 1;
+  if (!fitting_.contains(trial.value)) return;
+  trusts_short_trials_ = false;
+  std::erase_if(fitting_, [](const auto& each) { return !each.second.is_full; });
+}
+
+}  // namespace memgauge::simulate

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+
+#include "simulate/fit.hpp"
+
+namespace memgauge::simulate {
+
+/// Finds a value that fits while the next does not, in few trials. Short trials close in on it,
+/// guided by how the peak grows, and a full one confirms it.
+class Search {
+ public:
+  struct Trial {
+    std::int64_t value = 0;
+    bool is_full = false;
+  };
+
+  /// Throws Error unless 0 <= low <= high.
+  Search(std::int64_t low, std::int64_t high);
+
+  /// Nothing when the search is over.
+  [[nodiscard]] std::optional<Trial> next() const;
+
+  /// `peak` is empty if it did not fit. A short trial that ran to the program's end is a full one.
+  void record(Trial trial, std::optional<Fullest> peak);
+
+  /// Once it is over. Nothing if even the lowest value does not fit.
+  [[nodiscard]] std::optional<std::int64_t> largest() const;
+
+ private:
+  struct Success {
+    Fullest peak;
+    bool is_full = false;
+  };
+
+  [[nodiscard]] std::int64_t guess(std::int64_t fitting) const;
+
+  std::int64_t low_;
+  /// The lowest value that has failed, or one past the range.
+  std::int64_t failing_;
+  std::map<std::int64_t, Success> fitting_;
+  /// Successes, or if negative, failures in a row.
+  int run_ = 0;
+  /// Once a full trial has failed where a short one passed, short ones prove nothing.
+  bool trusts_short_trials_ = true;
+};
+
+}  // namespace memgauge::simulate
