@@ -216,8 +216,7 @@ enum class Kind : std::uint8_t {
   growing,
   alloc_retries,
   wasteful_release,
-  caught_oom,
-  rank_imbalance
+  caught_oom
 };
 
 enum class Severity : std::uint8_t { error, warning, note };

@@ -44,7 +44,10 @@ std::optional<Course> course_of(const LedgerState& state, SiteId id, const Strea
   if (!climbs || idle_steps > (is_by_step(streak) ? 2 + (2 * streak.longest_wait) : 0)) {
     return std::nullopt;
   }
-  return is_by_step(streak) ? Course::by_step : Course::by_iteration;
+  if (is_by_step(streak)) return Course::by_step;
+  const std::uint64_t idle_rounds = saturating_sub(state.rounds, streak.highest.round);
+  if (idle_rounds > 8 + ((streak.highest.round - streak.first.round) / 2)) return std::nullopt;
+  return Course::by_iteration;
 }
 
 /// A tensor that `torch.cat` extends needs room for one more copy of itself while a step runs.
@@ -83,6 +86,9 @@ void add_site(Growth& growth, SiteId id, const SiteBytes& site, const Streak& st
   if (gained >= growth.gained / 8 && rises > growth.rises) {
     growth.rises = rises;
     growth.per_iteration = !by_step;
+    const std::uint64_t idle = 16 * saturating_sub(steps, streak.highest.step + 1);
+    const std::uint64_t wait = std::max(streak.recent_wait, ((3 * streak.recent_wait) + idle) / 4);
+    growth.slows = by_step && wait * (rises - 1) > 40 * length;
   }
 }
 
@@ -109,7 +115,7 @@ std::optional<Growth> unplaced_growth(const Inquest& inquest, DeviceId device,
   if (!climb || climb->gain() < std::max(smallest_unplaced_gain, 2 * placed)) return std::nullopt;
   Growth growth;
   growth.device = device;
-  growth.gained = growth.kept = climb->gain();
+  std::uint64_t listed = 0;
   growth.requested_rate = growth.allocated_rate = climb->rate();
   growth.rises = climb->length;
   growth.piles_up = true;
@@ -119,8 +125,10 @@ std::optional<Growth> unplaced_growth(const Inquest& inquest, DeviceId device,
     const std::uint64_t since = streak.highs > 0 ? streak.first.step : state.sites[i].trend.step;
     if (state.sites[i].device == device && bytes > 0 && since > 1) {
       growth.sites.emplace_back(static_cast<SiteId>(i), bytes);
+      listed += bytes;
     }
   }
+  growth.gained = growth.kept = std::max(listed, climb->gain());
   return growth;
 }
 
@@ -179,7 +187,15 @@ std::vector<Growth> measure_growth(const Inquest& inquest, DeviceId device) {
     whole_run.highest.step = state.steps;
     if (!steps_swell(curve, whole_run)) growths.push_back(std::move(*unplaced));
   }
-  for (Growth& growth : growths) growth.holder = main_holder(inquest, growth);
+  for (Growth& growth : growths) {
+    growth.holder = main_holder(inquest, growth);
+    std::uint64_t in_graph = 0;
+    for (const auto& [id, gained] : growth.sites) {
+      const Site& site = inquest.catalog()[id];
+      if (site.phase == Phase::forward && !site.without_gradients) in_graph += gained;
+    }
+    growth.has_gradients = in_graph > growth.gained / 2;
+  }
   std::ranges::stable_sort(growths, std::greater{}, &Growth::gained);
   return growths;
 }

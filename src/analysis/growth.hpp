@@ -39,6 +39,10 @@ struct Growth {
   std::uint64_t falls = 0;
   /// More blocks, rather than a larger one that replaces the last.
   bool piles_up = false;
+  /// Rises have become much rarer, as when a cache fills.
+  bool slows = false;
+  /// Most of it is a graph that is being built.
+  bool has_gradients = false;
   std::optional<event::Held> holder;
 };
 

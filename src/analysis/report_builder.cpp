@@ -117,7 +117,12 @@ void ReportBuilder::add(History history, const std::optional<Cure>& cure) {
   add_notices(history);
   Inquest inquest(history);
   const ProcessReport& process = report_.processes.emplace_back(describe_process(history, inquest));
-  for (Finding& finding : examine_process(inquest, process)) {
+  std::vector<Finding> findings = examine_process(inquest, process);
+  if (inquest.facts().has(fact::was_warned) && process.outcome == Outcome::finished &&
+      std::ranges::count(findings, Severity::note, &Finding::severity) == std::ssize(findings)) {
+    add_notice("the growth that memgauge warned of during the run did not go on");
+  }
+  for (Finding& finding : findings) {
     if (cure && finding.kind == Kind::fragmentation) apply_cure(*cure, finding);
     report_.findings.push_back(std::move(finding));
   }

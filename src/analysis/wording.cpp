@@ -34,6 +34,8 @@ std::string counted(std::uint64_t number, std::string_view noun, std::string_vie
   return plural.empty() ? text.append(noun) + "s" : text.append(plural);
 }
 
+std::string how_often(std::uint64_t count) { return count == 1 ? "once" : counted(count, "time"); }
+
 std::string format_duration(Time microseconds) {
   const double seconds = ratio(microseconds, 1'000'000);
   if (seconds < 1) return rounded(seconds * 1000) + " ms";

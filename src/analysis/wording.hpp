@@ -14,6 +14,9 @@ std::string grouped(std::uint64_t number);
 /// "1 step", "1,200 steps". `plural` is for nouns that do not just add an s.
 std::string counted(std::uint64_t number, std::string_view noun, std::string_view plural = {});
 
+/// "once", "12 times".
+std::string how_often(std::uint64_t count);
+
 /// "0.4 ms", "12 s", "3.5 h".
 std::string format_duration(Time microseconds);
 

@@ -1,6 +1,7 @@
 #include <atomic>
 
 #include "bindings/census.hpp"
+#include "bindings/dataset_search.hpp"
 #include "bindings/holder_search.hpp"
 #include "bindings/parts.hpp"
 #include "bindings/python_frames.h"
@@ -43,7 +44,7 @@ monitor::Answers answer(const monitor::Questions& questions, nb::handle exceptio
   if (!needs_scopes && !questions.census) return answers;
   const TorchObjects::Quiet quiet(inspector->torch);
   const Scopes scopes = needs_scopes ? read_scopes(exception) : Scopes{};
-  if (questions.discover) inspector->census.discover(scopes, answers);
+  if (questions.discover) inspector->census.discover(scopes);
   if (questions.census) inspector->census.take(answers);
   if (!questions.suspects.empty()) {
     std::ranges::move(find_tensor_holders(inspector->torch, scopes, questions.suspects),
@@ -73,6 +74,19 @@ void inspect(Occasion occasion, nb::handle exception, nb::handle optimizer = {})
   inspector->is_busy = false;
 }
 
+/// Once workers share the process's pages, to look at its objects would copy them.
+void inspect_before_fork() noexcept {
+  if (inspector == nullptr || inspector->is_busy || !current().inquiry().wants_dataset()) return;
+  try {
+    const Scopes scopes = read_scopes({});
+    if (const auto container = find_dataset_container(scopes)) {
+      current().inquiry().record_holder(*container, scopes.running);
+    }
+  } catch (const std::exception&) {
+    monitor::warn_once("inspection", "could not look at the program's objects; it goes on");
+  }
+}
+
 /// CPython runs a pending call on the main thread, between two instructions.
 void request_safe_point() {
   const auto at_safe_point = [](void* /*unused*/) {
@@ -96,6 +110,8 @@ void watch_objects(nb::handle torch) {
           running->set_collecting(PyUnicode_CompareWithASCIIString(phase.ptr(), "start") == 0);
         }
       }));
+  nb::module_::import_("os").attr("register_at_fork")(nb::arg("before") =
+                                                          nb::cpp_function(inspect_before_fork));
   monitor::set_safe_point_request(request_safe_point);
 }
 

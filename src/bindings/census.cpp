@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "bindings/dataset_search.hpp"
 #include "bindings/frame_walker.hpp"
 #include "probes/observation.hpp"
 
@@ -57,7 +56,7 @@ bool Census::add_optimizer(nb::handle optimizer) {
   return true;
 }
 
-void Census::discover(const Scopes& scopes, monitor::Answers& answers) {
+void Census::discover(const Scopes& scopes) {
   ObjectWalk walk(discovery_limits);
   for (const nb::object& globals : scopes.globals) walk.exclude(globals);
   std::vector<ObjectWalk::Index> found;
@@ -67,11 +66,6 @@ void Census::discover(const Scopes& scopes, monitor::Answers& answers) {
       found.push_back(index);
     } else if (torch_->is_optimizer(object)) {
       add_optimizer(object);
-    } else if (is_parallel_loader(object)) {
-      auto container = find_dataset_container(object, last_name_in(walk.name_of(index)));
-      if (container && datasets_.insert(container->name).second) {
-        answers.holders.push_back(std::move(*container));
-      }
     } else if (!ObjectWalk::leads_everywhere(object) && !is_long(object) &&
                !torch_->is_tensor(object)) {
       for_each_referent(object, [&](PyObject* next) { walk.add(next, index); });
@@ -174,6 +168,9 @@ void Census::count_optimizer(nb::handle optimizer, Tally& tally) const {
 
 void Census::take(monitor::Answers& answers) {
   Tally tally{&answers, {}, {}};
+  answers.trains = !optimizers_.empty() && std::ranges::any_of(models_, [](const Model& model) {
+    return own_attribute(referent_of(model.module), "training").ptr() == Py_True;
+  });
   for (const Model& model : models_) count_model(referent_of(model.module), model.name, tally);
   for (const nb::weakref& optimizer : optimizers_) count_optimizer(referent_of(optimizer), tally);
 }

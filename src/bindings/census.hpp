@@ -19,8 +19,8 @@ class Census {
   /// True if it was not known.
   bool add_optimizer(nb::handle optimizer);
 
-  /// Looks a short way from the program's variables. Adds any new dataset to `answers`.
-  void discover(const Scopes& scopes, monitor::Answers& answers);
+  /// Looks a short way from the program's variables.
+  void discover(const Scopes& scopes);
 
   void take(monitor::Answers& answers);
 
@@ -42,7 +42,6 @@ class Census {
 
   const TorchObjects* torch_;
   std::vector<Model> models_;
-  std::unordered_set<std::string> datasets_;
   std::vector<nb::weakref> optimizers_;
 };
 

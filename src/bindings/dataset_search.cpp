@@ -1,5 +1,7 @@
 #include "bindings/dataset_search.hpp"
 
+#include <algorithm>
+
 #include "bindings/frame_walker.hpp"
 #include "bindings/torch_objects.hpp"
 
@@ -21,18 +23,18 @@ std::optional<SourceLine> constructor_of(nb::handle object) {
 
 }  // namespace
 
-bool is_parallel_loader(nb::handle object) {
-  if (!has_base_named(object, "DataLoader")) return false;
-  const nb::object workers = own_attribute(object, "num_workers");
-  return workers.is_valid() && PyLong_Check(workers.ptr()) && PyObject_IsTrue(workers.ptr()) == 1;
-}
-
-std::optional<monitor::HolderSeen> find_dataset_container(nb::handle loader,
-                                                          const std::string& name) {
-  const nb::object dataset = own_attribute(loader, "dataset");
+std::optional<monitor::HolderSeen> find_dataset_container(const Scopes& scopes) {
+  const auto loader = std::ranges::find_if(scopes.libraries, [](const auto& variable) {
+    return variable.first == "loader" && has_base_named(variable.second, "DataLoader");
+  });
+  const nb::object dataset =
+      loader == scopes.libraries.end() ? nb::object() : own_attribute(loader->second, "dataset");
   if (!dataset.is_valid()) return std::nullopt;
+  const auto named = std::ranges::find_if(
+      scopes.users, [&dataset](const auto& variable) { return variable.second.is(dataset); });
   ObjectWalk walk(limits);
-  walk.add_root(dataset, name + ".dataset");
+  walk.add_root(dataset,
+                named == scopes.users.end() ? Py_TYPE(dataset.ptr())->tp_name : named->first);
   std::size_t most = 0;
   ObjectWalk::Index longest = 0;
   walk.run([&](ObjectWalk::Index index) {
@@ -49,7 +51,7 @@ std::optional<monitor::HolderSeen> find_dataset_container(nb::handle loader,
   if (most == 0) return std::nullopt;
   monitor::HolderSeen holder;
   holder.name = walk.name_of(longest);
-  holder.variable = last_name_in(longest == 0 ? name : holder.name);
+  holder.variable = last_name_in(holder.name);
   holder.how = event::Hold::dataset;
   holder.items = most;
   for (auto at = walk.nodes()[longest].parent; at != ObjectWalk::no_parent;

@@ -7,12 +7,8 @@
 
 namespace memgauge::bindings {
 
-/// Whether this is a `DataLoader` that has workers.
-bool is_parallel_loader(nb::handle object);
-
-/// The longest container of Python objects in a loader's dataset, if one is long enough for forked
-/// workers to copy much of it. Its items are not touched. `name` is the loader's.
-std::optional<monitor::HolderSeen> find_dataset_container(nb::handle loader,
-                                                          const std::string& name);
+/// For the `DataLoader` that is starting its workers: the longest container of Python objects in
+/// its dataset, if one is long enough for them to copy much of it. Its items are not touched.
+std::optional<monitor::HolderSeen> find_dataset_container(const Scopes& scopes);
 
 }  // namespace memgauge::bindings

@@ -65,7 +65,8 @@ std::vector<monitor::FrameText> describe() {
 
 const monitor::StackWalker* create_frame_walker() {
   static constexpr monitor::StackWalker walker{
-      []() noexcept { return memgauge_frames_fingerprint(); }, describe, &epoch};
+      []() noexcept { return memgauge_frames_fingerprint(); }, describe, &epoch,
+      []() noexcept { return memgauge_call_argument(); }};
   if (memgauge_frames_are_readable() == 0) return nullptr;
   if (real_code_dealloc == nullptr) {
     real_code_dealloc = PyCode_Type.tp_dealloc;

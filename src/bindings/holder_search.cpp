@@ -82,7 +82,8 @@ class TensorSearch {
       for (const nb::object& next : TorchObjects::next_nodes(object)) walk_.add(next, index, true);
     } else if (torch_->is_tensor(object)) {
       visit_tensor(index, object);
-    } else if (defers_ && ObjectWalk::leads_everywhere(object)) {
+    } else if (defers_ && (ObjectWalk::leads_everywhere(object) || torch_->is_optimizer(object))) {
+      // An optimizer is the shortest way to a parameter, but a model has the better name for it.
       deferred_.push_back(index);
       return;
     }

@@ -15,7 +15,6 @@ constexpr int deepest_holder = 12;
 struct Weight {
   std::uint64_t bytes = 0;
   Index heaviest_child = none;
-  std::uint32_t children = 0;
 };
 
 /// The last entry is for the roots together. A child always comes after its parent.
@@ -27,7 +26,6 @@ std::vector<Weight> weigh(const ObjectWalk& walk, const std::vector<Holding>& ho
     if (weights[i].bytes == 0) continue;
     Weight& parent = nodes[i].parent == none ? weights.back() : weights[nodes[i].parent];
     parent.bytes += weights[i].bytes;
-    ++parent.children;
     if (parent.heaviest_child == none || weights[i].bytes >= weights[parent.heaviest_child].bytes) {
       parent.heaviest_child = i;
     }
@@ -46,10 +44,8 @@ Index find_container(const ObjectWalk& walk, const std::vector<Weight>& weights)
     const bool is_chain = object.type().is(inner.type()) && !PyDict_Check(object.ptr()) &&
                           !PyList_Check(object.ptr());
     if (walk.nodes()[child].is_graph || is_chain) break;
-    // Few things that have names are fields; anything else is an item, one of many.
-    const std::string step = walk.step_from(at, inner);
-    const bool is_field =
-        step.starts_with('.') || (step.starts_with("['") && weights[at].children <= 6);
+    // An attribute is a container of its own; anything else may be one item of many.
+    const bool is_field = walk.step_from(at, inner).starts_with('.');
     const bool dominates = weights[child].bytes >= weights[at].bytes / 5 * 3;
     if (!is_field && (!dominates || is_deque(object))) break;
     at = child;

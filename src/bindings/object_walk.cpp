@@ -100,10 +100,10 @@ std::string slot_of(nb::handle object, nb::handle value) {
   return "";
 }
 
-std::string position_of(nb::handle sequence, nb::handle value) {
+Py_ssize_t position_of(nb::handle sequence, nb::handle value) {
   PyObject** const items = PySequence_Fast_ITEMS(sequence.ptr());
   const Py_ssize_t count = PySequence_Fast_GET_SIZE(sequence.ptr());
-  return "[" + std::to_string(std::find(items, items + count, value.ptr()) - items) + "]";
+  return std::find(items, items + count, value.ptr()) - items;
 }
 
 }  // namespace
@@ -197,7 +197,21 @@ bool ObjectWalk::leads_everywhere(nb::handle object) {
 std::string ObjectWalk::step_from(Index parent, nb::handle child) const {
   const nb::handle object = nodes_[parent].object;
   if (nodes_[parent].is_graph) return "";
-  if (PyList_Check(object.ptr()) || PyTuple_Check(object.ptr())) return position_of(object, child);
+  const Index owner = nodes_[parent].parent;
+  if (PyFunction_Check(object.ptr()) && PyFunction_GetClosure(object.ptr()) == child.ptr())
+    return "";
+  if (owner != no_parent && PyFunction_Check(nodes_[owner].object.ptr()) &&
+      PyFunction_GetClosure(nodes_[owner].object.ptr()) == object.ptr()) {
+    const nb::object names = nodes_[owner].object.attr("__code__").attr("co_freevars");
+    return ".<closure>." + to_utf8(nb::object(names[position_of(object, child)]).ptr());
+  }
+  if (PyList_Check(object.ptr()) || PyTuple_Check(object.ptr())) {
+    return "[" + std::to_string(position_of(object, child)) + "]";
+  }
+  if (has_base_named(object, "torch._C.TensorBase") &&
+      has_base_named(child, "collections.OrderedDict")) {
+    return "._backward_hooks";
+  }
   const bool is_dictionary = PyDict_Check(object.ptr());
   const nb::object names = is_dictionary ? nb::borrow(object) : dictionary_of(object);
   if (names.is(child)) return "";
@@ -206,7 +220,6 @@ std::string ObjectWalk::step_from(Index parent, nb::handle child) const {
   if (PyLong_CheckExact(key.ptr())) return std::string("[") + nb::str(key).c_str() + "]";
   if (!PyUnicode_Check(key.ptr())) return "[...]";
   const std::string text = to_utf8(key.ptr()).substr(0, longest_key);
-  const Index owner = nodes_[parent].parent;
   const bool is_attribute =
       !is_dictionary || (owner != no_parent && dictionary_of(nodes_[owner].object).is(object));
   return is_attribute ? "." + text : "['" + text + "']";

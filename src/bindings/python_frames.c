@@ -5,6 +5,7 @@
 
 int memgauge_frames_are_readable(void) { return 0; }
 uint64_t memgauge_frames_fingerprint(void) { return 0; }
+uint64_t memgauge_call_argument(void) { return 0; }
 void memgauge_set_module_call(PyCodeObject* code) { (void)code; }
 void memgauge_visit_frames(void (*visit)(PyCodeObject*, int, PyObject*, void*), void* context) {
   (void)visit;
@@ -163,6 +164,17 @@ void memgauge_visit_frames(void (*visit)(PyCodeObject*, int, PyObject*, void*), 
     PyCodeObject* const code = code_of(frame);
     if (code != NULL && is_running(frame)) visit(code, line_of(frame), module_of(frame), context);
   }
+}
+
+uint64_t memgauge_call_argument(void) {
+  PyObject* arguments = NULL;
+  for (Frame* frame = current_frame(); frame != NULL; frame = caller_of(frame)) {
+    if (module_of(frame) != NULL) arguments = contents_of(variable_of(frame, 1));
+  }
+  if (arguments == NULL || !PyTuple_Check(arguments)) return 0;
+  // With keywords alone, nothing tells calls apart, so each is taken to be new.
+  static _Thread_local uint64_t calls = 0;
+  return PyTuple_GET_SIZE(arguments) == 0 ? ++calls : (uintptr_t)PyTuple_GET_ITEM(arguments, 0);
 }
 
 static void visit_scope(Frame* frame, int count, const struct MemgaugeScopeVisitor* visitor) {

@@ -20,6 +20,9 @@ void memgauge_set_module_call(PyCodeObject* code);
 /// if it has no frame.
 uint64_t memgauge_frames_fingerprint(void);
 
+/// The address of the first argument that the outermost module was called with, or 0.
+uint64_t memgauge_call_argument(void);
+
 /// Innermost first. `module` is null unless the frame calls one.
 void memgauge_visit_frames(void (*visit)(PyCodeObject* code, int line, PyObject* module,
                                          void* context),

@@ -64,7 +64,7 @@ auto fields(Record& r) {
   } else if constexpr (same_as<Type, Mark>) {
     return tie(r.round, r.step, r.requested, r.size, r.blocks);
   } else if constexpr (same_as<Type, Streak>) {
-    return tie(r.first, r.highest, r.highs, r.rising_steps, r.longest_wait, r.falls,
+    return tie(r.first, r.highest, r.highs, r.rising_steps, r.longest_wait, r.recent_wait, r.falls,
                r.highest_fallen);
   } else if constexpr (same_as<Type, SiteTrend>) {
     return tie(r.round, r.step, r.largest, r.largest_before, r.collected);
@@ -86,7 +86,7 @@ auto fields(Record& r) {
   } else if constexpr (same_as<Type, Moment>) {
     return tie(r.site, r.step, r.time);
   } else if constexpr (same_as<Type, Failure>) {
-    return tie(r.moment, r.size, r.level, r.device_free, r.round, r.scene);
+    return tie(r.moment, r.size, r.level, r.device_free, r.round, r.repeats, r.scene);
   } else if constexpr (same_as<Type, DeviceState>) {
     return tie(r.used, r.now, r.peak, r.window, r.requested, r.pending, r.window_active, r.events,
                r.retries, r.ooms, r.peak_moment, r.peak_number, r.last_oom, r.fullest,

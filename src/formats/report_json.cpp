@@ -26,7 +26,9 @@ Json json_of(Outcome outcome) {
 
 Json json_of(const std::optional<SourceLine>& where) {
   if (!where) return {{"file", nullptr}, {"line", nullptr}, {"function", nullptr}};
-  return {{"file", where->file}, {"line", where->line}, {"function", where->function}};
+  return {{"file", where->file},
+          {"line", where->line},
+          {"function", where->function.empty() ? Json(nullptr) : Json(where->function)}};
 }
 
 Json json_of(const Place& place) {

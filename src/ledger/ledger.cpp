@@ -191,12 +191,14 @@ void Ledger::on(const event::OutOfMemory& event) {
   const bool shares = device.last_oom && device.ooms > free_scenes &&
                       device.events - device.last_oom->scene.events <
                           state_.most_blocks_in_use + device.segments.size() + 4096;
+  const bool repeats = device.last_oom && device.last_oom->moment.step == state_.steps;
   Scene scene = shares ? std::move(device.last_oom->scene) : describe_scene(state_, event);
   device.last_oom = {{event.site, state_.steps, state_.time},
                      event.size,
                      device.now,
                      event.device_free,
                      state_.rounds,
+                     repeats ? device.last_oom->repeats + 1 : 0,
                      std::move(scene)};
 }
 

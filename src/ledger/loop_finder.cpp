@@ -18,6 +18,11 @@ bool LoopFinder::begins_iteration(const Allocation& allocation) {
     const bool reopens = place == opening_ && (moved_on_ || allocation.size == opening_size_);
     moved_on_ |= place != opening_;
     if (entry == call_ && !reopens) return false;
+    // A recurrence inside one call comes back to the same place too, with the same argument.
+    const std::uint64_t argument =
+        allocation.call_argument == nullptr ? 0 : allocation.call_argument();
+    if (entry == call_ && allocation.builds_graph && argument == argument_) return false;
+    argument_ = argument;
     call_ = entry;
     opening_ = place;
     opening_size_ = allocation.size;

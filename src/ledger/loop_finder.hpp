@@ -24,6 +24,8 @@ class LoopFinder {
     /// How many frees and steps there have been so far.
     std::uint64_t frees = 0;
     std::uint64_t steps = 0;
+    /// Gives something that tends to differ between calls of the outermost module. May be null.
+    std::uint64_t (*call_argument)() noexcept = nullptr;
   };
 
   /// True if the allocation begins a new iteration. Not for backward passes and optimizers.
@@ -35,6 +37,7 @@ class LoopFinder {
   std::uint64_t call_ = 0;
   std::uint64_t opening_ = 0;
   std::uint64_t opening_size_ = 0;
+  std::uint64_t argument_ = 0;
   bool moved_on_ = false;
   /// When the iteration began.
   std::uint64_t frees_ = 0;

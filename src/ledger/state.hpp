@@ -75,6 +75,8 @@ struct Failure {
   Level level;
   std::optional<std::uint64_t> device_free;
   std::uint64_t round = 0;
+  /// Failures before this one with no step in between.
+  std::uint64_t repeats = 0;
   Scene scene;
 };
 

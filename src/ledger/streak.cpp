@@ -17,11 +17,13 @@ void Streak::see(const Mark& mark) {
     if (highs == 2 && highest.round - first.round > 8 * (mark.round - highest.round)) {
       first = highest;
       highs = rising_steps = 1;
-      longest_wait = 0;
+      longest_wait = recent_wait = 0;
     }
     if (highs == 0 || mark.step != highest.step) ++rising_steps;
     if (highs++ == 0) first = highest = mark;
     longest_wait = std::max(longest_wait, mark.step - highest.step);
+    if (mark.step != highest.step)
+      recent_wait = (recent_wait * 3 / 4) + (4 * (mark.step - highest.step));
     highest = mark;
     return;
   }
@@ -33,7 +35,7 @@ void Streak::see(const Mark& mark) {
   }
   highs = rising_steps = mark.requested > 0 ? 1 : 0;
   first = highest = highs > 0 ? mark : Mark{};
-  longest_wait = 0;
+  longest_wait = recent_wait = 0;
 }
 
 void SiteTrend::enter(std::uint64_t new_round, std::uint64_t new_step, std::uint64_t live) {

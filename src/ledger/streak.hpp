@@ -29,6 +29,8 @@ struct Streak {
   std::uint64_t rising_steps = 0;
   /// The most steps between two new highs.
   std::uint64_t longest_wait = 0;
+  /// A moving average of the latest such waits, in sixteenths of a step.
+  std::uint64_t recent_wait = 0;
   /// Earlier streaks, of at least `shortest`, and the most that one of them reached.
   std::uint64_t falls = 0;
   std::uint64_t highest_fallen = 0;

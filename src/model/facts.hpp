@@ -28,6 +28,10 @@ constexpr std::string_view exception_lines = "exception_lines";
 /// Present when that exception says that shared memory ran out.
 constexpr std::string_view exception_is_shm = "exception_is_shm";
 constexpr std::string_view exit_code = "exit_code";
+/// Present once the process is seen to have an optimizer and a model in training mode.
+constexpr std::string_view trains = "trains";
+/// Present once the process has been warned of growth.
+constexpr std::string_view was_warned = "was_warned";
 /// Present when the process was forked from another of the job, and so shares its pages.
 constexpr std::string_view forked = "forked";
 /// The rest of the key is a number, a blank and a module's class. The value is the module's name.

@@ -22,6 +22,7 @@ std::atomic<void (*)()> safe_point_request{nullptr};
 
 /// The first steps make the gradients and the optimizer's state, so they are always looked at.
 constexpr std::uint64_t first_steps = 3;
+constexpr std::uint64_t first_forks = 16;
 constexpr std::uint64_t most_failures = 8;
 constexpr std::uint64_t most_searches = 8;
 constexpr std::uint64_t most_host_searches = 4;
@@ -154,6 +155,7 @@ void Inquiry::record_census(const Answers& answers) {
       journal_->set_fact(DeviceId::process, journal_->catalog()[key], module.name);
   }
   modules_seen_ = stacks_->module_count();
+  if (answers.trains) journal_->set_fact(DeviceId::process, fact::trains, "1");
   for (const TensorSeen& tensor : answers.tensors) {
     devices_->assign_use(tensor.address, tensor.use,
                          tensor.module ? keys.at(*tensor.module) : TextId::none);
@@ -199,12 +201,18 @@ void Inquiry::answer(const Answers& answers) {
   // Then it is too late to warn, and the report is about to say it all.
   const std::vector<Finding> findings =
       is_ending_ ? std::vector<Finding>{} : analysis::examine_live(inquest);
+  if (!findings.empty()) journal_->set_fact(DeviceId::process, fact::was_warned, "1");
   if (!is_searching_) allowance_.spend(thread_cpu_time() - cpu_time_when_asked_);
   lock.unlock();
   for (const Finding& finding : findings) {
     warn_once(std::string(kind_names.at(index_of(finding.kind))) + finding.device,
               describe(finding));
   }
+}
+
+bool Inquiry::wants_dataset() {
+  const auto lock = journal_->lock();
+  return journal_->is_recording() && (++forks_ <= first_forks || std::has_single_bit(forks_));
 }
 
 bool Inquiry::is_users_file(std::string_view file) {

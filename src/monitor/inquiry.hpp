@@ -65,6 +65,7 @@ struct HolderSeen {
 };
 
 struct Answers {
+  bool trains = false;
   std::vector<ModuleSeen> modules;
   std::vector<TensorSeen> tensors;
   std::vector<HolderSeen> holders;
@@ -100,6 +101,10 @@ class Inquiry {
   /// Records the answers, and warns of growth.
   void answer(const Answers& answers);
 
+  /// Whether to look at the dataset of a loader that may be about to fork.
+  bool wants_dataset();
+  void record_holder(const HolderSeen& holder, std::vector<SourceLine> anchors);
+
   [[nodiscard]] bool is_users_file(std::string_view file);
 
  private:
@@ -108,7 +113,6 @@ class Inquiry {
   void choose_suspects(analysis::Inquest& inquest, Occasion occasion, Questions& questions);
   bool wants_host_holders(const analysis::Inquest& inquest);
   void record_census(const Answers& answers);
-  void record_holder(const HolderSeen& holder, std::vector<SourceLine> anchors);
 
   Journal* journal_;
   DeviceTracker* devices_;
@@ -130,6 +134,7 @@ class Inquiry {
   std::uint64_t searches_ = 0;
   /// What each growth had gained when it was searched, by its largest site.
   std::map<SiteId, std::uint64_t> searched_;
+  std::uint64_t forks_ = 0;
   std::uint64_t host_searches_ = 0;
   std::uint64_t host_gain_searched_ = 0;
 };

@@ -60,9 +60,9 @@ Caller Monitor::lock_with_stack() {
 bool Monitor::begins_iteration(const Caller& caller, Phase phase, std::uint64_t size) {
   if (phase == Phase::backward || phase == Phase::optimizer) return false;
   const KnownStack& stack = *caller.stack;
-  return caller.thread->loops.begins_iteration({stack.id, stack, stack.outer_module,
-                                                index_of(stack.module), size, stack.builds_graph,
-                                                frees_, journal_.ledger().state().steps});
+  return caller.thread->loops.begins_iteration(
+      {stack.id, stack, stack.outer_module, index_of(stack.module), size, stack.builds_graph,
+       frees_, journal_.ledger().state().steps, StackTable::call_argument});
 }
 
 template <class Call>

@@ -16,6 +16,11 @@ std::uint64_t StackTable::fingerprint() {
   return walker == nullptr ? 0 : walker->fingerprint();
 }
 
+std::uint64_t StackTable::call_argument() noexcept {
+  const StackWalker* const walker = current_walker.load(std::memory_order_acquire);
+  return walker == nullptr || walker->call_argument == nullptr ? 0 : walker->call_argument();
+}
+
 std::vector<FrameText> StackTable::describe() {
   const StackWalker* const walker = current_walker.load(std::memory_order_acquire);
   return walker == nullptr ? std::vector<FrameText>{} : walker->describe();

@@ -31,6 +31,8 @@ struct StackWalker {
   /// Innermost first.
   std::vector<FrameText> (*describe)();
   const std::atomic<std::uint64_t>* epoch;
+  /// The address of the first argument of the outermost module's call, or zero.
+  std::uint64_t (*call_argument)() noexcept = nullptr;
 };
 
 /// Null turns stacks off.
@@ -54,6 +56,7 @@ class StackTable {
 
   /// Call before taking the journal's lock, so that threads walk their stacks side by side.
   static std::uint64_t fingerprint();
+  static std::uint64_t call_argument() noexcept;
   /// The calling thread's stack, innermost first.
   static std::vector<FrameText> describe();
 

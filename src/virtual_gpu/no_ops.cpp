@@ -45,7 +45,7 @@ DRIVER_LACKS(cuMulticastAddDevice) DRIVER_LACKS(cuMulticastBindMem) DRIVER_LACKS
 
 SUCCEEDS(nvmlInit) SUCCEEDS(nvmlInit_v2) SUCCEEDS(nvmlInitWithFlags) SUCCEEDS(nvmlShutdown)
 NVML_LACKS(nvmlDeviceGetNvLinkRemoteDeviceType) NVML_LACKS(nvmlDeviceGetNvLinkRemotePciInfo_v2)
-NVML_LACKS(nvmlDeviceGetGpuFabricInfoV)
+SUCCEEDS(nvmlDeviceGetGpuFabricInfoV)
 
 SUCCEEDS(cublasDestroy_v2) SUCCEEDS(cublasSetStream_v2) SUCCEEDS(cublasSetWorkspace_v2)
 SUCCEEDS(cublasSetMathMode) SUCCEEDS(cublasSetPointerMode_v2) SUCCEEDS(cublasSetSmCountTarget)

@@ -68,6 +68,10 @@ def test_outcome_peaks_and_verdict(box, case):
     assert (process["steps"], process["lost_events"]) == (expected["steps"], 0)
     check_verdict(report, case, script, case["lines"])
     assert (verdict_of(report) or {}).get("fail_step") == case["fail_step"]
+    if out_of_memory:
+        is_cured = case["verdict"] == "fragmentation"
+        assert verdict_of(report)["replay"] == ("cured" if is_cured else "no_cure")
+        assert (verdict_of(report)["cured_by"] is not None) == is_cured
     if gpu is None:
         return
     device = device_of(process)

@@ -177,4 +177,4 @@ def test_the_virtual_gpu_behaves_as_documented(box):
     )
     name = "NVIDIA A100-SXM4-40GB (virtual)"
     assert last_json(done) == [2, name, 8, 108, 40_326 * MiB, 550 * MiB]
-    assert "meaningless values" in done.stderr
+    assert "discarded when it ends" in done.stderr

@@ -45,7 +45,13 @@ RECORDING = """
 def take_snapshot(box, steps, settings=""):
     script = box.write(RECORDING)
     done = box.memgauge(
-        "emulate", "--capacity", "512MiB", script, steps, env={"PYTORCH_CUDA_ALLOC_CONF": settings}
+        "emulate",
+        "--allow-writes",
+        "--capacity",
+        "512MiB",
+        script,
+        steps,
+        env={"PYTORCH_CUDA_ALLOC_CONF": settings},
     )
     return script, last_json(done)
 

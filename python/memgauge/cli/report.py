@@ -17,7 +17,7 @@ from memgauge.cli.options import Size
     "--fail-on",
     metavar="KIND",
     multiple=True,
-    help="Exit 1 on a finding of this kind, such as leak, or of this severity or worse, such as "
+    help="Exit 1 on a finding of this kind, such as leak or host_leak, or of this severity or worse, such as "
     "warning. Repeat it, or use commas.",
 )
 def report(

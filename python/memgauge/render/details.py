@@ -47,7 +47,7 @@ def place_lines(place: Place, process: Process) -> Iterator[Text]:
         f"at {location(place)}",
         f"in {place.stage}" if place.stage else "",
         "without gradients" if place.without_gradients and place.stage else "",
-        f"after {count(place.step, 'step')}" if process.steps else "",
+        f"in step {place.step + 1:,}" if place.step < process.steps else "",
     ]
     if place.file is not None:
         yield row("", ", ".join(filter(None, parts)))
@@ -136,9 +136,9 @@ def breakdown_line(parts: Breakdown, peak_reserved: int) -> Text:
     return row("Driver", f"{terms_and_free} = {size(parts.total)}{shared}{missed}")
 
 
-def limit_lines(host: Host, several_processes: bool) -> Iterator[Text]:
+def limit_lines(host: Host, own_peak: int) -> Iterator[Text]:
     parts = []
-    if several_processes and host.peak_pss:
+    if host.peak_pss and host.peak_pss > 1.05 * own_peak:
         parts.append(f"all processes about {size(host.peak_pss)}")
     if host.cgroup_limit and host.peak_cgroup is not None:
         parts.append(f"cgroup about {size(host.peak_cgroup)} of {size(host.cgroup_limit)}")

@@ -223,4 +223,4 @@ def _all_figures(report: Report, focus: Process) -> Iterator[Text]:
 def _host_figures(report: Report, focus: Process) -> Iterator[Text]:
     yield from details.host_lines(focus, report.processes)
     for host in [host for host in report.hosts if host.hostname == focus.hostname][:1]:
-        yield from details.limit_lines(host, len(report.processes) > 1)
+        yield from details.limit_lines(host, focus.peak_rss or 0)

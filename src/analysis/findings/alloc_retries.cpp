@@ -19,7 +19,7 @@ std::optional<Finding> find_alloc_retries(Inquest& inquest, DeviceId id) {
   const bool recurs = retries >= many_retries && retries >= steps / 20;
   Finding finding =
       inquest.new_finding(Kind::alloc_retries, recurs ? Severity::warning : Severity::note, id);
-  finding.summary = finding.device + " filled up " + counted(retries, "time") +
+  finding.summary = finding.device + " filled up " + how_often(retries) +
                     ", and PyTorch had to empty its cache and try again";
   const std::string settings = inquest.facts().text(fact::allocator_settings).value_or("");
   finding.advice = settings.find("expandable_segments:True") == std::string::npos

@@ -3,6 +3,12 @@
 #include "model/size.hpp"
 
 namespace memgauge::analysis {
+namespace {
+
+/// In a row, at the end of a run.
+constexpr std::uint64_t many_failures = 8;
+
+}  // namespace
 
 std::optional<Finding> find_caught_oom(Inquest& inquest, DeviceId id, bool died_here) {
   const DeviceState& device = inquest.device(id);
@@ -13,6 +19,15 @@ std::optional<Finding> find_caught_oom(Inquest& inquest, DeviceId id, bool died_
                     (died_here ? " caught before the last" : " caught, recovered");
   finding.advice = "nothing, if the program expects them; each one empties the cache";
   if (died_here) return finding;
+  if (const Failure& last = *device.last_oom; last.moment.step == inquest.state().steps &&
+                                              last.moment.step > 0 &&
+                                              last.repeats + 1 >= many_failures) {
+    finding.severity = Severity::warning;
+    finding.fail_step = last.moment.step;
+    finding.summary = counted(last.repeats + 1, "out-of-memory error") + " on " + finding.device +
+                      " were caught, and no step completed after them";
+    finding.advice = "stop skipping the batches that fail: something has filled the GPU for good";
+  }
   finding.where = inquest.line_of(device.last_oom->moment.site);
   finding.evidence.push_back({"Last",
                               format_size(device.last_oom->size) + " after " +

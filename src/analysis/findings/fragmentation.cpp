@@ -3,6 +3,7 @@
 
 #include "analysis/findings/findings.hpp"
 #include "analysis/peak.hpp"
+#include "analysis/wording.hpp"
 #include "model/facts.hpp"
 #include "model/size.hpp"
 
@@ -95,6 +96,11 @@ std::optional<Finding> blame_fragmentation(Inquest& inquest, const Death& death,
         {"Why", format_size(apart) + " of the cache belongs to other streams or CUDA graphs"});
   } else if (const auto hole = death.request.largest_hole) {
     finding.evidence.push_back({"Why", "the largest cached hole is " + format_size(*hole)});
+  }
+  if (death.is_swollen()) {
+    finding.evidence.push_back({"Also", "this batch is " +
+                                            times(scene.requests_now, scene.requests_before) +
+                                            " the largest before; if the fix fails, cap its size"});
   }
   if (!scene.pinned.empty()) {
     describe_pins(inquest, scene.pinned.front(), death.site.phase, finding);

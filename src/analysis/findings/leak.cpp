@@ -3,6 +3,7 @@
 #include "analysis/climb.hpp"
 #include "analysis/findings/findings.hpp"
 #include "analysis/wording.hpp"
+#include "model/facts.hpp"
 #include "model/size.hpp"
 
 namespace memgauge::analysis {
@@ -37,8 +38,8 @@ std::string advice_for(const Inquest& inquest, const Growth& growth) {
   }
   if (bound_of(growth)) return "lower the limit of " + holder + ", or keep its items on the CPU";
   if (!growth.holder) return "find what keeps the tensors from the line above, and let them go";
-  return "keep less in " + holder + ": reduce each tensor first" +
-         (is_accelerator(growth.device) ? ", move it to the CPU" : "") + " or drop old ones";
+  return "keep less in " + holder + ": drop old items, or store only what you need of them" +
+         (is_accelerator(growth.device) ? ", on the CPU" : "");
 }
 
 std::string subject_of(const Inquest& inquest, const Growth& growth) {
@@ -47,12 +48,17 @@ std::string subject_of(const Inquest& inquest, const Growth& growth) {
 }
 
 void add_trend(const Growth& growth, Finding& finding) {
-  finding.evidence.push_back({"Trend", "rose " + counted(growth.rises, "time") + ", by " +
-                                           format_size(growth.gained) +
-                                           " in all, with no plateau"});
+  finding.evidence.push_back(
+      {"Trend", "rose " + counted(growth.rises, "time") + ", by " + format_size(growth.gained) +
+                    (growth.slows ? " in all, ever more slowly" : " in all, with no plateau")});
 }
 
 void add_deadline(const Inquest& inquest, const Growth& growth, Finding& finding) {
+  if (const auto& failure = inquest.device(growth.device).last_oom;
+      failure && failure->moment.step == inquest.state().steps && failure->moment.step > 0) {
+    finding.fail_step = failure->moment.step;
+    return;
+  }
   const auto room = inquest.room_on(growth.device);
   if (!room || growth.allocated_rate == 0) return;
   const std::uint64_t left =
@@ -66,7 +72,15 @@ void add_deadline(const Inquest& inquest, const Growth& growth, Finding& finding
            " (estimate)"});
 }
 
+/// A loop that builds a graph for a backward pass still to come, as an unrolled recurrence does.
+bool is_part_of_step(const Inquest& inquest, const Growth& growth) {
+  if (!growth.per_iteration || growth.course == Course::garbage) return false;
+  if (!growth.has_gradients) return growth.falls >= 3;
+  return growth.falls > 0 || (inquest.state().steps == 0 && inquest.facts().has(fact::trains));
+}
+
 bool is_leak(const Inquest& inquest, const Growth& growth, bool is_running) {
+  if (growth.slows || is_part_of_step(inquest, growth)) return false;
   const std::uint64_t peak = inquest.device(growth.device).peak.allocated;
   const bool is_large = growth.gained >= peak / 4;
   if (growth.rises < (is_large ? fewest_large_rises : fewest_rises)) return false;
@@ -96,7 +110,7 @@ std::optional<Finding> note_passing_growth(Inquest& inquest, const Growth& growt
     finding.advice = "run the largest batch first, so that a failure comes at once";
   } else {
     finding.summary = format_size(growth.gained) + " builds up on " + finding.device +
-                      " and is released again, " + counted(growth.falls, "time") + " so far";
+                      " and is released again, " + how_often(growth.falls) + " so far";
     finding.advice = advice_for(inquest, growth);
   }
   return finding;
@@ -110,13 +124,14 @@ std::optional<Finding> find_leak(Inquest& inquest, const Growth& growth, bool is
   }
   const auto bound = bound_of(growth);
   const bool leaks = !bound && is_leak(inquest, growth, is_running);
+  if (!leaks && (!growth.piles_up || is_part_of_step(inquest, growth))) return std::nullopt;
   const Kind kind = is_accelerator(growth.device) ? Kind::leak : Kind::host_leak;
   Finding finding = inquest.new_finding(leaks ? kind : Kind::growing,
                                         leaks ? Severity::warning : Severity::note, growth.device);
   finding.summary = subject_of(inquest, growth) + format_rate(growth);
   finding.advice = advice_for(inquest, growth);
   add_trend(growth, finding);
-  bool may_run_out = true;
+  bool may_run_out = !growth.slows;
   if (bound) {
     const std::uint64_t others =
         saturating_sub(inquest.device(growth.device).peak.allocated, growth.gained);
@@ -136,8 +151,12 @@ std::optional<Finding> find_leak(Inquest& inquest, const Growth& growth, bool is
 std::optional<Finding> blame_growth(Inquest& inquest, const Death& death, const Growth& growth) {
   if (growth.course == Course::swelling) return std::nullopt;
   const bool is_garbage = growth.course == Course::garbage;
-  // A loop that many steps have been through is not leaking; this time it was only longer.
-  if (!is_garbage && growth.per_iteration && growth.falls >= 3) return std::nullopt;
+  if (is_part_of_step(inquest, growth)) return std::nullopt;
+  // A short loop is a poor suspect beside a large cache that could not be used.
+  if (growth.course == Course::by_iteration && growth.rises < fewest_rises &&
+      death.shortfall() == 0 && death.cached() >= death.room / 8) {
+    return std::nullopt;
+  }
   const bool is_rising = growth.course == Course::by_step || growth.course == Course::by_iteration;
   const std::uint64_t gained = is_rising ? growth.gained : growth.kept;
   // Small growth is the cause only if all else is as it was in steps that passed.

@@ -13,6 +13,22 @@ bool has_frame(const Catalog& catalog, StackId stack, std::string_view file_endi
   return false;
 }
 
+/// What `torch.load` put on the device and no model has taken over.
+std::vector<LineBytes> loaded_leftovers(Inquest& inquest, DeviceId device) {
+  std::vector<SiteAmount> amounts;
+  const LedgerState& state = inquest.state();
+  for (std::size_t i = 0; i < state.sites.size(); ++i) {
+    const std::uint64_t bytes =
+        state.sites[i].device == device ? bytes_at_peak(state, state.sites[i]) : 0;
+    const Site& site = inquest.catalog()[static_cast<SiteId>(i)];
+    if (bytes > 0 && site.use == Use::unknown &&
+        has_frame(inquest.catalog(), site.stack, "torch/serialization.py")) {
+      amounts.emplace_back(static_cast<SiteId>(i), bytes);
+    }
+  }
+  return inquest.by_line(amounts);
+}
+
 std::string advice_for(const Inquest& inquest, const Death& death, const Categories& bytes) {
   const Site& site = death.site;
   if (has_frame(inquest.catalog(), site.stack, "torch/serialization.py")) {
@@ -28,7 +44,7 @@ std::string advice_for(const Inquest& inquest, const Death& death, const Categor
   }
   if (site.phase == Phase::none) return "make this tensor in pieces, or keep less on the GPU";
   if (site.without_gradients) return "use a smaller batch here";
-  return "use a smaller batch with gradient accumulation, or activation checkpointing";
+  return "use a smaller batch or shorter sequences, or activation checkpointing";
 }
 
 }  // namespace
@@ -58,7 +74,11 @@ Finding blame_size(Inquest& inquest, const Death& death, const PeakReport& peak)
                      : " needs more than the " + room + " that " + finding.device + " has");
   if (death.failure == nullptr) finding.summary = "the job does not fit on " + finding.device;
   finding.advice = advice_for(inquest, death, peak.categories.value_or(Categories{}));
-  list_lines(finding, "Largest", peak.lines);
+  const std::vector<LineBytes> loaded = loaded_leftovers(inquest, death.device);
+  const bool is_leftover = !loaded.empty() && loaded.front().bytes >= death.room / 10;
+  if (is_leftover)
+    finding.advice = "load the checkpoint with map_location=\"cpu\": a copy of it is on the GPU";
+  list_lines(finding, is_leftover ? "Loaded" : "Largest", is_leftover ? loaded : peak.lines);
   return finding;
 }
 

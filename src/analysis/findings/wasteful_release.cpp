@@ -69,7 +69,7 @@ std::optional<Finding> find_wasteful_release(Inquest& inquest) {
                                         format_duration(device.driver_microseconds) +
                                         " in allocating"});
   }
-  finding.evidence.push_back({"Gain", "none for this job: the cache is no part of its peak of " +
+  finding.evidence.push_back({"Gain", "none: it frees no tensor, so the peak stays " +
                                           format_size(device.peak.allocated)});
   return finding;
 }

@@ -1,0 +1,249 @@
+"""`memgauge fit`."""
+
+import json
+import os
+import signal
+from pathlib import Path
+
+import pytest
+
+from harness import MEMGAUGE, PROGRAMS, MiB, device_of, verdict_of, wait_until
+
+CASES = Path(__file__).parent / "cases"
+PUBLISHED = Path(__file__).parents[2] / "benchmarks/published"
+SMALL_LLAMA_BYTES = 2 * (2 * 32000 * 1024 + 4 * (4 * 1024 * 1024 + 3 * 1024 * 2048))
+
+STEPS = """
+    import sys, torch, memgauge
+    size, steps = int(sys.argv[1]), int(sys.argv[2])
+    weights = torch.empty(100 << 20, dtype=torch.uint8, device="cuda")
+    for step in range(steps):
+        factor = 2 if step == 9 else 1
+        torch.empty(size * factor * 10 << 20, dtype=torch.uint8, device="cuda")
+        memgauge.step()
+"""
+
+
+def fit(box, *arguments, status=0, **options):
+    return json.loads(box.memgauge("fit", "--json", *arguments, status=status, **options).stdout)
+
+
+def caveats_of(report):
+    return {(caveat["kind"], caveat["line"]) for caveat in report["fit"]["caveats"]}
+
+
+def test_a_late_peak_counts_and_the_answer_has_headroom_and_gpus(box):
+    report = fit(box, "--gpu", "l40s", "-o", "out", box.write(STEPS), 1000, 12)
+    answer, device = report["fit"], device_of(report["processes"][0])
+    assert (answer["fits"], answer["complete"], answer["steps"]) == (True, True, 12)
+    assert device["peak_allocated"] == 20_100 * MiB
+    assert answer["headroom"] == (45_372 - 550) * MiB - device["peak_reserved"]
+    assert (answer["gpus"][0], answer["tight_gpus"][0]) == ("RTX-5090", "L4")
+    assert device_of(box.main_process()) == device
+
+
+def test_a_job_that_does_not_fit_is_told_what_it_needs(box):
+    done = box.memgauge("fit", "--gpu", "T4", box.write(STEPS), 1000, 12, status=1)
+    assert "DOES NOT FIT  on T4: it runs out of memory after 9 steps" in done.stdout
+    assert "19.6 GiB of it tensors" in done.stdout
+    assert "BATCH SPIKE" in done.stdout
+
+
+@pytest.mark.parametrize(("limit", "reason"), [("--steps=5", "steps"), ("--seconds=15", "seconds")])
+def test_a_run_that_is_cut_fits_only_so_far(box, limit, reason):
+    script = box.write("""
+        import os, subprocess, time, torch, memgauge
+        print(subprocess.Popen(["sleep", "600"], start_new_session=True).pid)
+        while True:
+            torch.ones(9, device="cuda")
+            memgauge.step()
+            time.sleep(0.01)
+    """)
+    done = box.memgauge("fit", "--json", limit, script)
+    report = json.loads(done.stdout)
+    assert (report["fit"]["fits"], report["fit"]["complete"]) == (True, False)
+    assert report["stop"]["reason"] == reason
+    assert reason == "seconds" or report["fit"]["steps"] == 5
+    assert not os.path.exists(f"/proc/{int(done.stderr)}")
+
+
+def test_an_interrupted_fit_leaves_nothing_behind(box):
+    (scratch := box.folder / "tmp").mkdir()
+    script = box.write("import os, time\nprint(os.getpid(), flush=True)\ntime.sleep(600)")
+    with box.start(MEMGAUGE, "fit", script, env={"TMPDIR": str(scratch)}) as process:
+        program = int(process.stdout.readline())
+        process.send_signal(signal.SIGTERM)
+        assert process.wait() == -signal.SIGTERM
+    wait_until(lambda: not os.path.exists(f"/proc/{program}"))
+    assert not list(scratch.iterdir())
+
+
+def test_search_finds_the_edge_even_if_short_trials_miss_the_peak(box):
+    done = box.memgauge(
+        "fit", "--json", "--capacity", "200MiB", "--search", "1..12", box.write(STEPS), "{}", 12
+    )
+    report = json.loads(done.stdout)
+    assert (report["fit"]["largest"], report["fit"]["complete"]) == (5, True)
+    assert device_of(report["processes"][0])["peak_allocated"] == 200 * MiB
+    assert "10, short trial: fits" in done.stderr
+    assert "6, full trial: does not fit" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("case", "capacity", "verdict"),
+    [("01", 1024, "batch_spike"), ("02", 2048, "leak"), ("08", 2048, "leak")],
+)
+def test_cases(box, case, capacity, verdict):
+    fits = case == "02"
+    report = fit(
+        box, "--capacity", f"{capacity}MiB", CASES / f"case{case}.py", status=int(not fits)
+    )
+    assert (report["fit"]["fits"], verdict_of(report)["kind"]) == (fits, verdict)
+    assert ("it leaks" in report["fit"]["summary"]) == fits
+    assert report["fit"]["caveats"] == []
+
+
+@pytest.mark.every_torch
+def test_values_that_steer_the_program_are_caveats_and_logging_is_not(box):
+    script = box.write("""
+        import math, torch
+        x = torch.randn(64, 64, device="cuda")
+        loss = x.mean()
+        print(loss, x, f"{loss:.3f}", loss.item(), (x > 0).sum().item(), x[0].tolist())
+        value = loss.item()
+        if not math.isfinite(value) or torch.isnan(loss):
+            raise ValueError
+        correct = int((x > 0).sum())
+        print(correct / 64)
+        chosen = x[x > 0]  # shape
+        routes = torch.where(x > 1)  # shape
+        labels = x.long().unique()  # shape
+        longest = (x > 0).sum(1).max().item()  # shape
+        trimmed = x[:, :longest]
+        if (x > 0).all():  # control_flow
+            pass
+        if loss.item() > 3:  # control_flow
+            pass
+    """)
+    lines = enumerate(script.read_text().splitlines(), 1)
+    expected = {(line.split("# ")[1], number) for number, line in lines if "# " in line}
+    assert caveats_of(fit(box, script)) == expected
+
+
+def test_generate_runs_to_its_full_length_and_is_a_caveat(box):
+    script = box.write("""
+        import torch, transformers
+        model = transformers.GPT2LMHeadModel(transformers.GPT2Config(n_layer=1)).cuda()
+        tokens = model.generate(torch.ones(1, 4, dtype=torch.long).cuda(), max_new_tokens=30)
+        assert tokens.shape[1] == 34, tokens.shape
+    """)
+    report = fit(box, script)
+    assert report["fit"]["complete"]
+    assert ("control_flow", 3) in caveats_of(report)
+
+
+@pytest.mark.parametrize(
+    ("body", "reason", "words"),
+    [
+        ("while x.sum().item() < 3:\n    x = x + 1", "loop", "a loop waits"),
+        ("torch.fft.fft(x)", "missing_call", "no stand-in for cufft"),
+        ("try: torch.linalg.eigh(x)\nexcept RuntimeError: pass", "missing_call", "cusolver"),
+    ],
+)
+def test_what_cannot_be_answered_is_stopped_and_named(box, body, reason, words):
+    report = fit(box, box.write(f"import torch\nx = torch.ones(9, 9).cuda() * 2\n{body}"), status=2)
+    assert (report["stop"]["reason"], report["stop"]["line"]) == (reason, 3)
+    assert report["fit"]["fits"] is None
+    assert words in report["fit"]["summary"]
+
+
+@pytest.mark.parametrize(
+    ("source", "words"),
+    [("raise KeyError", "failed with KeyError"), ("pass", "never used the GPU")],
+)
+def test_no_answer(box, source, words):
+    assert words in box.memgauge("fit", box.write(source), status=2).stdout
+
+
+def test_a_pytorch_without_cuda_is_told_what_to_install(box):
+    box.write("", "cpu_only/torch/__init__.py")
+    done = box.memgauge("fit", box.write("pass"), env={"PYTHONPATH": "cpu_only"}, status=2)
+    assert "not a CUDA build" in done.stderr
+    assert "pip install" in done.stderr
+
+
+@pytest.mark.every_torch
+def test_every_kind_of_layer_runs(box):
+    script = box.write("""
+        import warnings, torch
+        from torch import nn
+        from torch.nn.attention import SDPBackend, sdpa_kernel
+        warnings.filterwarnings("error", message=".*contiguous chunk.*")
+        torch.set_default_device("cuda")
+        for network in (
+            nn.LSTM(32, 64, 2, dropout=0.1, bidirectional=True), nn.LSTM(32, 64, proj_size=8),
+            nn.GRU(32, 64, 3, bias=False).half(), nn.RNN(32, 64, batch_first=True).double(),
+        ):
+            network.cuda()
+            weights = list(network.parameters())
+            assert len({weight.untyped_storage().data_ptr() for weight in weights}) == 1
+            network(torch.ones(20, 4, 32, dtype=weights[0].dtype))[0].sum().backward()
+        images = nn.Sequential(nn.Conv2d(3, 8, 3), nn.BatchNorm2d(8), nn.ConvTranspose2d(8, 3, 3))
+        images(torch.ones(2, 3, 16, 16)).sum().backward()
+        q = torch.ones(2, 4, 128, 64, dtype=torch.half, requires_grad=True)
+        for name in ("FLASH_ATTENTION", "EFFICIENT_ATTENTION", "CUDNN_ATTENTION", "MATH"):
+            with sdpa_kernel(getattr(SDPBackend, name)):
+                nn.functional.scaled_dot_product_attention(q, q, q).sum().backward()
+        for kind in (torch.half, torch.bfloat16, torch.float, torch.double, torch.cfloat):
+            a = torch.ones(3, 32, 32, dtype=kind)
+            a @ a, a[0] @ a[0], a[0] @ a[0, 0], a[0, 0] @ a[0, 0], torch.addmm(a[0, 0], a[0], a[0])
+        torch._int_mm(*[torch.ones(32, 32, dtype=torch.int8)] * 2)
+        small, one = torch.ones(32, 32).to(torch.float8_e4m3fn), torch.ones(())
+        torch._scaled_mm(small, small.t(), one, one, out_dtype=torch.bfloat16)
+    """)
+    assert caveats_of(fit(box, script)) == {("cudnn", None), ("cudnn_rnn", None)}
+
+
+@pytest.mark.parametrize(
+    ("model", "parameters"),
+    [("llama_7b", 6_738_415_616 * 2), ("resnet_50", 25_557_032 * 4), ("lora", 6_742_609_920 * 2)],
+)
+def test_well_known_models(box, model, parameters):
+    report = fit(box, "--seconds", 300, PROGRAMS / "large_models.py", model)
+    process = report["processes"][0]
+    assert (report["fit"]["complete"], process["steps"], verdict_of(report)) == (True, 3, None)
+    found = device_of(process)["at_peak"]["categories"]["parameters"]
+    assert found == pytest.approx(parameters, rel=0.02)
+    assert process["peak_rss"] < 2048 * MiB
+
+
+def test_a_compiled_model_keeps_its_caches_to_itself(box):
+    report = fit(box, "--seconds", 500, PROGRAMS / "large_models.py", "compiled_gpt")
+    assert (report["fit"]["complete"], report["fit"]["steps"]) == (True, 3)
+    assert not list(box.folder.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("launcher", "way", "share"),
+    [
+        (["torchrun", "--standalone", "--nproc_per_node", 8], "ddp", 1),
+        (["--world-size", 8], "fsdp", 8),
+        (["--world-size", 8], "fsdp_1", 8),
+    ],
+    ids=["ddp", "fsdp", "fsdp_1"],
+)
+def test_rank_zero_of_eight(box, launcher, way, share):
+    report = fit(box, "--seconds", 300, *launcher, PROGRAMS / "large_models.py", way)
+    (process,) = report["processes"]
+    assert (report["fit"]["complete"], process["rank"], process["steps"]) == (True, 0, 3)
+    state = device_of(process)["at_peak"]["categories"]["optimizer"]
+    assert state == pytest.approx(2 * SMALL_LLAMA_BYTES / share, rel=0.1)
+    assert ("nccl", None) in caveats_of(report)
+
+
+@pytest.mark.parametrize("position", [2, 9, 12, 19])
+def test_peaks_published_from_real_gpus(box, position):
+    row = json.loads((PUBLISHED / "figures.json").read_text())[position]
+    report = fit(box, "--gpu", row["preset"], PUBLISHED / row["file"], *row["args"])
+    peak = device_of(report["processes"][0])[row["metric"]]
+    assert peak == pytest.approx(row["published"], rel=0.005)
