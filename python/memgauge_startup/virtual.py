@@ -35,6 +35,8 @@ def _stand_alone(c10d: Any) -> None:
 
         import torch.distributed
 
+        # It compares what the ranks have sent, by way of a kernel.
+        _replace(torch.distributed, "_verify_params_across_processes", lambda *_, **__: None)
         given = dict(parse_qsl(urlparse(url).query))
         if rank < 0:
             rank = int(given.get("rank", os.environ.get("RANK", 0)))
