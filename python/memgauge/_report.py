@@ -267,5 +267,5 @@ _PART_TYPES: dict[str, type[Part]] = {
 
 
 def load(run: str | os.PathLike[str]) -> Report:
-    """The report of a run's folder, a `.mgr` file or a PyTorch snapshot. Raises `memgauge.Error`."""
+    """Reads a run's folder, a `.mgr` file or a PyTorch snapshot. Raises `memgauge.Error`."""
     return Report(_core.load(os.path.expanduser(run)))

@@ -39,9 +39,9 @@ def _stand_alone(c10d: Any) -> None:
         _replace(torch.distributed, "_verify_params_across_processes", lambda *_, **__: None)
         given = dict(parse_qsl(urlparse(url).query))
         if rank < 0:
-            rank = int(given.get("rank", os.environ.get("RANK", 0)))
+            rank = int(given.get("rank", os.environ.get("RANK", "0")))
         if world_size < 0:
-            world_size = int(given.get("world_size", os.environ.get("WORLD_SIZE", 1)))
+            world_size = int(given.get("world_size", os.environ.get("WORLD_SIZE", "1")))
         yield torch.distributed.HashStore(), rank, world_size
 
     def new_group(

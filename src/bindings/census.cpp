@@ -80,7 +80,7 @@ void Census::discover(const Scopes& scopes) {
   std::unordered_set<PyObject*> known;
   std::unordered_set<PyObject*> descendants;
   for (const Model& model : models_) known.insert(referent_of(model.module).ptr());
-  for (PyObject* const module : known) add_descendants(module, descendants);
+  for (const Model& model : models_) add_descendants(referent_of(model.module), descendants);
   for (const ObjectWalk::Index index : found)
     add_descendants(walk.nodes()[index].object, descendants);
   std::erase_if(models_, [&](const Model& model) {

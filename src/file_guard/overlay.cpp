@@ -143,7 +143,7 @@ void Target::aim(const Place& place, Intent intent, bool keeps_content) {
     return;
   }
   // Pipes and devices have no content to protect.
-  if (is_original && (intent == Intent::read || !(S_ISREG(place.mode) || place.is_folder()))) {
+  if (is_original && (intent == Intent::read || (!S_ISREG(place.mode) && !place.is_folder()))) {
     go_to(place.source);
     return;
   }

@@ -62,7 +62,8 @@ inline std::string_view after(std::string_view text, std::size_t count) {
 }
 
 inline std::string_view before(std::string_view text, std::size_t count) {
-  return {text.data(), std::min(count, text.size())};
+  text.remove_suffix(text.size() - std::min(count, text.size()));
+  return text;
 }
 
 inline bool is_within(std::string_view path, std::string_view folder) {

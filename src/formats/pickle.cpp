@@ -187,8 +187,8 @@ class Pickle::Machine {
     end_ = (*source_)(buffer_.data(), buffer_.size());
     at_ = 0;
     if (end_ == 0) throw Error("is a truncated pickle");
-    if ((bytes_read_ += end_) > limits_.bytes)
-      fail_as_too(format_size(limits_.bytes) + " unpacked");
+    bytes_read_ += end_;
+    if (bytes_read_ > limits_.bytes) fail_as_too(format_size(limits_.bytes) + " unpacked");
     const std::size_t values = out_->items_.size() + memo_.size() + out_->text_ends_.size();
     const std::uint64_t memory = (values * sizeof(Value)) + out_->letters_.size() +
                                  (out_->containers_.size() * sizeof(Container));

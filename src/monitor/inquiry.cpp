@@ -212,7 +212,8 @@ void Inquiry::answer(const Answers& answers) {
 
 bool Inquiry::wants_dataset() {
   const auto lock = journal_->lock();
-  return journal_->is_recording() && (++forks_ <= first_forks || std::has_single_bit(forks_));
+  ++forks_;
+  return journal_->is_recording() && (forks_ <= first_forks || std::has_single_bit(forks_));
 }
 
 bool Inquiry::is_users_file(std::string_view file) {

@@ -29,9 +29,7 @@ class Replayer {
 
   void see(const History& history, const Event& next) {
     if (!result_.passed_the_rest) return;
-    history_ = &history;
-    if (!device_) device_ = history.catalog.find_device(*name_);
-    if (!device_) return;
+    if (!find_device(history)) return;
     if (!has_started_) {
       start_if_due(next);
       return;
@@ -49,14 +47,19 @@ class Replayer {
   }
 
   Replayed finish(const History& history) {
-    history_ = &history;
-    device_ = history.catalog.find_device(*name_);
-    if (!has_started_ && device_) start();
+    if (find_device(history) && !has_started_) start();
     return result_;
   }
 
  private:
   [[nodiscard]] const LedgerState& state() const { return history_->ledger.state(); }
+
+  bool find_device(const History& history) {
+    history_ = &history;
+    if (device_ == DeviceId::process)
+      device_ = history.catalog.find_device(*name_).value_or(device_);
+    return device_ != DeviceId::process;
+  }
 
   /// The ledger has applied `next` already, so it becomes part of the starting state.
   void start_if_due(const Event& next) {
@@ -80,7 +83,7 @@ class Replayer {
   void start() {
     has_started_ = true;
     is_snapshot_ =
-        find_fact(history_->catalog, history_->ledger.device(*device_), fact::source) == "snapshot";
+        find_fact(history_->catalog, history_->ledger.device(device_), fact::source) == "snapshot";
     std::map<std::uint64_t, Block> blocks;
     for (const Block& block : state().blocks) {
       if (block.device == device_ && block.state != BlockState::unused)
@@ -98,7 +101,7 @@ class Replayer {
   void rebuild(const std::map<std::uint64_t, Block>& blocks) {
     std::vector<void*> fillers;
     std::uint64_t covered = 0;
-    for (const auto& [start, segment] : history_->ledger.device(*device_).segments) {
+    for (const auto& [start, segment] : history_->ledger.device(device_).segments) {
       const std::uint64_t end = start + segment.size;
       const std::uint64_t stream = stream_of(history_->catalog[segment.site]);
       auto block = blocks.lower_bound(start);
@@ -173,7 +176,8 @@ class Replayer {
   Allocator* allocator_;
   bool rebuilds_layout_;
   const History* history_ = nullptr;
-  std::optional<DeviceId> device_;
+  /// `process` until the recording has named it.
+  DeviceId device_ = DeviceId::process;
   bool has_started_ = false;
   bool is_snapshot_ = false;
   bool has_emptied_ = false;

@@ -25,7 +25,8 @@ class PlainCount {
         moved != nullptr && blocks_.contains(moved->block)) {
       event::Allocate& block = blocks_[moved->block];
       if (in_peak_.contains(moved->block)) {
-        if ((sites_at_peak[block.site] -= block.size) == 0) sites_at_peak.erase(block.site);
+        sites_at_peak[block.site] -= block.size;
+        if (sites_at_peak[block.site] == 0) sites_at_peak.erase(block.site);
         sites_at_peak[moved->site] += block.size;
       }
       block.site = moved->site;

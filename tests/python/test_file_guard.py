@@ -62,8 +62,8 @@ def test_a_script_that_overwrites_renames_and_deletes_changes_nothing(box):
             os.replace(draft.name, "train.py")
         with sqlite3.connect("runs.db") as database:
             database.execute("create table runs (loss)")
-        shell = '''set -e; sed -i s/more/less/ log.txt; cp -a old copy; tar cf all.tar copy; rm -r copy
-            tar xf all.tar; mv copy/2/b.pt .; find old -delete; ln log.txt twin; touch b.pt
+        shell = '''set -e; sed -i s/more/less/ log.txt; cp -a old copy; tar cf all.tar copy
+            rm -r copy; tar xf all.tar; mv copy/2/b.pt .; find old -delete; ln log.txt x; touch b.pt
             printf '#!/bin/sh\\\\ncat log.txt b.pt' > show; chmod +x show; ./show'''
         assert subprocess.check_output(shell, shell=True) == b"precious and lessprecious"
         subprocess.run(["/bin/rm", "notes"], env={}, check=True)

@@ -17,7 +17,7 @@ CHURN = """
     def churn():
         for turn in range(400):
             with torch.cuda.stream(side) if turn % 5 == 0 else contextlib.nullcontext():
-                live.append(torch.empty(int(2 ** random.uniform(8, 25)), dtype=torch.uint8, device=0))
+                live.append(torch.empty(int(2 ** random.uniform(6, 23)), device=0))
             if turn % 7 == 0:
                 live[-1].record_stream(side)
             if random.random() < 0.8:

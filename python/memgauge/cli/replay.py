@@ -85,7 +85,7 @@ def find_cure(report: _core.Report) -> bool:
     "--conf",
     metavar="SETTINGS",
     multiple=True,
-    help="A value of PYTORCH_CUDA_ALLOC_CONF to try, in place of the usual ones. Repeat it for more.",
+    help="A value of PYTORCH_CUDA_ALLOC_CONF to try instead of the usual ones. Repeatable.",
 )
 @click.option(
     "--capacity", type=Size(), help="What the allocator may have. Default: as in the run."
@@ -105,7 +105,7 @@ def replay(run: str, conf: tuple[str, ...], capacity: int | None, as_json: bool)
     if reason := virtual.missing_torch():
         raise _core.Error(reason)
     settings = [plan.settings[0], *(conf or plan.settings[1:])]
-    trials = []
+    trials: list[dict[str, Any]] = []
     for each in settings:
         if sys.stderr.isatty():
             click.echo(

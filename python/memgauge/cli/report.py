@@ -17,8 +17,8 @@ from memgauge.cli.options import Size
     "--fail-on",
     metavar="KIND",
     multiple=True,
-    help="Exit 1 on a finding of this kind, such as leak or host_leak, or of this severity or worse, such as "
-    "warning. Repeat it, or use commas.",
+    help="Exit 1 on a finding of this kind, such as leak or host_leak, or of this severity "
+    "or worse, such as warning. Repeat it, or use commas.",
 )
 def report(
     run: str, full: bool, as_json: bool, budget: int | None, fail_on: tuple[str, ...]

@@ -12,7 +12,7 @@ TRAINER = """
                          num_hidden_layers=3, num_attention_heads=4, use_cache=False)
 
     def samples(count):
-        return [torch.randint(8000, (int(random.lognormvariate(4, 0.5)) + 8,)) for _ in range(count)]
+        return [torch.randint(8000, (int(random.lognormvariate(4, 0.5)),)) for _ in range(count)]
 
     def collate(rows):
         tokens = torch.nn.utils.rnn.pad_sequence(rows, batch_first=True)
