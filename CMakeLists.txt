@@ -11,6 +11,9 @@ set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_INSTALL_RPATH "$ORIGIN")
+# Unlike RUNPATH, RPATH lets the interpreter's own apply too. A conda environment then loads its
+# libstdc++, which its PyTorch needs, rather than the system's older one.
+add_link_options(LINKER:--disable-new-dtags)
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
 endif()

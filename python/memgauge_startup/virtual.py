@@ -79,6 +79,17 @@ def _end_generation(utils: Any) -> None:
     _replace(utils.GenerationMixin, "_has_unfinished_sequences", goes_on)
 
 
+def _never_stop_early(module: Any) -> None:
+    """A metric that reads as zero never improves."""
+    for owner, method in (("EarlyStoppingCallback", "on_evaluate"), ("EarlyStopping", "_run_early_stopping_check")):
+        _replace(getattr(module, owner, None), method, lambda *_, **__: None)
+
+
+def _skip_validation(module: Any) -> None:
+    """Probabilities that read as zero do not sum to one."""
+    module.Distribution.set_default_validate_args(False)
+
+
 def _guard_safetensors(safetensors: Any) -> None:
     """It renames its file with a system call of its own, which the file guard cannot see."""
 
@@ -128,6 +139,10 @@ atexit.register(time.sleep, 0.1)
 if "MEMGAUGE_FIT" in os.environ:
     when_imported("torch.distributed.distributed_c10d", _stand_alone)
     when_imported("transformers.generation.utils", _end_generation)
+    when_imported("torch.distributions.distribution", _skip_validation)
+    when_imported("transformers.trainer_callback", _never_stop_early)
+    for _package in ("lightning.pytorch", "pytorch_lightning"):
+        when_imported(f"{_package}.callbacks.early_stopping", _never_stop_early)
 if "MEMGAUGE_GUARD" in os.environ:
     when_imported("safetensors", _guard_safetensors)
     when_imported("huggingface_hub.hf_api", _keep_off_the_hub)

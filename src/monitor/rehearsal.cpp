@@ -52,18 +52,23 @@ bool is_housekeeping(std::string_view file) {
   return has_any(file, {"/torch/_tensor_str.py", "/torch/amp/", "/torch/optim/",
                         "/torch/serialization.py", "/torch/distributed/", "/torch/_inductor/",
                         "/torch/_dynamo/", "/torch/distributions/", "/torch/nn/parallel/",
-                        "/torch/utils/tensorboard/", "/torchmetrics/", "/safetensors/"});
+                        "/torch/utils/tensorboard/", "/torchmetrics/", "lightning/pytorch/utilities/", "lightning/utilities/", "/lightning/fabric/", "/safetensors/"});
 }
 
 ValueUse judge_here(std::size_t bytes) {
   const std::vector<FrameText> frames = StackTable::describe();
-  for (const FrameText& frame : frames) {
-    if (is_housekeeping(frame.file)) break;
-    if (frame.file.find("/torch/") != absent) continue;
-    const std::string source = sensors::read_text(frame.file).value_or("");
-    const ValueUse use = judge_read({probes::running_operators(), bytes, source, frame.line});
+  const std::vector<std::string> operators = probes::running_operators();
+  bool is_returned = false;
+  for (std::size_t i = 0; i < frames.size() && !is_housekeeping(frames[i].file); ++i) {
+    if (frames[i].file.find("/torch/") != absent) continue;
+    const std::string source = sensors::read_text(frames[i].file).value_or("");
+    const ValueUse use = judge_read({operators, bytes, source, frames[i].line, is_returned});
+    // A comprehension has a frame of its own, on the line that uses its result.
+    if (use == ValueUse::harmless && frames[i].function.ends_with("comp>")) continue;
+    is_returned = use == ValueUse::returned;
+    if (is_returned) continue;
     if (use != ValueUse::harmless) {
-      current().set_fact("", std::string(fact::value_read_prefix) + lines_of(frames),
+      current().set_fact("", std::string(fact::value_read_prefix) + lines_of(std::span(frames).subspan(i)),
                          use == ValueUse::shape ? "shape" : "branch");
     }
     return use;

@@ -10,7 +10,7 @@ namespace {
 
 constexpr std::size_t longest_statement = 6;
 /// How far a variable is followed from its assignment.
-constexpr std::size_t lines_followed = 15;
+constexpr std::size_t lines_followed = 25;
 
 using Lines = std::vector<std::string_view>;
 
@@ -58,9 +58,41 @@ std::string_view condition_of(std::string_view text) {
   return text.ends_with(':') ? text : text.substr(0, text.find(": "));
 }
 
+bool is_logging(std::string_view text) {
+  return has_any(text, {"print(", ".log(", "logger", "logging", "add_scalar"});
+}
+
+/// Not just its type or its shape, which are known.
+bool uses_value(std::string_view text, std::string_view name) {
+  for (std::size_t at = find_name(text, name); at != absent; at = find_name(text, name, at + 1)) {
+    const bool is_about_it = text.substr(0, at).ends_with("isinstance(") ||
+                             starts_with_any(text.substr(at + name.size()),
+                                             {".dtype", ".shape", ".ndim", ".size(", ".device", " is "});
+    if (!is_about_it) return true;
+  }
+  return false;
+}
+
+/// The names that a statement gives a value to.
+std::vector<std::string> targets_of(std::string_view text) {
+  std::vector<std::string> names;
+  const std::size_t end = std::min({text.find(" = "), text.find(" += "), text.find(".append(")});
+  if (end == absent || text.substr(0, end).find('(') != absent) return names;
+  for (const std::string_view name : split(text.substr(0, end), ',')) names.emplace_back(trimmed(name));
+  return names;
+}
+
+/// Whether the branch that starts here can end a loop early.
+bool may_stop(const Lines& lines, std::size_t line) {
+  for (std::size_t i = line; i < std::min(lines.size(), line + 10); ++i) {
+    if (find_name(lines[i], "break") != absent || has_any(lines[i], {"stop", "patience"})) return true;
+  }
+  return false;
+}
+
 bool sets_shape(std::string_view text, std::string_view name) {
   const std::size_t at = find_name(text, name);
-  if (at == absent || has_any(text, {"print(", "log"})) return false;
+  if (at == absent || is_logging(text)) return false;
   const std::string_view before = trimmed(text.substr(0, at));
   const bool in_slice =
       before.rfind('[') + 1 > before.rfind(']') + 1 &&
@@ -70,14 +102,23 @@ bool sets_shape(std::string_view text, std::string_view name) {
                                       "repeat(", "expand(", "pad("});
 }
 
-ValueUse follow_variable(const Lines& lines, std::size_t line, std::string_view name,
-                         bool is_whole) {
-  if (find_name(while_around(lines, line), name) != absent) return ValueUse::loop;
+/// A metric that comes back from a function matters only if it can stop the training.
+ValueUse follow_variables(const Lines& lines, std::size_t line, std::vector<std::string> names,
+                          bool is_whole, bool is_returned) {
+  const auto is_in = [&names](std::string_view text) {
+    return std::ranges::any_of(names, [text](const std::string& name) { return uses_value(text, name); });
+  };
+  if (is_in(while_around(lines, line))) return ValueUse::loop;
   for (std::size_t i = line + 1; i < std::min(lines.size(), line + lines_followed); ++i) {
     const std::string_view text = trimmed(lines[i]);
-    if (text.starts_with("def ")) break;
-    if (find_name(condition_of(text), name) != absent) return ValueUse::branch;
-    if (is_whole && sets_shape(text, name)) return ValueUse::shape;
+    if (starts_with_any(text, {"def ", "class "})) break;
+    if (!is_in(text)) continue;
+    if (is_in(condition_of(text)) && (!is_returned || may_stop(lines, i))) return ValueUse::branch;
+    if (is_whole && std::ranges::any_of(names, [text](const std::string& name) { return sets_shape(text, name); })) {
+      return ValueUse::shape;
+    }
+    if (text.starts_with("return ")) return ValueUse::returned;
+    for (std::string& target : targets_of(text)) names.push_back(std::move(target));
   }
   return ValueUse::harmless;
 }
@@ -87,14 +128,19 @@ ValueUse judge_statement(const ValueRead& read, const Lines& lines, std::size_t 
     return std::ranges::any_of(
         read.operators, [names](const std::string& name) { return starts_with_any(name, names); });
   };
-  if (runs({"nonzero", "masked_select", "unique", "_unique", "repeat_interleave", "bincount"})) {
+  if (runs({"one_hot", "nonzero", "masked_select", "unique", "_unique", "repeat_interleave", "bincount"})) {
     return ValueUse::shape;
   }
   const std::string text = statement_at(lines, line);
   if (is_check(text)) return ValueUse::harmless;
   const std::initializer_list<std::string_view> conversions{".item(",  ".tolist(", ".cpu(",
                                                             ".numpy(", "float(",   "int("};
-  const bool is_whole = read.bytes % sizeof(std::int64_t) == 0;
+  if (read.is_returned) {
+    if (text.starts_with("return ")) return ValueUse::returned;
+    if (!condition_of(text).empty() && may_stop(lines, line)) return ValueUse::branch;
+    return follow_variables(lines, line, targets_of(text), false, true);
+  }
+  const bool is_whole = read.bytes % sizeof(std::int64_t) == 0 || find_name(text, "int") != absent;
   // One byte is a truth value.
   if (runs({"is_nonzero", "equal", "allclose"}) || has_any(condition_of(text), conversions) ||
       (read.bytes == 1 && !condition_of(text).empty())) {
@@ -104,13 +150,13 @@ ValueUse judge_statement(const ValueRead& read, const Lines& lines, std::size_t 
       (sets_shape(text, "item") || sets_shape(text, "tolist") || sets_shape(text, "int"))) {
     return ValueUse::shape;
   }
-  const std::size_t assignment = text.find(" = ");
-  if (assignment != absent && has_any(text, conversions)) {
-    return follow_variable(lines, line, std::string_view(text).substr(0, assignment), is_whole);
+  if (has_any(text, conversions)) {
+    if (text.starts_with("return ")) return ValueUse::returned;
+    return follow_variables(lines, line, targets_of(text), is_whole, false);
   }
   // A tensor that stands for a number, as in `x[:length]`.
-  const bool is_index = read.bytes == sizeof(std::int64_t) && !has_any(text, conversions) &&
-                        !has_any(text, {"print(", "log", "f\"", "f'"}) &&
+  const bool is_index = read.bytes == sizeof(std::int64_t) &&
+                        !is_logging(text) && !has_any(text, {"f\"", "f'"}) &&
                         has_any(text, {"[:", ", :", "range("});
   return is_index ? ValueUse::shape : ValueUse::harmless;
 }

@@ -15,7 +15,9 @@ enum class ValueUse : std::uint8_t {
   shape,
   branch,
   /// The condition of a loop that has no other end.
-  loop
+  loop,
+  /// It is for the caller to say.
+  returned
 };
 
 struct ValueRead {
@@ -24,6 +26,8 @@ struct ValueRead {
   /// A file's text, and the line in it.
   std::string_view source;
   std::uint32_t line = 0;
+  /// The line calls a function that returns the value.
+  bool is_returned = false;
 };
 
 ValueUse judge_read(const ValueRead& read);

@@ -47,10 +47,17 @@ std::string obstacle_in(const Report& report) {
     return "";
   for (const ProcessReport& process : report.processes) {
     if (process.role == Role::main && process.exception) {
-      return "the program failed with " + *process.exception + ", not for lack of GPU memory";
+      return "the program failed with " + *process.exception + ", not for lack of GPU memory" +
+ (fullest_gpu(report) ? "; GPU values read as zero here, which may be the cause" : "");
     }
   }
   return "the program failed, but not for lack of GPU memory";
+}
+
+bool has_run_a_model(const Report& report) {
+  return steps_of(report) > 0 || std::ranges::any_of(report.processes, [](const ProcessReport& process) {
+    return std::ranges::count(process.stages, true, &StageReport::automatic) > 0;
+  });
 }
 
 void list_gpus(const Fullest& need, Fit& fit) {
@@ -107,12 +114,19 @@ Fit assess_fit(const Report& report, const Report* unbounded) {
   fit.fits = report.outcome != Outcome::device_oom;
   if (*fit.fits) {
     fit.headroom = saturating_sub(fullest.room, fullest.reserved);
+    if (!fit.complete && !has_run_a_model(report)) {
+      fit.summary = "time ran out before a model had run, so this says little; raise --seconds";
+      return fit;
+    }
     fit.needs = fullest.reserved;
     fit.summary = describe_fitting(report, fit);
     list_gpus(fullest, fit);
     return fit;
   }
   fit.summary = "it runs out of memory after " + counted(fit.steps, "step");
+  if (!report.findings.empty() && report.findings.front().cured_by) {
+    fit.summary += ", but may fit with the allocator setting below";
+  }
   // One that was cut before it got past the failure has shown nothing new.
   if (unbounded == nullptr || !obstacle_in(*unbounded).empty() ||
       unbounded->outcome == Outcome::device_oom ||

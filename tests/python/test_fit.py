@@ -124,6 +124,24 @@ def test_values_that_steer_the_program_are_caveats_and_logging_is_not(box):
             pass
         if loss.item() > 3:  # control_flow
             pass
+        width = int(x.sum(1).max())  # shape
+        logits = torch.empty(width, 8)
+        torch.nn.functional.one_hot(x.long())  # shape
+        torch.distributions.Categorical(probs=x.softmax(-1)).sample()
+
+        def evaluate():
+            total = 0
+            total += x.mean().item()
+            on_host = x.cpu()
+            if on_host.dtype == torch.half:
+                pass
+            return total / 2
+
+        print(evaluate())
+        for epoch in range(3):
+            score = evaluate()  # control_flow
+            if score >= 0:
+                break
     """)
     lines = enumerate(script.read_text().splitlines(), 1)
     expected = {(line.split("# ")[1], number) for number, line in lines if "# " in line}
@@ -140,6 +158,19 @@ def test_generate_runs_to_its_full_length_and_is_a_caveat(box):
     report = fit(box, script)
     assert report["fit"]["complete"]
     assert ("control_flow", 3) in caveats_of(report)
+
+
+def test_a_frameworks_early_stopping_does_not_cut_the_run(box):
+    script = box.write("""
+        import torch, transformers as hf
+        rows = [{"input_ids": row, "labels": row} for row in torch.randint(99, (8, 8))]
+        arguments = hf.TrainingArguments("run", max_steps=6, eval_strategy="steps", eval_steps=1,
+            save_steps=1, save_total_limit=1, load_best_model_at_end=True, report_to=[])
+        model = hf.GPT2LMHeadModel(hf.GPT2Config(n_layer=1, n_embd=24, vocab_size=99))
+        hf.Trainer(model, arguments, train_dataset=rows, eval_dataset=rows,
+                   callbacks=[hf.EarlyStoppingCallback()]).train()
+    """)
+    assert fit(box, script)["fit"]["steps"] == 6
 
 
 @pytest.mark.parametrize(

@@ -80,8 +80,10 @@ def fit(
             if kept is not None:
                 shutil.copytree(trial.folder, kept, dirs_exist_ok=True)
     except Interrupted as interruption:
+        click.echo("memgauge: interrupted, so there is no answer; see --seconds", err=True)
         return program.end_as(None, interruption.signal)
-    _show(report, gpu if capacity is None else _core.format_size(capacity), as_json)
+    name = next(known for known in _core.gpu_names() if known.lower() == gpu.lower())
+    _show(report, f"{name} with {_core.format_size(capacity)}" if capacity else name, as_json)
     return {True: 0, False: 1, None: 2}[report["fit"]["fits"]]
 
 
@@ -113,9 +115,8 @@ def _search(
         trial = trials.run(filled, capacity, steps if is_full else _SHORT_STEPS)
         done[value] = done[None] = trial
         answer = Report(_core.with_fit(trial.report, None, None))["fit"]
-        click.echo(
-            {True: "fits", False: "does not fit", None: "no answer"}[answer["fits"]], err=True
-        )
+        fits = "fits, to its end" if answer["complete"] else "fits"
+        click.echo({True: fits, False: "does not fit", None: "no answer"}[answer["fits"]], err=True)
         if answer["fits"] is None:
             with open(trial.log, "rb") as log:
                 log.seek(max(os.path.getsize(trial.log) - 8192, 0))

@@ -106,12 +106,13 @@ def replay(run: str, conf: tuple[str, ...], capacity: int | None, as_json: bool)
         raise _core.Error(reason)
     settings = [plan.settings[0], *(conf or plan.settings[1:])]
     trials: list[dict[str, Any]] = []
-    for each in settings:
+    # Last first, so that a mistake in --conf costs little time.
+    for each in reversed(settings):
         if sys.stderr.isatty():
             click.echo(
                 f"\rmemgauge: replay {len(trials) + 1} of {len(settings)}\r", nl=False, err=True
             )
-        trials.append(_trial(plan, each, capacity or plan.room))
+        trials.insert(0, _trial(plan, each, capacity or plan.room))
     # Only the run's own capacity can show whether it is reproduced.
     check = trials[0] if capacity in (None, plan.room) else _trial(plan, settings[0], plan.room)
     result = {

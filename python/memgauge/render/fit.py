@@ -6,7 +6,6 @@ from collections.abc import Iterator
 
 from rich.text import Text
 
-from memgauge._core import gpu_names
 from memgauge._report import Located, Report
 from memgauge.render.rows import row
 from memgauge.render.terminal import report_lines
@@ -19,7 +18,6 @@ _ERRS = {"low": "may be too low", "either": "may be off either way"}
 def fit_lines(report: Report, gpu: str) -> Iterator[Text]:
     fit = report["fit"]
     started = min((process.started for process in report.processes), default=0)
-    gpu = next((name for name in gpu_names() if name.lower() == gpu.lower()), gpu)
     title = {
         True: ("FITS" if fit["complete"] else "FITS SO FAR", "bold green"),
         False: ("DOES NOT FIT", "bold red"),
@@ -36,8 +34,11 @@ def fit_lines(report: Report, gpu: str) -> Iterator[Text]:
         yield row("GPUs", ", ".join(fit["gpus"]) or "none of the presets holds it")
     if fit["tight_gpus"]:
         yield row("Perhaps", ", ".join(fit["tight_gpus"]) + " (try with --gpu)")
-    for position, fields in enumerate(fit["caveats"][:_MOST_CAVEATS]):
-        yield row("" if position else "Caveats", f"{_ERRS[fields['errs']]}: {fields['summary']}")
+    said = ""
+    for fields in fit["caveats"][:_MOST_CAVEATS]:
+        if fields["summary"] != said:
+            yield row("" if said else "Caveats", f"{_ERRS[fields['errs']]}: {fields['summary']}")
+        said = fields["summary"]
         if (place := Located(fields)).file is not None:
             yield row("", f"  {location(place)}", source_line(place, started))
     if len(fit["caveats"]) > _MOST_CAVEATS:

@@ -186,7 +186,7 @@ def _main_figures(
         yield details.peak_line(main)
         if verdict is None:
             yield from details.place_lines(main.at_peak, focus)
-        if not on_host:
+        if always_lines or not on_host:
             yield from details.category_lines(main)
         if verdict is None or always_lines:
             yield from details.line_lines(main, focus, 3, inside=False)

@@ -14,6 +14,13 @@ namespace {
 constexpr std::uint64_t smallest_gain = 10 * mib;
 /// Memory that a worker allocates for itself is more often a buffer that fills.
 constexpr std::uint64_t smallest_allocated_gain = 64 * mib;
+/// The parent's own writes also leave a worker with pages to itself, so without a dataset to blame
+/// it takes this much.
+constexpr std::uint64_t smallest_unexplained_gain = 256 * mib;
+/// A child that makes fewer tensors loads no data.
+constexpr std::uint64_t fewest_events = 20;
+/// A spawned worker spends its first seconds on imports.
+constexpr Time longest_imports = 30'000'000;
 constexpr Time start_up = 150'000;
 
 /// A garbage collection or an import takes many pages at once, and only once. So a rise counts only
@@ -94,6 +101,10 @@ std::optional<WorkerGain> measure_worker(Inquest& inquest) {
   const Curve& unshared = inquest.gauge(event::Gauge::unshared);
   const Curve& own = unshared.samples.empty() ? inquest.device(DeviceId::host).curve : unshared;
   if (own.samples.empty() || anonymous.samples.empty()) return std::nullopt;
+  if (inquest.device(DeviceId::cpu).events < fewest_events ||
+      (unshared.samples.empty() && inquest.state().rounds == 0 && inquest.state().time < longest_imports)) {
+    return std::nullopt;
+  }
   const Time begin = unshared.samples.empty() ? inquest.state().time / 5 : start_up;
   const Time end = inquest.state().time;
   const auto allocated_by = [&](Time time) { return value_at(anonymous, &Sample::time, time); };
@@ -148,7 +159,10 @@ void find_worker_growth(Report& report, std::span<const WorkerGain> gains,
     return true;
   });
   for (const auto& [parent, workers] : by_parent) {
-    Finding& finding = report.findings.emplace_back(describe(*parent, workers, datasets));
+    Finding found = describe(*parent, workers, datasets);
+    const WorkerGain& most = *std::ranges::max(workers, {}, &WorkerGain::bytes);
+    if (!found.holder && most.allocated < most.bytes / 2 && most.bytes < smallest_unexplained_gain) continue;
+    Finding& finding = report.findings.emplace_back(std::move(found));
     if (const auto own = held.find(parent); own != held.end() && own->second.where) {
       finding.where = own->second.where;
       finding.evidence = own->second.evidence;
