@@ -81,7 +81,10 @@ def _end_generation(utils: Any) -> None:
 
 def _never_stop_early(module: Any) -> None:
     """A metric that reads as zero never improves."""
-    for owner, method in (("EarlyStoppingCallback", "on_evaluate"), ("EarlyStopping", "_run_early_stopping_check")):
+    for owner, method in (
+        ("EarlyStoppingCallback", "on_evaluate"),
+        ("EarlyStopping", "_run_early_stopping_check"),
+    ):
         _replace(getattr(module, owner, None), method, lambda *_, **__: None)
 
 

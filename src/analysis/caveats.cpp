@@ -15,8 +15,7 @@ struct Guess {
 };
 
 constexpr std::array<Guess, 3> guesses{
-    {{"cudnn", "low",
-      "cuDNN's workspaces for convolutions and attention are left out"},
+    {{"cudnn", "low", "cuDNN's workspaces for convolutions and attention are left out"},
      {"cudnn_rnn", "either", "the scratch space of cuDNN's recurrent layers is estimated"},
      {"nccl", "low", "NCCL's own buffers, often 0.5 to 1 GiB for each group, are left out"}}};
 
@@ -56,7 +55,9 @@ void add_caveats(Inquest& inquest, std::vector<Caveat>& caveats) {
       add(caveats, {guess.library, guess.errs, guess.summary, std::nullopt});
     }
   }
-  std::ranges::sort(caveats, {}, [](const Caveat& each) { return std::tuple(!each.where, each.kind, each.where); });
+  std::ranges::sort(caveats, {}, [](const Caveat& each) {
+    return std::tuple(!each.where, each.kind, each.where);
+  });
 }
 
 std::optional<Stop> find_stop(Inquest& inquest) {

@@ -49,10 +49,12 @@ std::string lines_of(std::span<const FrameText> frames) {
 
 /// PyTorch's own reads for printing, scaling, saving and the like steer nothing of the program's.
 bool is_housekeeping(std::string_view file) {
-  return has_any(file, {"/torch/_tensor_str.py", "/torch/amp/", "/torch/optim/",
-                        "/torch/serialization.py", "/torch/distributed/", "/torch/_inductor/",
-                        "/torch/_dynamo/", "/torch/distributions/", "/torch/nn/parallel/",
-                        "/torch/utils/tensorboard/", "/torchmetrics/", "lightning/pytorch/utilities/", "lightning/utilities/", "/lightning/fabric/", "/safetensors/"});
+  return has_any(
+      file, {"/torch/_tensor_str.py", "/torch/amp/", "/torch/optim/", "/torch/serialization.py",
+             "/torch/distributed/", "/torch/_inductor/", "/torch/_dynamo/", "/torch/distributions/",
+             "/torch/nn/parallel/", "/torch/utils/tensorboard/", "/torchmetrics/",
+             "lightning/pytorch/utilities/", "lightning/utilities/", "/lightning/fabric/",
+             "/safetensors/"});
 }
 
 ValueUse judge_here(std::size_t bytes) {
@@ -68,8 +70,9 @@ ValueUse judge_here(std::size_t bytes) {
     is_returned = use == ValueUse::returned;
     if (is_returned) continue;
     if (use != ValueUse::harmless) {
-      current().set_fact("", std::string(fact::value_read_prefix) + lines_of(std::span(frames).subspan(i)),
-                         use == ValueUse::shape ? "shape" : "branch");
+      current().set_fact(
+          "", std::string(fact::value_read_prefix) + lines_of(std::span(frames).subspan(i)),
+          use == ValueUse::shape ? "shape" : "branch");
     }
     return use;
   }

@@ -65,9 +65,10 @@ bool is_logging(std::string_view text) {
 /// Not just its type or its shape, which are known.
 bool uses_value(std::string_view text, std::string_view name) {
   for (std::size_t at = find_name(text, name); at != absent; at = find_name(text, name, at + 1)) {
-    const bool is_about_it = text.substr(0, at).ends_with("isinstance(") ||
-                             starts_with_any(text.substr(at + name.size()),
-                                             {".dtype", ".shape", ".ndim", ".size(", ".device", " is "});
+    const bool is_about_it =
+        text.substr(0, at).ends_with("isinstance(") ||
+        starts_with_any(text.substr(at + name.size()),
+                        {".dtype", ".shape", ".ndim", ".size(", ".device", " is "});
     if (!is_about_it) return true;
   }
   return false;
@@ -78,14 +79,16 @@ std::vector<std::string> targets_of(std::string_view text) {
   std::vector<std::string> names;
   const std::size_t end = std::min({text.find(" = "), text.find(" += "), text.find(".append(")});
   if (end == absent || text.substr(0, end).find('(') != absent) return names;
-  for (const std::string_view name : split(text.substr(0, end), ',')) names.emplace_back(trimmed(name));
+  for (const std::string_view name : split(text.substr(0, end), ','))
+    names.emplace_back(trimmed(name));
   return names;
 }
 
 /// Whether the branch that starts here can end a loop early.
 bool may_stop(const Lines& lines, std::size_t line) {
   for (std::size_t i = line; i < std::min(lines.size(), line + 10); ++i) {
-    if (find_name(lines[i], "break") != absent || has_any(lines[i], {"stop", "patience"})) return true;
+    if (find_name(lines[i], "break") != absent || has_any(lines[i], {"stop", "patience"}))
+      return true;
   }
   return false;
 }
@@ -106,7 +109,8 @@ bool sets_shape(std::string_view text, std::string_view name) {
 ValueUse follow_variables(const Lines& lines, std::size_t line, std::vector<std::string> names,
                           bool is_whole, bool is_returned) {
   const auto is_in = [&names](std::string_view text) {
-    return std::ranges::any_of(names, [text](const std::string& name) { return uses_value(text, name); });
+    return std::ranges::any_of(names,
+                               [text](const std::string& name) { return uses_value(text, name); });
   };
   if (is_in(while_around(lines, line))) return ValueUse::loop;
   for (std::size_t i = line + 1; i < std::min(lines.size(), line + lines_followed); ++i) {
@@ -114,7 +118,9 @@ ValueUse follow_variables(const Lines& lines, std::size_t line, std::vector<std:
     if (starts_with_any(text, {"def ", "class "})) break;
     if (!is_in(text)) continue;
     if (is_in(condition_of(text)) && (!is_returned || may_stop(lines, i))) return ValueUse::branch;
-    if (is_whole && std::ranges::any_of(names, [text](const std::string& name) { return sets_shape(text, name); })) {
+    if (is_whole && std::ranges::any_of(names, [text](const std::string& name) {
+          return sets_shape(text, name);
+        })) {
       return ValueUse::shape;
     }
     if (text.starts_with("return ")) return ValueUse::returned;
@@ -128,7 +134,8 @@ ValueUse judge_statement(const ValueRead& read, const Lines& lines, std::size_t 
     return std::ranges::any_of(
         read.operators, [names](const std::string& name) { return starts_with_any(name, names); });
   };
-  if (runs({"one_hot", "nonzero", "masked_select", "unique", "_unique", "repeat_interleave", "bincount"})) {
+  if (runs({"one_hot", "nonzero", "masked_select", "unique", "_unique", "repeat_interleave",
+            "bincount"})) {
     return ValueUse::shape;
   }
   const std::string text = statement_at(lines, line);
@@ -155,9 +162,8 @@ ValueUse judge_statement(const ValueRead& read, const Lines& lines, std::size_t 
     return follow_variables(lines, line, targets_of(text), is_whole, false);
   }
   // A tensor that stands for a number, as in `x[:length]`.
-  const bool is_index = read.bytes == sizeof(std::int64_t) &&
-                        !is_logging(text) && !has_any(text, {"f\"", "f'"}) &&
-                        has_any(text, {"[:", ", :", "range("});
+  const bool is_index = read.bytes == sizeof(std::int64_t) && !is_logging(text) &&
+                        !has_any(text, {"f\"", "f'"}) && has_any(text, {"[:", ", :", "range("});
   return is_index ? ValueUse::shape : ValueUse::harmless;
 }
 

@@ -48,16 +48,17 @@ std::string obstacle_in(const Report& report) {
   for (const ProcessReport& process : report.processes) {
     if (process.role == Role::main && process.exception) {
       return "the program failed with " + *process.exception + ", not for lack of GPU memory" +
- (fullest_gpu(report) ? "; GPU values read as zero here, which may be the cause" : "");
+             (fullest_gpu(report) ? "; GPU values read as zero here, which may be the cause" : "");
     }
   }
   return "the program failed, but not for lack of GPU memory";
 }
 
 bool has_run_a_model(const Report& report) {
-  return steps_of(report) > 0 || std::ranges::any_of(report.processes, [](const ProcessReport& process) {
-    return std::ranges::count(process.stages, true, &StageReport::automatic) > 0;
-  });
+  return steps_of(report) > 0 ||
+         std::ranges::any_of(report.processes, [](const ProcessReport& process) {
+           return std::ranges::count(process.stages, true, &StageReport::automatic) > 0;
+         });
 }
 
 void list_gpus(const Fullest& need, Fit& fit) {

@@ -45,7 +45,8 @@ std::map<std::string, std::string> virtual_gpu_environment(std::string_view gpu,
                                                            std::optional<std::uint64_t> capacity,
                                                            int count) {
   if (capacity > max_capacity) throw Error("a virtual GPU's capacity can be at most 1 TiB");
-  if (capacity.value_or(mib) < mib) throw Error("a capacity needs a unit, as in 24GiB, and at least 1 MiB");
+  if (capacity.value_or(mib) < mib)
+    throw Error("a capacity needs a unit, as in 24GiB, and at least 1 MiB");
   if (count < 1 || count > max_count) throw Error("there can be 1 to 16 virtual GPUs");
   const GpuPreset& preset = find_gpu(gpu);
   return {

@@ -36,7 +36,8 @@ std::int64_t Search::guess(std::int64_t fitting) const {
                     std::min(middle, fitting + (1 << std::min(run_ - 1, 30)) / 4));
   }
   if (run_ > 0) return run_ == 2 && fitting_.size() == 2 ? failing_ - 1 : middle;
-  const double retreat = std::ldexp(std::max(static_cast<double>(failing_) / 50, 1.0), std::min(2 * (-run_ - 1), 16));
+  const double retreat =
+      std::ldexp(std::max(static_cast<double>(failing_) / 50, 1.0), std::min(2 * (-run_ - 1), 16));
   return std::max(middle, failing_ - static_cast<std::int64_t>(retreat));
 }
 

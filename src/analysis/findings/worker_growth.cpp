@@ -102,7 +102,8 @@ std::optional<WorkerGain> measure_worker(Inquest& inquest) {
   const Curve& own = unshared.samples.empty() ? inquest.device(DeviceId::host).curve : unshared;
   if (own.samples.empty() || anonymous.samples.empty()) return std::nullopt;
   if (inquest.device(DeviceId::cpu).events < fewest_events ||
-      (unshared.samples.empty() && inquest.state().rounds == 0 && inquest.state().time < longest_imports)) {
+      (unshared.samples.empty() && inquest.state().rounds == 0 &&
+       inquest.state().time < longest_imports)) {
     return std::nullopt;
   }
   const Time begin = unshared.samples.empty() ? inquest.state().time / 5 : start_up;
@@ -161,7 +162,8 @@ void find_worker_growth(Report& report, std::span<const WorkerGain> gains,
   for (const auto& [parent, workers] : by_parent) {
     Finding found = describe(*parent, workers, datasets);
     const WorkerGain& most = *std::ranges::max(workers, {}, &WorkerGain::bytes);
-    if (!found.holder && most.allocated < most.bytes / 2 && most.bytes < smallest_unexplained_gain) continue;
+    if (!found.holder && most.allocated < most.bytes / 2 && most.bytes < smallest_unexplained_gain)
+      continue;
     Finding& finding = report.findings.emplace_back(std::move(found));
     if (const auto own = held.find(parent); own != held.end() && own->second.where) {
       finding.where = own->second.where;
