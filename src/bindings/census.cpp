@@ -72,7 +72,8 @@ void Census::discover(const Scopes& scopes) {
     }
   };
   for (const Scopes::Variables* variables : {&scopes.users, &scopes.libraries}) {
-    walk.add_roots(*variables);
+    // The outermost name for a model is the one that its author thinks of.
+    walk.add_roots({variables->rbegin(), variables->rend()});
     walk.run(visit);
   }
 

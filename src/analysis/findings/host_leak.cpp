@@ -10,13 +10,13 @@ namespace memgauge::analysis {
 namespace {
 
 constexpr std::uint64_t smallest_gain = 64 * mib;
-constexpr std::uint64_t fewest_rounds = 20;
+constexpr std::uint64_t fewest_rounds = 40;
 
-/// The virtual GPU keeps small uploads in host memory, so its growth shows there too.
-bool mirrors_virtual_gpu(const Inquest& inquest, const Climb& climb) {
-  if (!inquest.facts().has(fact::is_virtual)) return false;
+/// CPU tensors that pile up leave holes in the heap, and the virtual GPU keeps small uploads there.
+bool follows_tensors(const Inquest& inquest, const Climb& climb) {
+  const bool is_virtual = inquest.facts().has(fact::is_virtual);
   return std::ranges::any_of(inquest.used_devices(), [&](DeviceId id) {
-    return is_accelerator(id) &&
+    return (is_virtual || !is_accelerator(id)) &&
            std::ranges::any_of(measure_growth(inquest, id), [&climb](const Growth& growth) {
              return growth.gained >= climb.gain() / 2;
            });
@@ -44,7 +44,7 @@ std::optional<Finding> find_host_leak(Inquest& inquest) {
   const std::uint64_t end = by_step ? state.steps : state.rounds;
   if (end < fewest_rounds) return std::nullopt;
   const auto climb = steady_climb(inquest.gauge(event::Gauge::other_anonymous), clock, 0, end);
-  if (!climb || climb->gain() < smallest_gain || mirrors_virtual_gpu(inquest, *climb)) {
+  if (!climb || climb->gain() < smallest_gain || follows_tensors(inquest, *climb)) {
     return std::nullopt;
   }
   // The gauge is a difference of two figures that are not read at quite the same moment.

@@ -62,7 +62,7 @@ def scalars(box, folder):
     "arguments", [["lightning.pytorch"], ["pytorch_lightning", "legacy"]], ids=" ".join
 )
 def test_logs_pytorchs_figures_to_tensorboard_and_the_progress_bar(box, arguments):
-    done = box.run(box.write(TRAINING), *arguments, gpu=[], env={"COLUMNS": "200"})
+    done = box.run(box.write(TRAINING), *arguments, gpu=["--allow-writes"], env={"COLUMNS": "200"})
     expected = last_json(box.execute("cat", "expected.json"))
     logged = scalars(box, "fit")
     assert min(expected["gpu_mem_peak_gib"]) > 1

@@ -25,7 +25,7 @@ def test_gpu_keys_equal_the_originals_to_the_byte(box):
     assert gpu_keys(inside_training) == gpu_keys(original["eval"])
 
 
-@pytest.mark.parametrize("gpu", [None, []], ids=["cpu", "virtual GPU"])
+@pytest.mark.parametrize("gpu", [None, ["--allow-writes"]], ids=["cpu", "virtual GPU"])
 def test_stages_are_named_and_steps_reach_tensorboard(box, gpu):
     results = last_json(box.run(TRAINER, "ours", "callback", gpu=gpu))
     assert bool(gpu_keys(results["train"])) == (gpu is not None)
