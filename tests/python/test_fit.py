@@ -177,6 +177,12 @@ def test_a_frameworks_early_stopping_does_not_cut_the_run(box):
     ("body", "reason", "words"),
     [
         ("while x.sum().item() < 3:\n    x = x + 1", "loop", "a loop waits"),
+        # The virtual GPU does not even define this call.
+        (
+            "torch._cudnn_ctc_loss(x[:, None], torch.ones(2).int(), [9], [2], 0, True, False)",
+            "missing_call",
+            "no stand-in for cudnnGetCTCLoss",
+        ),
         ("torch.fft.fft(x)", "missing_call", "no stand-in for cufft"),
         ("try: torch.linalg.eigh(x)\nexcept RuntimeError: pass", "missing_call", "cusolver"),
     ],

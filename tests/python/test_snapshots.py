@@ -78,7 +78,7 @@ def test_a_snapshot_gets_a_verdict(box):
 FRAMES = [
     {"filename": "??", "line": 0, "name": "torch::unwind"},
     {"filename": "C:\\py\\Lib\\site-packages\\torch\\nn\\x.py", "line": 5, "name": "forward"},
-    {"filename": "C:\\work\\train.py", "line": 7, "name": "main"},
+    {"filename": "C:\\project\\train.py", "line": 7, "name": "main"},
 ]
 
 
@@ -106,7 +106,7 @@ def test_the_oldest_layout_in_every_protocol(tmp_path, protocol, pack):
     assert (device.device, device.peak_allocated, device.allocated) == ("cuda:1", 8 * MiB, 3 * MiB)
     assert [(line.file, line.line) for line in device.at_peak.lines] == [
         (None, None),
-        ("C:/work/train.py", 7),
+        ("C:/project/train.py", 7),
     ]
 
 
