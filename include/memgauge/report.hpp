@@ -45,6 +45,8 @@ struct LineBytes {
   std::uint64_t in_backward = 0;
   /// The part of `bytes` that packages allocated on this line's behalf, largest first.
   std::vector<LibraryLine> inside;
+  /// Of what the line calls. It tends to stay the same when the line moves. Not in the JSON.
+  std::uint64_t signature = 0;
 };
 
 struct ModuleBytes {
@@ -94,6 +96,14 @@ struct AfterSteps {
   std::uint64_t highest = 0;
 };
 
+/// A stretch of the run, up to this moment: its lowest level after a step, and its highest level.
+struct TrendPoint {
+  double seconds = 0;
+  std::uint64_t step = 0;
+  std::uint64_t allocated = 0;
+  std::uint64_t peak = 0;
+};
+
 /// The fullest that the driver saw a device. tensors + cache + outside + free = total, and where
 /// they are known, context + other_processes = outside.
 struct Breakdown {
@@ -119,6 +129,8 @@ struct DeviceReport {
   std::uint64_t events = 0;
   std::uint64_t allocated = 0;
   std::optional<std::uint64_t> reserved;
+  /// At the driver's last reading.
+  std::optional<std::uint64_t> device_free;
   std::uint64_t peak_allocated = 0;
   std::optional<std::uint64_t> peak_reserved;
   std::uint64_t ooms = 0;
@@ -126,6 +138,7 @@ struct DeviceReport {
   std::uint64_t cache_releases = 0;
   std::uint64_t segments_allocated = 0;
   std::optional<AfterSteps> after_steps;
+  std::vector<TrendPoint> trend;
   std::optional<FailedRequest> last_oom;
   std::optional<std::string> allocator_settings;
   std::optional<double> memory_fraction;
@@ -167,6 +180,7 @@ struct ProcessReport {
   std::string recording;
   std::optional<std::int64_t> rank;
   Role role = Role::main;
+  bool is_snapshot = false;
   Outcome outcome = Outcome::unknown;
   std::optional<int> exit_code;
   std::optional<std::string> exception;
@@ -174,6 +188,9 @@ struct ProcessReport {
   double started = 0;
   double seconds = 0;
   std::uint64_t steps = 0;
+  /// Over the later half of the steps.
+  std::optional<double> seconds_per_step;
+  std::optional<std::uint64_t> rss;
   std::optional<std::uint64_t> peak_rss;
   /// The most pages that a forked process had to itself.
   std::optional<std::uint64_t> peak_unshared;
@@ -191,6 +208,12 @@ struct ProcessReport {
 /// A job's share of one machine. The peaks are sampled, so they can be too low.
 struct HostReport {
   std::string hostname;
+  /// The file that this was read from.
+  std::string recording;
+  /// At the last reading.
+  std::optional<std::uint64_t> pss;
+  std::optional<std::uint64_t> shm;
+  std::optional<std::uint64_t> cgroup;
   std::optional<std::uint64_t> peak_pss;
   std::optional<std::uint64_t> peak_shm;
   std::optional<std::uint64_t> shm_capacity;
@@ -247,6 +270,8 @@ struct Finding {
   bool per_iteration = false;
   std::optional<std::uint64_t> fail_step;
   std::optional<std::uint64_t> predicted_fail_step;
+  /// From the end of the recording to the predicted failure, at the latest pace.
+  std::optional<double> seconds_left;
   Replay replay = Replay::not_run;
   std::optional<std::string> cured_by;
 };
@@ -292,6 +317,8 @@ struct Report {
   std::optional<int> exit_code;
   std::optional<int> signal;
   std::vector<ProcessReport> processes;
+  /// The place of the process that a summary should be about.
+  std::optional<std::size_t> focus;
   std::vector<HostReport> hosts;
   /// The gravest first. The first is the verdict.
   std::vector<Finding> findings;

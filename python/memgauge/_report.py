@@ -102,8 +102,18 @@ class Breakdown(Part):
     unknown: dict[str, str]
 
 
+class TrendPoint(Part):
+    seconds: float
+    step: int
+    allocated: int
+    peak: int
+
+
 class Host(Part):
     hostname: str
+    pss: int | None
+    shm: int | None
+    cgroup: int | None
     peak_pss: int | None
     peak_shm: int | None
     shm_capacity: int | None
@@ -130,7 +140,9 @@ class Device(Part):
     retries: int
     cache_releases: int
     segments_allocated: int
+    device_free: int | None
     after_steps: dict[str, int] | None
+    trend: list[TrendPoint]
     last_oom: FailedRequest | None
     allocator_settings: str | None
     memory_fraction: float | None
@@ -161,12 +173,15 @@ class Process(Part):
     program: str
     rank: int | None
     role: str
+    is_snapshot: bool
     outcome: str
     exit_code: int | None
     exception: str | None
     started: float
     seconds: float
     steps: int
+    seconds_per_step: float | None
+    rss: int | None
     peak_rss: int | None
     peak_unshared: int | None
     malloc_free: int | None
@@ -197,6 +212,7 @@ class Finding(Located):
     per_iteration: bool
     fail_step: int | None
     predicted_fail_step: int | None
+    seconds_left: float | None
     replay: str
     cured_by: str | None
     evidence: list[Evidence]
@@ -208,7 +224,7 @@ class Stop(Located):
 
 
 class Report(Part):
-    """What memgauge says about a run. `print` it for the terminal report."""
+    """What memgauge says about a run. `print` it for text; a notebook shows it as a page."""
 
     schema: int
     virtual: bool
@@ -217,6 +233,7 @@ class Report(Part):
     exit_code: int | None
     signal: int | None
     processes: list[Process]
+    focus: int | None
     hosts: list[Host]
     findings: list[Finding]
     stop: Stop | None
@@ -248,6 +265,20 @@ class Report(Part):
     def __str__(self) -> str:
         return self.to_text()
 
+    def __repr__(self) -> str:
+        return f"<memgauge.Report: {self.outcome}, {len(self['processes'])} processes>"
+
+    def to_html(self) -> str:
+        """The self-contained page. It reads the recordings again, for the timeline."""
+        from memgauge.render.html import page
+
+        return page(self)
+
+    def _repr_html_(self) -> str:
+        from memgauge.render.html import framed
+
+        return framed(self.to_html())
+
 
 _PART_TYPES: dict[str, type[Part]] = {
     "processes": Process,
@@ -262,10 +293,11 @@ _PART_TYPES: dict[str, type[Part]] = {
     "evidence": Evidence,
     "breakdown": Breakdown,
     "hosts": Host,
+    "trend": TrendPoint,
     "last_oom": FailedRequest,
 }
 
 
 def load(run: str | os.PathLike[str]) -> Report:
     """Reads a run's folder, a `.mgr` file or a PyTorch snapshot. Raises `memgauge.Error`."""
-    return Report(_core.load(os.path.expanduser(run)))
+    return Report(_core.load(os.path.expanduser(run), None))

@@ -57,6 +57,20 @@ std::optional<AfterSteps> range_after_steps(const Curve& curve, std::uint64_t st
   return range;
 }
 
+std::vector<TrendPoint> trend_of(const Inquest& inquest, const Curve& curve) {
+  constexpr std::size_t most_points = 32;
+  const std::size_t stride = (curve.samples.size() + most_points - 1) / most_points;
+  std::vector<TrendPoint> trend;
+  for (std::size_t i = 0; i < curve.samples.size(); ++i) {
+    const Sample& sample = curve.samples[i];
+    if (i % stride == 0) trend.push_back({0, 0, sample.low, 0});
+    trend.back() = {inquest.seconds_at(sample.time), sample.step,
+                    std::min(trend.back().allocated, sample.low),
+                    std::max(trend.back().peak, sample.high)};
+  }
+  return trend;
+}
+
 DeviceReport describe_device(Inquest& inquest, DeviceId id) {
   const DeviceState& state = inquest.device(id);
   const FactReader facts = inquest.facts(id);
@@ -72,6 +86,8 @@ DeviceReport describe_device(Inquest& inquest, DeviceId id) {
   report.retries = state.retries;
   report.segments_allocated = state.segments_added;
   report.after_steps = range_after_steps(state.curve, inquest.state().steps);
+  report.trend = trend_of(inquest, state.curve);
+  if (state.latest_read) report.device_free = state.latest_read->read.free;
   report.memory_fraction = facts.number<double>(fact::memory_fraction);
   report.unknown = facts.with_prefix(fact::unknown_prefix);
   report.estimates = facts.with_prefix(fact::estimate_prefix);

@@ -1,6 +1,7 @@
 #include "analysis/gates.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include "memgauge/error.hpp"
 #include "model/ids.hpp"
@@ -48,6 +49,40 @@ std::vector<std::string> findings_matching(const Report& report, std::string_vie
     throw Error("cannot check for findings: a recording is missing, truncated or damaged");
   }
   return matches;
+}
+
+std::vector<std::string> grown_past(const Diff& diff, std::string_view allowance) {
+  const bool is_share = allowance.ends_with('%');
+  const double limit =
+      is_share
+          ? parse_number<double>(trimmed(allowance.substr(0, allowance.size() - 1))).value_or(-1)
+          : static_cast<double>(parse_size(allowance));
+  if (!std::isfinite(limit) || limit < 0) {
+    throw Error(in_quotes(allowance) + " is not a percentage such as 5%");
+  }
+  std::vector<std::string> excesses;
+  for (const DeviceDiff& device : diff.devices) {
+    // As with a budget, CPU tensors count only where there is no GPU.
+    if (device.device == "cpu" && diff.devices.front().device != "cpu") continue;
+    const std::uint64_t before = device.peak_allocated.before.value_or(0);
+    const std::uint64_t growth = saturating_sub(device.peak_allocated.after.value_or(0), before);
+    const double allowed = is_share ? static_cast<double>(before) * limit / 100 : limit;
+    if (static_cast<double>(growth) <= allowed) continue;
+    excesses.push_back(device.device +
+                       (device.rank ? " of rank " + std::to_string(*device.rank) : "") +
+                       " grew by " + format_size(growth) + " from " + format_size(before) +
+                       ", more than the " + escaped(allowance) + " allowed");
+  }
+  const bool ran_out = diff.outcome_after == Outcome::device_oom;
+  if (ran_out && diff.outcome_before != Outcome::device_oom) {
+    excesses.emplace_back("the second run ran out of memory, and the first did not");
+  }
+  if (excesses.empty() && (!diff.complete || diff.outcome_after == Outcome::failed)) {
+    throw Error(diff.complete
+                    ? "cannot check the growth: the second run failed"
+                    : "cannot check the growth: a recording is missing, truncated or damaged");
+  }
+  return excesses;
 }
 
 }  // namespace memgauge::analysis

@@ -31,6 +31,14 @@ HostReport describe_host(const History& history) {
     return checked(field, device, FactReader(history, id_of(device)).number<std::uint64_t>(key),
                    usual_reason);
   };
+  const auto latest = [&](std::string_view device) {
+    const DeviceState& state = history.ledger.device(id_of(device));
+    return state.used ? Figure(state.now.allocated) : std::nullopt;
+  };
+  host.recording = history.name;
+  host.pss = latest(fact::pss_device);
+  host.shm = latest(fact::shm_device);
+  host.cgroup = latest(fact::cgroup_device);
   host.peak_pss = peak("peak_pss", fact::pss_device);
   host.peak_shm = peak("peak_shm", fact::shm_device);
   host.peak_cgroup = peak("peak_cgroup", fact::cgroup_device);

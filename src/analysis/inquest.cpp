@@ -35,6 +35,21 @@ std::optional<std::uint64_t> Inquest::room_on(DeviceId id) const {
   return room;
 }
 
+std::optional<double> Inquest::seconds_per(std::uint64_t Sample::* clock, DeviceId id) const {
+  const std::vector<Sample>& samples = device(id).curve.samples;
+  if (samples.empty()) return std::nullopt;
+  const Sample& last = samples.back();
+  auto from = std::ranges::lower_bound(samples, last.*clock / 2, {}, clock);
+  if (from == samples.end() || (*from).*clock >= last.*clock) return std::nullopt;
+  return static_cast<double>(saturating_sub(last.time, from->time)) / 1e6 /
+         static_cast<double>(last.*clock - (*from).*clock);
+}
+
+double Inquest::seconds_at(Time time) const {
+  const Time start = facts().number<Time>(fact::recording_start).value_or(0);
+  return static_cast<double>(saturating_sub(time, start)) / 1e6;
+}
+
 std::optional<SourceLine> Inquest::line_of(SiteId site) {
   return user_code_.line_of(catalog()[site].stack);
 }
@@ -68,12 +83,11 @@ std::optional<std::string> Inquest::module_of(SiteId site) const {
 
 Place Inquest::place_of(const Moment& moment) {
   const Site& site = catalog()[moment.site];
-  const Time start = facts().number<Time>(fact::recording_start).value_or(0);
   Place place;
   if (!site.adopted) place.where = line_of(moment.site);
   if (site.stage != TextId::none) place.stage = catalog()[site.stage];
   place.step = moment.step;
-  place.seconds = static_cast<double>(saturating_sub(moment.time, start)) / 1e6;
+  place.seconds = seconds_at(moment.time);
   place.without_gradients = site.without_gradients;
   return place;
 }
@@ -83,19 +97,24 @@ std::vector<LineBytes> Inquest::by_line(std::span<const SiteAmount> amounts) {
     std::uint64_t bytes = 0;
     std::uint64_t in_backward = 0;
     std::map<SourceLine, std::uint64_t> inside;
+    /// The highest of its sites', which a changed size or one more site seldom changes.
+    std::uint64_t signature = 0;
   };
   std::map<std::optional<SourceLine>, Totals> by_line;
   for (const auto& [site, bytes] : amounts) {
     const StackId stack = cause_of(site);
     Totals& totals = by_line[user_code_.line_of(stack)];
     totals.bytes += bytes;
+    const std::size_t module = std::hash<std::string>{}(module_of(site).value_or(""));
+    totals.signature = std::max(totals.signature, mix(user_code_.callees_of(stack), module));
     if (catalog()[site].phase == Phase::backward) totals.in_backward += bytes;
     if (const auto inner = user_code_.package_line_of(stack)) totals.inside[*inner] += bytes;
   }
   std::vector<LineBytes> lines;
   for (const auto& [where, totals] : by_line) {
     auto& inside =
-        lines.emplace_back(LineBytes{where, totals.bytes, totals.in_backward, {}}).inside;
+        lines.emplace_back(LineBytes{where, totals.bytes, totals.in_backward, {}, totals.signature})
+            .inside;
     for (const auto& [inner, part] : totals.inside) inside.push_back({inner, part});
     std::ranges::stable_sort(inside, std::greater{}, &LibraryLine::bytes);
   }

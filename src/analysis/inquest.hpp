@@ -32,6 +32,11 @@ class Inquest {
   /// within the memory fraction.
   [[nodiscard]] std::optional<std::uint64_t> room_on(DeviceId id) const;
 
+  /// The time for each step or round, over the later half of a device's curve.
+  [[nodiscard]] std::optional<double> seconds_per(std::uint64_t Sample::* clock, DeviceId id) const;
+  /// Since the recording began.
+  [[nodiscard]] double seconds_at(Time time) const;
+
   /// The line that ran, as a traceback would give it.
   std::optional<SourceLine> line_of(SiteId site);
   /// The same, but for a backward pass, the forward line that caused the work.

@@ -83,6 +83,11 @@ Outcome outcome_of(const History& history) {
   return facts.has(fact::ended) ? Outcome::finished : Outcome::unknown;
 }
 
+bool has_ending(const History& history) {
+  const FactReader facts(history, DeviceId::process);
+  return !history.still_written && (facts.has(fact::exit_code) || facts.has(fact::ended));
+}
+
 void decide_outcome(Report& report, std::span<const ExitStatus> commands) {
   const auto failed = std::ranges::find_if(commands, [](const ExitStatus& command) {
     return command.signal || command.code.value_or(0) != 0;

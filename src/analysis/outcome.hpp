@@ -11,6 +11,9 @@ namespace memgauge::analysis {
 /// How one process ended, as far as its own recording knows.
 Outcome outcome_of(const History& history);
 
+/// Its recording says that it is over, and nobody writes to it any more.
+bool has_ending(const History& history);
+
 /// Sets the job's outcome, exit code and signal from its processes and its supervisors.
 void decide_outcome(Report& report, std::span<const ExitStatus> commands);
 

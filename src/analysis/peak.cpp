@@ -27,15 +27,7 @@ std::string_view name_of(Category category) {
   return names.at(index_of(category));
 }
 
-PeakReport describe_peak(Inquest& inquest, DeviceId id) {
-  const DeviceState& device = inquest.device(id);
-  PeakReport peak;
-  peak.place = inquest.place_of(device.peak_moment);
-  if (inquest.facts(id).text(fact::source) == "counters") {
-    peak.unknown["categories"] = peak.unknown["modules"] = peak.unknown["lines"] =
-        "counters do not say where memory was allocated";
-    return peak;
-  }
+std::vector<SiteAmount> sites_at_peak(const Inquest& inquest, DeviceId id) {
   const LedgerState& state = inquest.state();
   std::vector<SiteAmount> amounts;
   std::uint64_t seen = 0;
@@ -45,11 +37,23 @@ PeakReport describe_peak(Inquest& inquest, DeviceId id) {
     amounts.emplace_back(static_cast<SiteId>(i), bytes);
     seen += bytes;
   }
-  if (seen < device.peak.allocated)
-    amounts.emplace_back(SiteId::none, device.peak.allocated - seen);
+  const std::uint64_t peak = inquest.device(id).peak.allocated;
+  if (seen < peak) amounts.emplace_back(SiteId::none, peak - seen);
+  return amounts;
+}
 
+PeakReport describe_peak(Inquest& inquest, DeviceId id) {
+  const DeviceState& device = inquest.device(id);
+  PeakReport peak;
+  peak.place = inquest.place_of(device.peak_moment);
+  if (inquest.facts(id).text(fact::source) == "counters") {
+    peak.unknown["categories"] = peak.unknown["modules"] = peak.unknown["lines"] =
+        "counters do not say where memory was allocated";
+    return peak;
+  }
+  const std::vector<SiteAmount> amounts = sites_at_peak(inquest, id);
   const Phase during = inquest.catalog()[device.peak_moment.site].phase;
-  std::array<std::uint64_t, 6> sums{};
+  Parts sums{};
   std::map<std::optional<std::string>, std::uint64_t> by_module;
   for (const auto& [site_id, bytes] : amounts) {
     const Site& site = inquest.catalog()[site_id];

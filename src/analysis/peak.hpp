@@ -3,23 +3,18 @@
 #include <string_view>
 
 #include "analysis/inquest.hpp"
+#include "model/category.hpp"
 
 namespace memgauge::analysis {
-
-enum class Category : std::uint8_t {
-  parameters,
-  gradients,
-  optimizer,
-  activations,
-  temporaries,
-  other
-};
 
 /// What a site's blocks are, at a moment when the thread was in the phase `during`.
 Category category_of(const Site& site, Phase during);
 
 /// "optimizer state".
 std::string_view name_of(Category category);
+
+/// They sum to the peak. What no site is known for is under none.
+std::vector<SiteAmount> sites_at_peak(const Inquest& inquest, DeviceId device);
 
 PeakReport describe_peak(Inquest& inquest, DeviceId device);
 

@@ -8,6 +8,7 @@
 #include "analysis/devices.hpp"
 #include "analysis/fact_reader.hpp"
 #include "analysis/findings/findings.hpp"
+#include "analysis/focus.hpp"
 #include "analysis/host.hpp"
 #include "analysis/outcome.hpp"
 #include "model/facts.hpp"
@@ -19,6 +20,7 @@ namespace {
 
 void describe_host_memory(const Inquest& inquest, ProcessReport& process) {
   if (const DeviceState& host = inquest.device(DeviceId::host); host.used) {
+    process.rss = host.now.allocated;
     process.peak_rss = host.peak.allocated;
   } else {
     process.unknown.try_emplace("peak_rss", "the process's memory could not be read");
@@ -54,8 +56,12 @@ ProcessReport describe_process(History& history, Inquest& inquest) {
   process.exception = facts.text(fact::exception);
   process.started =
       static_cast<double>(facts.number<Time>(fact::clock_start).value_or(0) + start) / 1e6;
-  process.seconds = static_cast<double>(saturating_sub(state.time, start)) / 1e6;
+  process.seconds = inquest.seconds_at(state.time);
   process.steps = state.steps;
+  const std::vector<DeviceId> devices = inquest.used_devices();
+  process.seconds_per_step =
+      inquest.seconds_per(&Sample::step, devices.empty() ? DeviceId::host : devices.back());
+  process.is_snapshot = facts.text(fact::source) == "snapshot";
   process.lost_events = history.lost_events;
   process.unknown = facts.with_prefix(fact::unknown_prefix);
   describe_host_memory(inquest, process);
@@ -112,8 +118,8 @@ void sort_findings(Report& report) {
 
 void ReportBuilder::add(History history, const std::optional<Cure>& cure) {
   report_.is_virtual |= FactReader(history, DeviceId::process).has(fact::is_virtual);
-  const bool has_ending = outcome_of(history) != Outcome::unknown;
-  if ((history.truncated || history.damaged_places > 0) && !has_ending) report_.complete = false;
+  const bool is_harmed = history.truncated || history.damaged_places > 0;
+  if (is_harmed && outcome_of(history) == Outcome::unknown) report_.complete = false;
   add_notices(history);
   Inquest inquest(history);
   const ProcessReport& process = report_.processes.emplace_back(describe_process(history, inquest));
@@ -177,6 +183,7 @@ Report ReportBuilder::finish(std::span<const ExitStatus> commands) && {
   find_worker_growth(report_, worker_gains_, datasets_);
   find_host_limits(report_, endings_);
   sort_findings(report_);
+  if (const auto ranked = by_interest(report_); !ranked.empty()) report_.focus = ranked.front();
   if (report_.processes.empty())
     add_unreadable("no Python process with memgauge installed was seen");
   return std::move(report_);

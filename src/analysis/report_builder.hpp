@@ -5,6 +5,7 @@
 
 #include "analysis/findings/host_limit.hpp"
 #include "analysis/findings/worker_growth.hpp"
+#include "analysis/outcome.hpp"
 #include "ledger/history.hpp"
 #include "memgauge/report.hpp"
 #include "model/cure.hpp"

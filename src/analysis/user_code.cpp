@@ -80,6 +80,18 @@ std::optional<SourceLine> UserCode::describe(StackId frame) const {
 
 std::optional<SourceLine> UserCode::line_of(StackId stack) { return describe(choose(stack).frame); }
 
+std::uint64_t UserCode::callees_of(StackId stack) {
+  constexpr int most_frames = 16;
+  const StackId chosen = choose(stack).frame;
+  std::uint64_t hash = 0;
+  for (int depth = 0; stack != chosen && depth < most_frames; ++depth) {
+    const Frame& frame = (*catalog_)[stack];
+    hash = mix(hash, std::hash<std::string>{}((*catalog_)[frame.function]));
+    stack = frame.caller;
+  }
+  return hash;
+}
+
 std::optional<SourceLine> UserCode::package_line_of(StackId stack) {
   return describe(choose(stack).package_frame);
 }

@@ -26,6 +26,12 @@ class UserCode {
     return classify(file) == Origin::user;
   }
 
+  /// PyTorch's, Python's or generated.
+  bool is_runtime(TextId file) { return origin_of(file) == Origin::runtime; }
+
+  /// A hash of the functions that `line_of`'s frame called, which names no line number.
+  std::uint64_t callees_of(StackId stack);
+
  private:
   enum class Origin : std::uint8_t { unexamined, runtime, package, user };
   struct Choice {

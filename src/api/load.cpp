@@ -1,34 +1,102 @@
-#include <utility>
+#include "api/load.hpp"
 
-#include "analysis/report_builder.hpp"
+#include <algorithm>
+
 #include "formats/report_json.hpp"
 #include "formats/run_folder.hpp"
 #include "memgauge/memgauge.hpp"
+#include "monitor/job.hpp"
 
 namespace memgauge {
+namespace {
 
-Report load(const std::filesystem::path& run) {
+namespace fs = std::filesystem;
+
+double size_of(const fs::path& file) {
+  std::error_code error;
+  const std::uintmax_t size = fs::file_size(file, error);
+  return error ? 1 : static_cast<double>(size + 1);
+}
+
+/// A report outlives the current folder.
+fs::path anchored(const fs::path& path) {
+  std::error_code error;
+  fs::path whole = fs::absolute(path, error);
+  return error ? path : whole;
+}
+
+}  // namespace
+
+Report api::load(const fs::path& run, const Progress& progress) {
   const formats::RunFiles files = formats::list_run(run);
+  double total = 0;
+  for (const fs::path& file : files.recordings) total += size_of(file);
   analysis::ReportBuilder builder;
   std::size_t unreadable = 0;
-  for (const std::filesystem::path& file : files.recordings) {
+  double done = 0;
+  for (const fs::path& file : files.recordings) {
+    const double from = std::exchange(done, std::min(done + (size_of(file) / total), 1.0));
     try {
-      builder.add(formats::read_recording(file), formats::read_cure(file));
+      builder.add(formats::read_recording(file, {.progress = part_of(progress, from, done)}),
+                  formats::read_cure(file));
     } catch (const Error& error) {
       // One bad file must not hide the rest of the job.
       if (++unreadable == files.recordings.size() && files.commands.empty()) throw;
       builder.add_unreadable(error.what());
     }
+    if (progress) progress(done);
   }
-  for (const std::filesystem::path& file : files.machines) {
+  for (const fs::path& file : files.machines) {
     try {
       builder.add_machine(formats::read_recording(file));
     } catch (const Error& error) {
       builder.add_notice(error.what());
     }
   }
+  Report report = std::move(builder).finish(files.commands);
+  for (ProcessReport& process : report.processes) process.recording = anchored(process.recording);
+  for (HostReport& host : report.hosts) host.recording = anchored(host.recording);
+  return report;
+}
+
+api::Follower::Follower(const fs::path& run, bool this_host_only)
+    : run_(anchored(run)), this_host_only_(this_host_only) {}
+
+Report api::Follower::look() {
+  formats::RunFiles files = formats::list_run(run_);
+  const auto is_done_with = [this](const fs::path& file) {
+    return ended_files_.contains(file) || (this_host_only_ && !monitor::is_of_this_host(file));
+  };
+  std::erase_if(files.recordings, is_done_with);
+  std::erase_if(files.machines, is_done_with);
+  std::vector<History> going;
+  for (const fs::path& file : files.recordings) {
+    try {
+      History history = formats::read_latest(file);
+      // Without an ending it may be on another node, whose lock does not show here.
+      if (!analysis::has_ending(history)) {
+        going.push_back(std::move(history));
+        continue;
+      }
+      ended_.add(std::move(history), formats::read_cure(file));
+      ended_files_.insert(file);
+    } catch (const Error&) {
+      if (file == run_) throw;  // Otherwise it was created a moment ago.
+    }
+  }
+  analysis::ReportBuilder builder = ended_;
+  for (History& history : going) builder.add(std::move(history));
+  for (const fs::path& file : files.machines) {
+    try {
+      builder.add_machine(formats::read_latest(file));
+    } catch (const Error&) {
+      continue;
+    }
+  }
   return std::move(builder).finish(files.commands);
 }
+
+Report load(const fs::path& run) { return api::load(run, {}); }
 
 std::string to_json(const Report& report) { return formats::to_json(report); }
 

@@ -28,15 +28,16 @@ void bind_commands(nb::module_& module) {
       .def("to_json", &to_json)
       .def("over_budget", &analysis::over_budget)
       .def("findings_matching", &analysis::findings_matching);
-  module.def("load", &load, nb::call_guard<nb::gil_scoped_release>());
   module.def("parse_size", &parse_size);
   module.def("format_size", &format_size);
   module.def("prepare_run_folder", &monitor::prepare_run_folder, nb::arg().none(), nb::arg());
   module.def("supervise",
              [](const std::vector<nb::bytes>& arguments, const std::vector<nb::bytes>& environment,
                 const std::filesystem::path& folder) {
-               const ExitStatus status =
-                   monitor::supervise(as_strings(arguments), as_strings(environment), folder);
+               const std::vector<std::string> words = as_strings(arguments);
+               const std::vector<std::string> variables = as_strings(environment);
+               const nb::gil_scoped_release for_the_metrics_server;
+               const ExitStatus status = monitor::supervise(words, variables, folder);
                return std::pair(status.code, status.signal);
              });
   module.def("run_unrecorded", [](const std::vector<nb::bytes>& arguments,

@@ -1,6 +1,8 @@
 #include <nanobind/nanobind.h>
 
+#include <cerrno>
 #include <cstring>
+#include <system_error>
 
 #include "bindings/frame_walker.hpp"
 #include "bindings/parts.hpp"
@@ -19,6 +21,9 @@ void translate_error(const std::exception_ptr& thrown, void* type) {
     const auto length = static_cast<Py_ssize_t>(std::strlen(error.what()));
     const nb::object text = nb::steal(PyUnicode_DecodeUTF8(error.what(), length, "replace"));
     PyErr_SetObject(static_cast<PyObject*>(type), text.ptr());
+  } catch (const std::system_error& error) {
+    errno = error.code().value();
+    PyErr_SetFromErrno(PyExc_OSError);
   }
 }
 
@@ -42,5 +47,6 @@ NB_MODULE(_core, module) {
   memgauge::bindings::bind_wrapper(module);
   memgauge::bindings::bind_sensors(module);
   memgauge::bindings::bind_commands(module);
+  memgauge::bindings::bind_views(module);
   memgauge::bindings::bind_simulation(module);
 }

@@ -28,6 +28,9 @@ void bind_sensors(nanobind::module_& module);
 /// What the command line needs: reports, sizes and the supervisor.
 void bind_commands(nanobind::module_& module);
 
+/// Reading runs: reports, timelines, diffs, exports and the live view.
+void bind_views(nanobind::module_& module);
+
 /// The virtual GPU, `fit` and `replay`.
 void bind_simulation(nanobind::module_& module);
 

@@ -43,6 +43,21 @@ void append_frame(std::string& out, const Payload& payload) {
   out += payload.bytes;
 }
 
+std::optional<std::size_t> find_last_checkpoint(std::string_view bytes) {
+  const std::string start = std::string(frame_magic) + static_cast<char>(FrameKind::checkpoint);
+  // Checksums over more than this are a sign of frames that were planted inside each other.
+  std::size_t to_check = 2 * bytes.size();
+  for (std::size_t at = bytes.size(); at > 0 && (at = bytes.rfind(start, at - 1)) != bytes.npos;) {
+    const std::string_view frame = bytes.substr(at);
+    if (frame.size() < header_size || !is_frame_header(frame)) continue;
+    const std::string_view payload = frame.substr(header_size, u32_at(frame, 4));
+    if (payload.size() != u32_at(frame, 4) || payload.size() > to_check) continue;
+    to_check -= payload.size();
+    if (crc32(payload) == u32_at(frame, 8)) return at;
+  }
+  return std::nullopt;
+}
+
 FrameReader::FrameReader(std::istream& in, const std::string& name) : in_(&in) {
   std::string header;
   const bool whole = read(header, file_header().size());

@@ -24,6 +24,9 @@ struct Payload {
 std::string file_header();
 void append_frame(std::string& out, const Payload& payload);
 
+/// Where the last checkpoint frame that is whole and intact begins.
+std::optional<std::size_t> find_last_checkpoint(std::string_view bytes);
+
 /// Yields a recording's intact frames and steps over the rest.
 class FrameReader {
  public:

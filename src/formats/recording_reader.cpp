@@ -1,5 +1,6 @@
 #include "formats/recording_reader.hpp"
 
+#include <algorithm>
 #include <optional>
 
 #include "formats/decoder.hpp"
@@ -19,9 +20,15 @@ std::uint64_t event_count(const LedgerState& state) {
   return count;
 }
 
+double bytes_in(std::istream& in) {
+  const std::streamoff end = in.seekg(0, std::ios::end).tellg();
+  in.seekg(0);
+  return static_cast<double>(std::max<std::streamoff>(end, 1));
+}
+
 class Replayer {
  public:
-  Replayer(History& history, const EventWatcher& watch) : history_(&history), watch_(&watch) {}
+  Replayer(History& history, const Watchers& watch) : history_(&history), watch_(&watch) {}
 
   void read(const Payload& payload) {
     try {
@@ -37,24 +44,30 @@ class Replayer {
     }
   }
 
-  void abandon_chunk() { decoder_.reset(); }
+  void abandon_chunk() {
+    decoder_.reset();
+    is_after_gap_ = true;
+  }
   [[nodiscard]] bool has_state() const { return has_state_; }
 
  private:
   void start_chunk(std::string_view checkpoint) {
     LedgerState state = decoder_.emplace(history_->catalog).read_checkpoint(checkpoint);
     check_open_stages(state);
-    history_->lost_events +=
+    const std::uint64_t missing =
         saturating_sub(event_count(state), event_count(history_->ledger.state()));
+    history_->lost_events += missing;
     history_->ledger = Ledger(std::move(state));
     has_state_ = true;
+    const bool after_gap = std::exchange(is_after_gap_, false) || missing > 0;
+    if (watch_->checkpoint) watch_->checkpoint(*history_, after_gap);
   }
 
   template <class Kind>
   void apply(Time time, const Kind& event) {
     if constexpr (std::is_same_v<Kind, Event>) check_open_stages(history_->ledger.state());
     history_->ledger.apply(time, event);
-    if (*watch_) (*watch_)(*history_, event);
+    if (watch_->event) watch_->event(*history_, event);
   }
 
   static void check_open_stages(const LedgerState& state) {
@@ -62,14 +75,16 @@ class Replayer {
   }
 
   History* history_;
-  const EventWatcher* watch_;
+  const Watchers* watch_;
   std::optional<ChunkDecoder> decoder_;
   bool has_state_ = false;
+  bool is_after_gap_ = false;
 };
 
 }  // namespace
 
-History read_recording(std::istream& in, const std::string& name, const EventWatcher& watch) {
+History read_recording(std::istream& in, const std::string& name, const Watchers& watch) {
+  const double size = watch.progress ? bytes_in(in) : 1;
   FrameReader frames(in, name);
   History history;
   history.name = name;
@@ -77,6 +92,9 @@ History read_recording(std::istream& in, const std::string& name, const EventWat
   Payload payload;
   for (std::uint64_t damaged = 0; frames.next(payload); damaged = frames.damaged()) {
     if (frames.damaged() != damaged) replayer.abandon_chunk();
+    if (watch.progress && payload.kind == FrameKind::checkpoint) {
+      watch.progress(std::clamp(static_cast<double>(in.tellg()) / size, 0.0, 1.0));
+    }
     replayer.read(payload);
   }
   history.damaged_places += frames.damaged();

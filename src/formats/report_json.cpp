@@ -1,38 +1,17 @@
 #include "formats/report_json.hpp"
 
 #include <array>
-#include <nlohmann/json.hpp>
 #include <string_view>
 
+#include "formats/json.hpp"
 #include "model/ids.hpp"
 #include "model/kinds.hpp"
 
 namespace memgauge::formats {
 namespace {
 
-using Json = nlohmann::ordered_json;
-
-constexpr int schema_version = 1;
-
-template <class Value>
-Json or_null(const std::optional<Value>& value) {
-  return value ? Json(*value) : Json(nullptr);
-}
-
-Json json_of(Outcome outcome) {
-  constexpr std::array names{"finished", "device_oom", "killed", "failed", "running", "unknown"};
-  return names.at(index_of(outcome));
-}
-
-Json json_of(const std::optional<SourceLine>& where) {
-  if (!where) return {{"file", nullptr}, {"line", nullptr}, {"function", nullptr}};
-  return {{"file", where->file},
-          {"line", where->line},
-          {"function", where->function.empty() ? Json(nullptr) : Json(where->function)}};
-}
-
 Json json_of(const Place& place) {
-  Json json = json_of(place.where);
+  Json json = line_json(place.where);
   json.update({{"stage", or_null(place.stage)},
                {"step", place.step},
                {"seconds", place.seconds},
@@ -41,12 +20,12 @@ Json json_of(const Place& place) {
 }
 
 Json json_of(const LineBytes& line) {
-  Json json = json_of(line.where);
+  Json json = line_json(line.where);
   json["bytes"] = line.bytes;
   json["in_backward"] = line.in_backward;
   json["inside"] = Json::array();
   for (const auto& [where, bytes] : line.inside)
-    json["inside"].emplace_back(json_of(where))["bytes"] = bytes;
+    json["inside"].emplace_back(line_json(where))["bytes"] = bytes;
   return json;
 }
 
@@ -80,6 +59,15 @@ Json json_of(const std::optional<AfterSteps>& range) {
   return {{"lowest", range->lowest}, {"highest", range->highest}};
 }
 
+Json json_of(const std::vector<TrendPoint>& trend) {
+  Json list = Json::array();
+  for (const auto& [seconds, step, allocated, peak] : trend) {
+    list.push_back(
+        {{"seconds", seconds}, {"step", step}, {"allocated", allocated}, {"peak", peak}});
+  }
+  return list;
+}
+
 Json json_of(const std::optional<PinnedReport>& pinned) {
   if (!pinned) return nullptr;
   return {{"peak", pinned->peak}, {"locked", pinned->locked}, {"requested", pinned->requested}};
@@ -87,20 +75,20 @@ Json json_of(const std::optional<PinnedReport>& pinned) {
 
 Json json_of(const Caveat& caveat) {
   Json json{{"kind", caveat.kind}, {"errs", caveat.errs}, {"summary", caveat.summary}};
-  json.update(json_of(caveat.where));
+  json.update(line_json(caveat.where));
   return json;
 }
 
 Json json_of(const std::optional<Stop>& stop) {
   if (!stop) return nullptr;
   Json json{{"reason", stop->reason}, {"detail", stop->detail}};
-  json.update(json_of(stop->where));
+  json.update(line_json(stop->where));
   return json;
 }
 
 Json json_of(const Evidence& evidence) {
   Json json{{"label", evidence.label}, {"text", evidence.text}};
-  json.update(json_of(evidence.where));
+  json.update(line_json(evidence.where));
   return json;
 }
 
@@ -134,6 +122,9 @@ Json json_of(const std::optional<Breakdown>& parts) {
 
 Json json_of(const HostReport& host) {
   return {{"hostname", host.hostname},
+          {"pss", or_null(host.pss)},
+          {"shm", or_null(host.shm)},
+          {"cgroup", or_null(host.cgroup)},
           {"peak_pss", or_null(host.peak_pss)},
           {"peak_shm", or_null(host.peak_shm)},
           {"shm_capacity", or_null(host.shm_capacity)},
@@ -176,12 +167,13 @@ Json json_of(const Finding& finding) {
             {"pid", or_null(finding.pid)},
             {"rank", or_null(finding.rank)},
             {"device", finding.device}};
-  json.update(json_of(finding.where));
+  json.update(line_json(finding.where));
   json.update({{"holder", or_null(finding.holder)},
                {"bytes_per_step", or_null(finding.bytes_per_step)},
                {"per_iteration", finding.per_iteration},
                {"fail_step", or_null(finding.fail_step)},
                {"predicted_fail_step", or_null(finding.predicted_fail_step)},
+               {"seconds_left", or_null(finding.seconds_left)},
                {"replay", replays.at(index_of(finding.replay))},
                {"cured_by", or_null(finding.cured_by)},
                {"evidence", json_of(finding.evidence)}});
@@ -197,6 +189,7 @@ Json json_of(const DeviceReport& device) {
           {"events", device.events},
           {"allocated", device.allocated},
           {"reserved", or_null(device.reserved)},
+          {"device_free", or_null(device.device_free)},
           {"peak_allocated", device.peak_allocated},
           {"peak_reserved", or_null(device.peak_reserved)},
           {"ooms", device.ooms},
@@ -204,6 +197,7 @@ Json json_of(const DeviceReport& device) {
           {"cache_releases", device.cache_releases},
           {"segments_allocated", device.segments_allocated},
           {"after_steps", json_of(device.after_steps)},
+          {"trend", json_of(device.trend)},
           {"last_oom", json_of(device.last_oom)},
           {"allocator_settings", or_null(device.allocator_settings)},
           {"memory_fraction", or_null(device.memory_fraction)},
@@ -220,12 +214,15 @@ Json json_of(const ProcessReport& process) {
           {"program", process.program},
           {"rank", or_null(process.rank)},
           {"role", process.role == Role::main ? "main" : "worker"},
-          {"outcome", json_of(process.outcome)},
+          {"is_snapshot", process.is_snapshot},
+          {"outcome", outcome_json(process.outcome)},
           {"exit_code", or_null(process.exit_code)},
           {"exception", or_null(process.exception)},
           {"started", process.started},
           {"seconds", process.seconds},
           {"steps", process.steps},
+          {"seconds_per_step", or_null(process.seconds_per_step)},
+          {"rss", or_null(process.rss)},
           {"peak_rss", or_null(process.peak_rss)},
           {"peak_unshared", or_null(process.peak_unshared)},
           {"malloc_free", or_null(process.malloc_free)},
@@ -239,13 +236,28 @@ Json json_of(const ProcessReport& process) {
 
 }  // namespace
 
+Json outcome_json(Outcome outcome) {
+  constexpr std::array names{"finished", "device_oom", "killed", "failed", "running", "unknown"};
+  return names.at(index_of(outcome));
+}
+
+Json line_json(const std::optional<SourceLine>& where) {
+  if (!where) return {{"file", nullptr}, {"line", nullptr}, {"function", nullptr}};
+  return {{"file", where->file},
+          {"line", where->line},
+          {"function", where->function.empty() ? Json(nullptr) : Json(where->function)}};
+}
+
+Json finding_json(const Finding& finding) { return json_of(finding); }
+
 std::string to_json(const Report& report) {
   Json json{{"schema", schema_version},
             {"virtual", report.is_virtual},
             {"complete", report.complete},
-            {"outcome", json_of(report.outcome)},
+            {"outcome", outcome_json(report.outcome)},
             {"exit_code", or_null(report.exit_code)},
             {"signal", or_null(report.signal)},
+            {"focus", or_null(report.focus)},
             {"processes", json_of(report.processes)},
             {"hosts", json_of(report.hosts)},
             {"findings", json_of(report.findings)},
@@ -263,7 +275,7 @@ std::string to_json(const Report& report) {
                    {"tight_gpus", fit->tight_gpus},
                    {"caveats", json_of(report.caveats)}};
   }
-  return json.dump(1, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace);
+  return text_of(json);
 }
 
 }  // namespace memgauge::formats

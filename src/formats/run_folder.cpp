@@ -7,6 +7,7 @@
 #include <cerrno>
 #include <chrono>
 #include <fstream>
+#include <sstream>
 #include <thread>
 
 #include "formats/framing.hpp"
@@ -14,6 +15,7 @@
 #include "formats/own_output.hpp"
 #include "formats/snapshot_reader.hpp"
 #include "memgauge/error.hpp"
+#include "model/size.hpp"
 #include "model/text.hpp"
 
 namespace memgauge::formats {
@@ -24,6 +26,7 @@ namespace fs = std::filesystem;
 constexpr std::string_view job_file = "job";
 constexpr std::string_view cure_extension = ".replay";
 constexpr std::string_view no_job_id = "(none)";
+constexpr std::streamoff longest_tail = 128 * mib;
 
 [[noreturn]] void fail(std::string_view action, const fs::path& path, int error) {
   throw Error("cannot " + std::string(action) + " " + in_quotes(path.string()) + ": " +
@@ -124,6 +127,11 @@ void claim_folder(const fs::path& folder, const std::optional<std::string>& job,
   fail("write in", folder, error);
 }
 
+fs::file_time_type claim_time(const fs::path& folder) {
+  std::error_code ignored;
+  return fs::last_write_time(folder / job_file, ignored);
+}
+
 void release_unused_folder(const fs::path& folder) {
   const OwnOutput own;
   if (!files_in(folder, recording_extension).empty() || !files_in(folder, exit_extension).empty()) {
@@ -185,7 +193,7 @@ RunFiles list_run(const fs::path& run) {
   return files;
 }
 
-History read_recording(const fs::path& file, const EventWatcher& watch) {
+History read_recording(const fs::path& file, const Watchers& watch) {
   if (std::error_code error; !fs::is_regular_file(file, error)) {
     throw Error(in_quotes(file.string()) + " is not a regular file");
   }
@@ -197,6 +205,27 @@ History read_recording(const fs::path& file, const EventWatcher& watch) {
   History history = read_recording(in, file.string(), watch);
   history.still_written = still_written;
   return history;
+}
+
+History read_latest(const fs::path& file) {
+  std::error_code error;
+  if (!fs::is_regular_file(file, error) || may_be_snapshot(file)) return read_recording(file);
+  const bool still_written = LockedFile::has_writer(file);
+  std::ifstream in(file, std::ios::binary);
+  const FrameReader checks_the_header(in, file.string());
+  const std::streamoff size = in.seekg(0, std::ios::end).tellg();
+  for (std::streamoff length = 2 * mib; length < size && length <= longest_tail; length *= 4) {
+    std::string tail(static_cast<std::size_t>(length), '\0');
+    in.seekg(size - length).read(tail.data(), length);
+    const auto start = find_last_checkpoint(tail);
+    if (!start) continue;
+    std::istringstream chunk(tail.replace(0, *start, file_header()));
+    History history = read_recording(chunk, file.string());
+    history.lost_events = 0;
+    history.still_written = still_written;
+    return history;
+  }
+  return read_recording(file);
 }
 
 }  // namespace memgauge::formats

@@ -24,6 +24,9 @@ constexpr std::string_view machine_extension = ".host";
 void claim_folder(const std::filesystem::path& folder, const std::optional<std::string>& job,
                   const std::optional<std::string>& seat);
 
+/// When that was first done.
+std::filesystem::file_time_type claim_time(const std::filesystem::path& folder);
+
 /// Undoes `claim_folder` if nothing else was written there.
 void release_unused_folder(const std::filesystem::path& folder);
 
@@ -48,6 +51,9 @@ struct RunFiles {
 RunFiles list_run(const std::filesystem::path& run);
 
 /// A recording, or a PyTorch snapshot. Throws Error.
-History read_recording(const std::filesystem::path& file, const EventWatcher& watch = {});
+History read_recording(const std::filesystem::path& file, const Watchers& watch = {});
+
+/// The same from its last chunk alone. All totals and peaks are there, but no count of lost events.
+History read_latest(const std::filesystem::path& file);
 
 }  // namespace memgauge::formats

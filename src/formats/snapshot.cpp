@@ -134,6 +134,7 @@ class Parser {
         is_free ? Snapshot::Range{.stream = number(from, "stream")} : range_of(from, "pool_id");
     range.address = number(from, action == Action::oom ? "device_free" : "addr");
     (is_free || action == Action::alloc ? range.requested : range.size) = size(from, "size");
+    if (range.size == 0) range.size = std::min(number(from, "block_size"), largest_size);
     range.expandable =
         action == Action::segment_map || pickle_->text(get(from, "action")) == "segment_unmap";
     device(index).trace.push_back({*action, number(from, "time_us"), range});

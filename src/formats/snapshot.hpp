@@ -26,7 +26,7 @@ struct Snapshot {
   /// A block, a segment or what an entry of the trace is about.
   struct Range {
     std::uint64_t address = 0;
-    /// For a block in the trace, zero: the trace has only what was requested.
+    /// For a block in a trace of PyTorch's, zero: that has only what was requested.
     std::uint64_t size = 0;
     std::uint64_t requested = 0;
     std::uint64_t stream = 0;

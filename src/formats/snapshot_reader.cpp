@@ -35,6 +35,7 @@ Purpose purpose_of(const Catalog& catalog, StackId stack) {
     const std::string_view function = catalog[catalog[at].function];
     in_backward |= file.ends_with("torch/autograd/function.py") && function == "apply" &&
                    catalog[at].caller == StackId::none;
+    in_backward |= function == "_engine_run_backward";
     if (at == purpose.traits.module_call) is_outside_modules = true;
     purpose.is_layer |= is_outside_modules && function == "forward";
     purpose.makes_parameter |= file.find("torch/nn/modules/") != std::string_view::npos &&
@@ -49,7 +50,11 @@ Purpose purpose_of(const Catalog& catalog, StackId stack) {
 
 class Player {
  public:
-  Player(History& history, const EventWatcher& watch) : history_(&history), watch_(&watch) {}
+  /// `start` is the Unix time of the first entry, or zero.
+  Player(History& history, const Watchers& watch, Time start)
+      : history_(&history), watch_(&watch), start_(start) {
+    if (start != 0) set_fact(DeviceId::process, fact::clock_start, std::to_string(start));
+  }
 
   void set_fact(DeviceId device, std::string_view key, std::string_view value) {
     emit(event::Fact{device, history_->catalog.intern(key), history_->catalog.intern(value)});
@@ -60,6 +65,7 @@ class Player {
     device_ = &device;
     id_ = history_->catalog.intern_device("cuda:" + std::to_string(index));
     counts_steps_ = counts_steps;
+    time_ = 0;
     numbers_by_address_.clear();
     born_in_phase_.clear();
     phase_ = Phase::none;
@@ -87,7 +93,7 @@ class Player {
   template <class Kind>
   void emit(const Kind& event) {
     history_->ledger.apply(time_, event);
-    if (*watch_) (*watch_)(*history_, event);
+    if (watch_->event) watch_->event(*history_, event);
   }
 
   void describe_device() {
@@ -186,7 +192,7 @@ class Player {
   void allocate(Snapshot::Range range) {
     release(range.address, /*completes=*/true);  // If it is there, its free was not recorded.
     before_request(range, range.requested);
-    range.size = block_size_at(*device_, range.address, range.requested);
+    if (range.size == 0) range.size = block_size_at(*device_, range.address, range.requested);
     device_->blocks[range.address] = range;
     const SiteId site = site_of(range, false);
     const BlockId number = add_block(range, site);
@@ -212,10 +218,6 @@ class Player {
 
   void play(const Snapshot::Entry& entry) {
     const auto& [action, time, range] = entry;
-    if (start_ == 0 && time != 0) {
-      start_ = time;
-      set_fact(DeviceId::process, fact::clock_start, std::to_string(time));
-    }
     time_ = std::max(time_, saturating_sub(time, start_));
     if (action == Action::alloc) {
       allocate(range);
@@ -236,12 +238,12 @@ class Player {
   }
 
   History* history_;
-  const EventWatcher* watch_;
+  const Watchers* watch_;
   BlockNumbers numbers_;
   std::unordered_map<StackId, Purpose> purposes_;
   LoopFinder loops_;
   std::uint64_t frees_ = 0;
-  Time start_ = 0;
+  Time start_;
   Time time_ = 0;
 
   // Of the device that is being played.
@@ -268,8 +270,7 @@ bool may_be_snapshot(const std::filesystem::path& file) {
   return (first == 0x80 && second >= 2 && second <= 5) || (first == 0x1f && second == 0x8b);
 }
 
-History read_snapshot(const ByteSource& source, const std::string& name,
-                      const EventWatcher& watch) {
+History read_snapshot(const ByteSource& source, const std::string& name, const Watchers& watch) {
   History history;
   history.name = name;
   Snapshot snapshot;
@@ -278,7 +279,13 @@ History read_snapshot(const ByteSource& source, const std::string& name,
   } catch (const Error& error) {
     throw Error(in_quotes(name) + " " + error.what());
   }
-  Player player(history, watch);
+  Time start = 0;
+  for (const auto& [index, device] : snapshot.devices) {
+    const Time first = device.trace.empty() ? 0 : device.trace.front().time;
+    if (start == 0 || (first != 0 && first < start)) start = first;
+  }
+  Player player(history, watch, start);
+  player.set_fact(DeviceId::process, fact::source, "snapshot");
   player.set_fact(DeviceId::process, fact::program, name.substr(name.rfind('/') + 1));
   player.set_fact(DeviceId::process, std::string(fact::unknown_prefix) + "peak_rss",
                   "a snapshot does not record host memory");

@@ -15,6 +15,6 @@ bool may_be_snapshot(const std::filesystem::path& file);
 /// Passes a PyTorch snapshot through a ledger, as the events that a recording would have held.
 /// Throws Error.
 History read_snapshot(const ByteSource& source, const std::string& name,
-                      const EventWatcher& watch = {});
+                      const Watchers& watch = {});
 
 }  // namespace memgauge::formats

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <vector>
 
-#include "model/size.hpp"
+#include "ledger/layout.hpp"
 
 namespace memgauge {
 namespace {
@@ -11,28 +11,13 @@ namespace {
 constexpr std::size_t most_pinned_segments = 3;
 
 void map_holes(Scene& scene, const LedgerState& state, DeviceId id) {
-  std::vector<const Block*> blocks;
-  for (const Block& block : state.blocks) {
-    if (block.device == id && block.state != BlockState::unused) blocks.push_back(&block);
-  }
-  std::ranges::sort(blocks, {}, [](const Block* b) { return std::pair(b->address, b->size); });
-
-  auto next = blocks.begin();
-  std::uint64_t covered = 0;  // A block can span several ranges of an expandable segment.
-  for (const auto& [address, segment] : state.devices[index_of(id)].segments) {
-    const std::uint64_t end = address + segment.size;
+  for (const PlacedSegment& placed : lay_out(state, id)) {
+    const Segment& segment = placed.segment;
     PinnedSegment pinned{segment.size, 0, segment.site, {}};
-    const auto hole_until = [&](std::uint64_t limit) {
-      const std::uint64_t hole = saturating_sub(limit, std::max(covered, address));
-      scene.largest_hole = std::max(scene.largest_hole, hole);
-      pinned.free += hole;
-    };
-    for (; next != blocks.end() && (*next)->address < end; ++next) {
-      hole_until((*next)->address);
-      covered = std::max(covered, (*next)->address + (*next)->size);
-      pinned.holding[(*next)->site] += (*next)->size;
-    }
-    hole_until(end);
+    placed.tile([&](std::uint64_t /*address*/, std::uint64_t size, const Block* block) {
+      (block == nullptr ? pinned.free : pinned.holding[block->site]) += size;
+      if (block == nullptr) scene.largest_hole = std::max(scene.largest_hole, size);
+    });
     if (pinned.free == 0) continue;
     scene.cached[segment.site] += pinned.free;
     if (pinned.holding.empty()) continue;

@@ -1,9 +1,32 @@
 #include "model/text.hpp"
 
 #include <algorithm>
+#include <array>
+#include <bit>
+#include <cstdint>
 #include <system_error>
 
 namespace memgauge {
+namespace {
+
+/// Of the first character. Zero if it is a control character, or not UTF-8.
+std::size_t printable_length(std::string_view text) {
+  const auto first = static_cast<unsigned char>(text.front());
+  if (first < 0x80) return first >= 0x20 && first != 0x7f ? 1 : 0;
+  const auto length = static_cast<std::size_t>(std::countl_one(first));
+  if (length < 2 || length > 4 || length > text.size()) return 0;
+  std::uint32_t code = first & (0x7fU >> length);
+  for (const char letter : text.substr(1, length - 1)) {
+    const auto next = static_cast<unsigned char>(letter);
+    if (next >> 6U != 2) return 0;
+    code = code << 6U | (next & 0x3fU);
+  }
+  constexpr std::array<std::uint32_t, 3> lowest{0xa0, 0x800, 0x10000};
+  const bool is_surrogate = code >= 0xd800 && code < 0xe000;
+  return code >= lowest.at(length - 2) && code <= 0x10ffff && !is_surrogate ? length : 0;
+}
+
+}  // namespace
 
 std::string_view trimmed(std::string_view text) {
   constexpr std::string_view blanks{" \t\r\n\0", 5};
@@ -30,19 +53,22 @@ std::vector<std::string_view> split(std::string_view text, char separator) {
   return parts;
 }
 
-std::string escaped(std::string_view text) {
-  constexpr std::size_t longest = 300;
+std::string printable(std::string_view text) {
   constexpr std::string_view hex = "0123456789abcdef";
   std::string result;
-  for (const char letter : text.substr(0, longest)) {
-    const auto code = static_cast<unsigned char>(letter);
-    if (code < 0x20 || code == 0x7f) {
-      result += {'\\', 'x', hex[code / 16U], hex[code % 16U]};
-    } else {
-      result += letter;
-    }
+  while (!text.empty()) {
+    const std::size_t length = printable_length(text);
+    const auto code = static_cast<unsigned char>(text.front());
+    if (length == 0) result += {'\\', 'x', hex[code / 16U], hex[code % 16U]};
+    result += text.substr(0, length);
+    text.remove_prefix(std::max<std::size_t>(length, 1));
   }
-  return text.size() > longest ? result + "..." : result;
+  return result;
+}
+
+std::string escaped(std::string_view text) {
+  constexpr std::size_t longest = 300;
+  return printable(text.substr(0, longest)) + (text.size() > longest ? "..." : "");
 }
 
 std::string in_quotes(std::string_view text) { return "'" + escaped(text) + "'"; }

@@ -14,6 +14,9 @@ std::string lower_case(std::string_view text);
 /// The non-empty parts of `text`.
 std::vector<std::string_view> split(std::string_view text, char separator);
 
+/// Valid UTF-8 without control characters: those, and bytes that are not UTF-8, become `\xNN`.
+std::string printable(std::string_view text);
+
 /// Somebody else's text, shortened and safe inside a one-line message.
 std::string escaped(std::string_view text);
 std::string in_quotes(std::string_view text);

@@ -59,6 +59,13 @@ std::string seat_name() {
   return host_name();
 }
 
+bool is_of_this_host(const std::filesystem::path& file) {
+  const std::string name = file.stem();
+  const std::string host = host_name();
+  return name.starts_with(host) && name.find_first_of(".-", host.size()) == host.size() &&
+         name.find_first_not_of(".-0123456789", host.size()) == std::string::npos;
+}
+
 void claim_for_job(const std::filesystem::path& folder) {
   const bool shared_on_purpose = environment_value("MEMGAUGE_JOB").has_value();
   formats::claim_folder(folder, job_id(),

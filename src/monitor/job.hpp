@@ -19,6 +19,9 @@ std::string host_name();
 /// name.
 std::string seat_name();
 
+/// Whether a file of a run is named for a seat on this machine.
+bool is_of_this_host(const std::filesystem::path& file);
+
 /// Makes `folder` this job's. Throws Error if it holds another job, or a run that has ended in
 /// this seat: commands that follow each other in one allocation have the same job id.
 void claim_for_job(const std::filesystem::path& folder);

@@ -88,19 +88,25 @@ nvmlReturn_t list_processes(const SharedLibrary& library, const char* symbol, nv
   return code;
 }
 
+nvmlReturn_t list_users(const SharedLibrary& library, nvmlDevice_t device,
+                        std::vector<std::pair<std::int64_t, std::uint64_t>>& processes) {
+  const nvmlReturn_t code = list_processes<nvmlProcessInfo_v2_t>(
+      library, "nvmlDeviceGetComputeRunningProcesses_v2", device, processes);
+  if (code != NVML_ERROR_FUNCTION_NOT_FOUND) return code;
+  return list_processes<nvmlProcessInfo_v1_t>(library, "nvmlDeviceGetComputeRunningProcesses",
+                                              device, processes);
+}
+
+bool is_figure(std::uint64_t bytes) { return bytes != UINT64_MAX && bytes != 0; }
+
 Sensed<std::uint64_t> read_own(const SharedLibrary& library, nvmlDevice_t device,
                                std::int64_t pid) {
   std::vector<std::pair<std::int64_t, std::uint64_t>> processes;
-  nvmlReturn_t code = list_processes<nvmlProcessInfo_v2_t>(
-      library, "nvmlDeviceGetComputeRunningProcesses_v2", device, processes);
-  if (code == NVML_ERROR_FUNCTION_NOT_FOUND) {
-    code = list_processes<nvmlProcessInfo_v1_t>(library, "nvmlDeviceGetComputeRunningProcesses",
-                                                device, processes);
-  }
+  const nvmlReturn_t code = list_users(library, device, processes);
   if (code != NVML_SUCCESS) return Unknown{explain(code)};
   for (const auto& [listed_pid, bytes] : processes) {
     if (listed_pid != pid) continue;
-    if (bytes == UINT64_MAX || bytes == 0) return Unknown{"NVML has no figure for this process"};
+    if (!is_figure(bytes)) return Unknown{"NVML has no figure for this process"};
     return bytes;
   }
   return Unknown{"NVML does not list this process, as in a container with its own process ids"};
@@ -157,6 +163,21 @@ Sensed<GpuMemory> Nvml::read(const std::string& uuid, std::int64_t pid) const {
   }
   memory.own = read_own(library_, device, pid);
   return memory;
+}
+
+GpuCensus Nvml::take_census(const std::string& uuid) const {
+  GpuCensus census;
+  nvmlDevice_t device = nullptr;
+  if (!failure_.empty() || find_device(library_, uuid, device) != NVML_SUCCESS) return census;
+  std::array<char, NVML_DEVICE_NAME_V2_BUFFER_SIZE + 1> name{};
+  NVML(library_, nvmlDeviceGetName, device, name.data(), unsigned{name.size() - 1});
+  census.name = name.data();
+  std::vector<std::pair<std::int64_t, std::uint64_t>> processes;
+  list_users(library_, device, processes);
+  for (const auto& [pid, bytes] : processes) {
+    census.processes.emplace_back(pid, is_figure(bytes) ? std::optional(bytes) : std::nullopt);
+  }
+  return census;
 }
 
 }  // namespace memgauge::sensors

@@ -9,6 +9,12 @@
 
 namespace memgauge::sensors {
 
+/// A GPU's name and the processes that compute on it, as far as they are known.
+struct GpuCensus {
+  std::string name;
+  std::vector<std::pair<std::int64_t, std::optional<std::uint64_t>>> processes;
+};
+
 /// NVIDIA's management library, loaded at run time. It creates no CUDA context.
 class Nvml {
  public:
@@ -23,6 +29,8 @@ class Nvml {
 
   /// By UUID, because NVML's numbers are not CUDA's. Without a prefix it may be a MIG instance's.
   [[nodiscard]] Sensed<GpuMemory> read(const std::string& uuid, std::int64_t pid) const;
+
+  [[nodiscard]] GpuCensus take_census(const std::string& uuid) const;
 
  private:
   SharedLibrary library_;

@@ -192,7 +192,7 @@ Replayed replay(const std::filesystem::path& recording, const std::string& devic
   Replayer replayer(device, allocator, rebuilds_layout);
   return replayer.finish(formats::read_recording(
       recording,
-      [&replayer](const History& history, const Event& next) { replayer.see(history, next); }));
+      {[&replayer](const History& history, const Event& next) { replayer.see(history, next); }}));
 }
 
 }  // namespace memgauge::simulate

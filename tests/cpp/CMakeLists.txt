@@ -29,3 +29,7 @@ target_compile_definitions(memgauge_tests PRIVATE
   BUILD_FOLDER="${CMAKE_CURRENT_BINARY_DIR}" FIXTURES="${PROJECT_SOURCE_DIR}/tests/fixtures"
   CAPTURES="${PROJECT_SOURCE_DIR}/../shared/data/captures")
 add_test(NAME memgauge_tests COMMAND memgauge_tests)
+
+add_executable(busy_job busy_job.cpp)
+target_link_libraries(busy_job PRIVATE memgauge memgauge_options robin_map)
+add_dependencies(memgauge_tests busy_job)

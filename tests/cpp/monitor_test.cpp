@@ -51,10 +51,10 @@ TEST(Monitor, RecordsWhenABlockBecomesReusable) {
 
   std::vector<BlockState> states;
   formats::read_recording(formats::list_run(folder.path()).recordings.at(0),
-                          [&](const History& history, const Event& next) {
+                          {[&](const History& history, const Event& next) {
                             if (next.index() > Event(event::StreamUse{}).index()) return;
                             states.push_back(history.ledger.state().blocks.at(0).state);
-                          });
+                          }});
   using enum BlockState;
   EXPECT_EQ(states, (std::vector{live, live, pending, pending, unused}));
 }

@@ -22,7 +22,7 @@ std::string file_of(const std::vector<Payload>& payloads) {
   return bytes;
 }
 
-History read_bytes(const std::string& bytes, const EventWatcher& watch = {}) {
+History read_bytes(const std::string& bytes, const Watchers& watch = {}) {
   std::istringstream in(bytes);
   return read_recording(in, "test", watch);
 }
@@ -78,7 +78,8 @@ struct Written {
 
 std::vector<std::string> events_in(const std::string& bytes) {
   std::vector<std::string> events;
-  read_bytes(bytes, [&](const History& h, const Event& next) { events.push_back(spell(h, next)); });
+  read_bytes(bytes,
+             {[&](const History& h, const Event& next) { events.push_back(spell(h, next)); }});
   return events;
 }
 

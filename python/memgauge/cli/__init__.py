@@ -10,19 +10,23 @@ import click
 
 from memgauge import __version__
 from memgauge._core import Error
+from memgauge.cli.completion import completion
+from memgauge.cli.diff import diff
 from memgauge.cli.doctor import doctor
 from memgauge.cli.emulate import emulate
+from memgauge.cli.export import export
 from memgauge.cli.fit import fit
 from memgauge.cli.replay import replay
 from memgauge.cli.report import report
 from memgauge.cli.run import run
+from memgauge.cli.top import top
 from memgauge.render.text import printable
 
 OWN_ERROR = 2
 
 
 @click.group(
-    commands=[run, report, fit, replay, emulate, doctor],
+    commands=[run, report, top, diff, export, fit, replay, emulate, doctor, completion],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     invoke_without_command=True,
 )

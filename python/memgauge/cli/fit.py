@@ -129,7 +129,7 @@ def _search(
 def _conclude(trial: Trial, trials: Trials, searcher: _core.Search | None) -> Report:
     report, unbounded = trial.report, None
     if find_cure(report):
-        report = _core.load(trial.folder)
+        report = _core.load(trial.folder, None)
     if (steps := _core.steps_to_measure_need(report)) is not None:
         click.echo("memgauge: it does not fit; measuring how much it needs", err=True)
         unbounded = trials.run_without_limit(trial, steps).report

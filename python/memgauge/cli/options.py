@@ -39,11 +39,27 @@ class RunsProgram(click.Command):
         return super().parse_args(ctx, args)
 
 
+def _complete_gpu(_context: click.Context, _option: click.Parameter, typed: str) -> list[str]:
+    return [name for name in _core.gpu_names() if name.lower().startswith(typed.lower())]
+
+
+PATH = click.Path(readable=False)
+
+run_argument = click.argument("run", type=PATH)
 program_argument = click.argument(
-    "command", metavar="CMD...", nargs=-1, required=True, type=click.UNPROCESSED
+    "command",
+    metavar="CMD...",
+    nargs=-1,
+    required=True,
+    type=click.UNPROCESSED,
+    shell_complete=PATH.shell_complete,
 )
 gpu_option = click.option(
-    "--gpu", metavar="NAME", default="H100", help=f"{', '.join(_core.gpu_names())}. Default: H100."
+    "--gpu",
+    metavar="NAME",
+    default="H100",
+    shell_complete=_complete_gpu,
+    help=f"{', '.join(_core.gpu_names())}. Default: H100.",
 )
 capacity_option = click.option(
     "--capacity", type=Size(), help="Exactly what PyTorch's allocator may have."

@@ -11,7 +11,8 @@ import click
 
 from memgauge import _core
 from memgauge.cli import virtual
-from memgauge.cli.options import Size
+from memgauge.cli.options import Size, run_argument
+from memgauge.cli.progress import read_run
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -80,7 +81,7 @@ def find_cure(report: _core.Report) -> bool:
 
 
 @click.command()
-@click.argument("run", type=click.Path(readable=False))
+@run_argument
 @click.option(
     "--conf",
     metavar="SETTINGS",
@@ -101,7 +102,7 @@ def replay(run: str, conf: tuple[str, ...], capacity: int | None, as_json: bool)
       memgauge replay out/
       memgauge replay snapshot.pickle --capacity 24GiB --conf max_split_size_mb:256
     """
-    plan = _core.plan_replay(_core.load(os.path.expanduser(run)))
+    plan = _core.plan_replay(read_run(run))
     if reason := virtual.missing_torch():
         raise _core.Error(reason)
     settings = [plan.settings[0], *(conf or plan.settings[1:])]

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import os
+
 import click
 
-from memgauge import _facts, load
-from memgauge.cli.options import Size
+from memgauge import Report, _core, _facts
+from memgauge.cli.options import PATH, Size, run_argument
+from memgauge.cli.progress import progress, read_run
 
 
 @click.command()
-@click.argument("run", type=click.Path(readable=False))
+@run_argument
 @click.option("--full", is_flag=True, help="Add every finding, module, line and stage.")
 @click.option("--json", "as_json", is_flag=True, help="Print the whole report as JSON.")
+@click.option("--html", metavar="FILE", type=PATH, help="Write a page that opens offline.")
 @click.option("--budget", type=Size(), help="Exit 1 if any device's peak reserved exceeds SIZE.")
 @click.option(
     "--fail-on",
@@ -21,20 +25,29 @@ from memgauge.cli.options import Size
     "or worse, such as warning. Repeat it, or use commas.",
 )
 def report(
-    run: str, full: bool, as_json: bool, budget: int | None, fail_on: tuple[str, ...]
+    run: str,
+    full: bool,
+    as_json: bool,
+    html: str | None,
+    budget: int | None,
+    fail_on: tuple[str, ...],
 ) -> int:
     """Print the report of RUN: a run's folder, one of its .mgr files, or a PyTorch snapshot.
 
     \b
     Examples:
       memgauge report out/ --full
-      memgauge report snapshot.pickle
+      memgauge report snapshot.pickle --html report.html
       memgauge report out/ --json --budget 24GiB --fail-on leak
     """
-    loaded = load(run)
+    if as_json and html == "-":
+        raise _core.Error("--json and --html - cannot share the standard output")
+    loaded = Report(read_run(run))
+    if html is not None:
+        write_page(loaded, html)
     if as_json:
         click.echo(loaded.to_json())
-    else:
+    elif html != "-":
         from memgauge.render.rows import print_lines
         from memgauge.render.terminal import report_lines
 
@@ -48,3 +61,17 @@ def report(
 
         print_lines((row(*breach) for breach in dict.fromkeys(breaches)), stderr=True)
     return 1 if breaches else 0
+
+
+def write_page(loaded: Report, path: str) -> None:
+    from memgauge.render import html
+
+    # A slip such as `--html train.py` must not cost the user a file.
+    if path != "-" and os.path.isfile(path):
+        with open(path, "rb") as old:
+            start = old.read(1024)
+        if start and html.SIGNATURE not in start:
+            raise _core.Error(f"{path!r} exists and is not a memgauge page; choose another name")
+    with progress("Drawing") as tell:
+        page = html.page(loaded, tell)
+    _core.write_file(path, page.encode(errors="replace"), True)

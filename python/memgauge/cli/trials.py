@@ -64,7 +64,9 @@ class Trials:
             )
         if signal is not None:
             raise Interrupted(signal)
-        return Trial(arguments, folder, log.name, time.monotonic() - started, _core.load(folder))
+        return Trial(
+            arguments, folder, log.name, time.monotonic() - started, _core.load(folder, None)
+        )
 
     def run_without_limit(self, failed: Trial, steps: int) -> Trial:
         seconds = min(self._seconds, 2 * failed.seconds + 10)

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from rich.text import Text
 
 from memgauge._core import format_size as size
-from memgauge._report import Breakdown, Device, Host, Place, Process
+from memgauge._report import Breakdown, Device, Finding, Host, Place, Process
 from memgauge.render.rows import row
 from memgauge.render.text import count, location, printable, source_line
 
@@ -25,6 +25,15 @@ def devices_of_note(process: Process) -> list[Device]:
         for position, device in enumerate(process.devices)
         if position == 0 or device.device != "cpu" or device.peak_allocated >= _SMALLEST_MENTION
     ]
+
+
+def main_device(process: Process, verdict: Finding | None = None) -> Device | None:
+    named = verdict and verdict.device
+    return max(
+        devices_of_note(process),
+        key=lambda device: (device.device == named, device.device != "cpu", device.peak_allocated),
+        default=None,
+    )
 
 
 def peak_line(device: Device) -> Text:
@@ -76,13 +85,14 @@ def trend_lines(device: Device, process: Process) -> Iterator[Text]:
     yield row("Trend", f"{level} after each of the last {count(process.steps // 2, 'step')}")
 
 
+def no_line(device: Device) -> str:
+    return "no Python line" if device.source == "snapshot" else "before memgauge, or not in Python"
+
+
 def line_lines(device: Device, process: Process, most: int, *, inside: bool) -> Iterator[Text]:
     lines = device.at_peak.lines
     shown = lines[:most]
-    unseen = (
-        "no Python line" if device.source == "snapshot" else "before memgauge, or not in Python"
-    )
-    places = [location(line) or unseen for line in shown]
+    places = [location(line) or no_line(device) for line in shown]
     width = max((len(p) for p, line in zip(places, shown, strict=True) if line.file), default=0)
     for position, (place, line) in enumerate(zip(places, shown, strict=True)):
         code = source_line(line, process.started)
@@ -100,14 +110,16 @@ def line_lines(device: Device, process: Process, most: int, *, inside: bool) -> 
         )
 
 
-def module_lines(device: Device) -> Iterator[Text]:
-    """The same part of every layer shares a line: `model.layers.*.mlp`."""
+def module_groups(device: Device) -> list[tuple[str, int]]:
+    """The same part of every layer shares a name: `model.layers.*.mlp`."""
     groups: Counter[str] = Counter()
     for module in device.at_peak.modules:
         groups[re.sub(r"\.\d+(?=\.\D)", ".*", module.name or "no module")] += module.bytes
-    if set(groups) <= {"no module"}:
-        return
-    ranked = groups.most_common()
+    return [] if set(groups) <= {"no module"} else groups.most_common()
+
+
+def module_lines(device: Device) -> Iterator[Text]:
+    ranked = module_groups(device)
     for position, (name, total) in enumerate(ranked[:_MOST_MODULES]):
         yield row("" if position else "By module", f"{size(total):>9}  {name}")
     if rest := ranked[_MOST_MODULES:]:
@@ -165,9 +177,7 @@ def host_lines(focus: Process, processes: list[Process]) -> Iterator[Text]:
 
 
 def stage_lines(process: Process, most: int, *, automatic: bool) -> Iterator[Text]:
-    busiest = max(
-        process.devices, key=lambda d: (d.device != "cpu", d.peak_allocated), default=None
-    )
+    busiest = main_device(process)
     device = busiest.device if busiest else "host"
     stages = [stage for stage in process.stages if stage.device == device]
     stages = [stage for stage in stages if automatic or not stage.automatic]

@@ -4,10 +4,14 @@ from __future__ import annotations
 
 import linecache
 import os
+import re
 
 from memgauge._report import Located
 
 _LARGEST_SOURCE_FILE = 2 << 20
+_SECRET = (
+    r"""(token|secret|passw(or)?d|key|auth)["']?\s*[=:]\s*b?["']|://[^/\s]+@|["']\w{32,}["']"""
+)
 
 
 def printable(text: str) -> str:
@@ -20,6 +24,8 @@ def count(number: int, noun: str) -> str:
 
 
 def duration(seconds: float) -> str:
+    if seconds >= 48 * 3600:
+        return f"{seconds / 86400:,.1f} days"
     if seconds < 120:
         return f"{seconds:.1f} s"
     return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
@@ -49,4 +55,6 @@ def source_line(place: Located, run_started: float) -> str:
     unchanged = status.st_mtime <= run_started and status.st_size <= _LARGEST_SOURCE_FILE
     if not (unchanged and file.endswith(".py") and os.path.isfile(file)):
         return ""
-    return linecache.getline(file, place.line or 0).strip()
+    text = linecache.getline(file, place.line or 0).strip()
+    # Reports get pasted into public bug trackers.
+    return "" if re.search(_SECRET, text, re.IGNORECASE) else text

@@ -182,6 +182,9 @@ void add_deadlines(Report& report, const HostReport& host) {
     if (process == nullptr || rate == 0 || finding.per_iteration) continue;
     const std::uint64_t step = process->steps + (saturating_sub(limit->bytes, limit->peak) / rate);
     finding.predicted_fail_step = step;
+    if (const auto pace = process->seconds_per_step) {
+      finding.seconds_left = *pace * static_cast<double>(step - process->steps);
+    }
     finding.evidence.insert(finding.evidence.begin() + 1,
                             {"Deadline", limit->name + ", " + format_size(limit->bytes) +
                                              ", near step " + grouped(step) + " (estimate)"});

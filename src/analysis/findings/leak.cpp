@@ -64,6 +64,11 @@ void add_deadline(const Inquest& inquest, const Growth& growth, Finding& finding
   const std::uint64_t left =
       saturating_sub(*room, inquest.device(growth.device).peak.allocated) / growth.allocated_rate;
   if (!growth.per_iteration) finding.predicted_fail_step = inquest.state().steps + left;
+  // Only the host's curve is read between steps.
+  if (const auto pace = growth.per_iteration ? inquest.seconds_per(&Sample::round, DeviceId::host)
+                                             : inquest.seconds_per(&Sample::step, growth.device)) {
+    finding.seconds_left = *pace * static_cast<double>(left);
+  }
   finding.evidence.push_back(
       {"Deadline",
        "out of memory " +

@@ -1,0 +1,94 @@
+"""`memgauge top`."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+import click
+
+from memgauge import Report, _core
+from memgauge.cli.options import PATH
+from memgauge.cli.progress import read_run
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from rich.text import Text
+
+
+class _Watch:
+    """Follows the run that is named, or else the first that is found running."""
+
+    def __init__(self, run: str | None, *, machine_only: bool) -> None:
+        self.run = run
+        self._is_found = run is None
+        self._machine_only = machine_only
+        self._machine = _core.MachineView()
+        self._follower = None if run is None else _core.Follower(os.path.expanduser(run), False)
+        self._report: Report | None = None
+        self._pools: list[_core.MemoryPool] = []
+        self._other_jobs = 0
+
+    def look(self) -> bool:
+        """False once the job has ended."""
+        if self._follower is None and not self._machine_only:
+            jobs = self._machine.running_jobs()
+            if jobs:
+                self.run, self._other_jobs = os.fspath(jobs[0]), len(jobs) - 1
+                self._follower = _core.Follower(self.run, False)
+        if self._follower is None:
+            self._pools = self._machine.pools()
+            return True
+        self._report = Report(self._follower.look())
+        return self._report.outcome == "running"
+
+    def lines(self, width: int, height: int | None) -> list[Text]:
+        from memgauge.render.live import job_lines, machine_lines
+
+        if self._report is None:
+            why = self._machine.why_no_gpu()
+            return machine_lines(self._pools, why, width, is_waiting=not self._machine_only)
+        found = self.run if self._is_found else None
+        return job_lines(self._report, width, height, found=found, other_jobs=self._other_jobs)
+
+
+@click.command()
+@click.argument("run", type=PATH, required=False)
+@click.option("--machine", is_flag=True, help="Show the GPUs and the host even if a job runs.")
+@click.option("--once", is_flag=True, help="Print one view and exit, as in a pipe.")
+@click.option(
+    "--interval",
+    metavar="SECONDS",
+    type=click.FloatRange(0.1, 3600),
+    default=1,
+    help="Time between looks. Default: 1.",
+)
+def top(run: str | None, machine: bool, once: bool, interval: float) -> None:
+    """Watch a running job, or the machine's GPUs and host while there is none.
+
+    Without RUN it follows the newest job on this machine. When the job ends it prints the report.
+    Press q to leave.
+
+    \b
+    Examples:
+      memgauge top
+      memgauge top /shared/runs/job-4711
+    """
+    from rich.console import Console
+
+    from memgauge.cli.screen import show_live
+    from memgauge.render.rows import print_lines
+    from memgauge.render.terminal import report_lines
+
+    if machine and run is not None:
+        raise _core.Error("give RUN or --machine, not both")
+    if not interval > 0:
+        raise _core.Error("--interval is not a number")
+    watch, console = _Watch(run, machine_only=machine), Console()
+    if watch.look():
+        if once or not sys.stdout.isatty() or console.is_dumb_terminal:
+            print_lines(watch.lines(console.width if sys.stdout.isatty() else 120, None))
+            return
+        if show_live(console, watch.lines, watch.look, interval) == "left":
+            return
+    print_lines(report_lines(Report(read_run(watch.run or ""))))

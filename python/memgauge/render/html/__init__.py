@@ -1,0 +1,129 @@
+"""The report as one page that needs no network."""
+
+from __future__ import annotations
+
+import base64
+import hashlib
+import html
+import importlib.util
+import json
+from collections.abc import Callable
+from datetime import datetime, timezone
+from pathlib import Path
+from typing import Any
+
+import jinja2
+from markupsafe import Markup
+
+from memgauge import __version__, _core
+from memgauge._report import Report
+from memgauge.render import details, text
+from memgauge.render.summary import Summary, ending_of, name_of
+
+SIGNATURE = b'<meta name="generator" content="memgauge'
+
+_FOLDER = Path(__file__).parent
+_SCRIPTS = ("common", "series", "readout", "timeline", "flame", "segments", "ranks", "main")
+_MOST_RANKS_DRAWN = 64
+
+
+def _plotly() -> str:
+    """Importing the package would take longer than making the page."""
+    spec = importlib.util.find_spec("plotly")
+    if spec is None or spec.origin is None:
+        raise _core.Error("the page needs the plotly package, which is not installed")
+    return (Path(spec.origin).parent / "package_data" / "plotly.min.js").read_text("utf-8")
+
+
+def _as_text(value: object) -> object:
+    """Runs on all that the template prints, before it is escaped."""
+    return text.printable(value) if type(value) is str else value
+
+
+def _facts(summary: Summary, shown: set[int]) -> dict[str, Any]:
+    """What the scripts need to know beside the timelines."""
+    processes = {
+        index: {
+            "name": name_of(process),
+            "steps": process.steps,
+            "hostname": process.hostname,
+            "devices": {
+                device.device: {"capacity": device.capacity, "room": device.room}
+                for device in process.devices
+            },
+        }
+        for index, process in enumerate(summary.processes)
+        if index in shown
+    }
+    hosts = [
+        {"hostname": h.hostname, "cgroup": h.cgroup_limit, "shm": h.shm_capacity}
+        for h in summary.report.hosts
+    ]
+    ranks = [
+        {"name": name_of(process), "isFocus": process is summary.focus, "trend": device["trend"]}
+        for process in sorted(summary.working, key=lambda each: each is not summary.focus)
+        if (device := details.main_device(process))
+    ]
+    return {"processes": processes, "hosts": hosts, "ranks": ranks[:_MOST_RANKS_DRAWN]}
+
+
+def _script_data(json_text: str) -> Markup:
+    return Markup(json_text.replace("<", "\\u003c"))
+
+
+def _digest(script: str) -> str:
+    return base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+
+
+def page(report: Report, progress: Callable[[float], None] | None = None) -> str:
+    summary = Summary(report)
+    timelines_json = _core.timelines_json(report._native, progress)
+    timelines = json.loads(timelines_json)
+    shown = {timeline["index"] for timeline in timelines["processes"]}
+    if report.focus is not None:
+        shown.add(report.focus)
+    ours = "\n".join((_FOLDER / f"{name}.js").read_text("utf-8") for name in _SCRIPTS)
+    scripts = [_plotly(), f'"use strict";\n{ours}']
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(_FOLDER),
+        autoescape=True,
+        finalize=_as_text,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {
+        "size": _core.format_size,
+        "duration": text.duration,
+        "counted": text.count,
+        "location": text.location,
+        "source": text.source_line,
+        "name": name_of,
+        "ending": ending_of,
+        "number": "{:,}".format,
+        "date": lambda at: (
+            f"{datetime.fromtimestamp(min(at, 2e11), timezone.utc):%Y-%m-%d %H:%M} UTC"
+        ),
+    }
+    environment.globals["details"] = details
+    return environment.get_template("page.html").render(
+        report=report,
+        summary=summary,
+        shown=[(index, summary.processes[index]) for index in sorted(shown)],
+        notices=[*report.notices, *timelines["notices"]],
+        version=__version__,
+        style=Markup((_FOLDER / "style.css").read_text("utf-8")),
+        timelines=_script_data(timelines_json),
+        facts=_script_data(json.dumps(_facts(summary, shown), separators=(",", ":"))),
+        scripts=[Markup(script) for script in scripts],
+        digests=[_digest(script) for script in scripts],
+    )
+
+
+def framed(whole_page: str) -> str:
+    """For a notebook, whose own styles, scripts and cookies must stay apart from the page's."""
+    return (
+        '<iframe sandbox="allow-scripts" title="memgauge report" '
+        'style="width:100%;height:860px;border:0;resize:vertical" '
+        f'srcdoc="{html.escape(whole_page)}"></iframe>'
+    )

@@ -1,0 +1,97 @@
+// Helpers for every chart. Users' names reach the page only through `element` and `plotText`.
+
+const CATEGORIES = ["parameters", "gradients", "optimizer", "activations", "temporaries", "other"];
+const UNITS = ["B", "KiB", "MiB", "GiB", "TiB", "PiB"];
+const PLOT_OPTIONS = { displayModeBar: false, responsive: true, showTips: false };
+
+const byId = (id) => document.getElementById(id);
+const largest = (numbers) => numbers.reduce((a, b) => Math.max(a, b), 0);
+const number = (value) => value.toLocaleString("en-US");
+const color = (name) => getComputedStyle(document.body).getPropertyValue(`--${name}`).trim();
+
+function unitFor(bytes) {
+  let power = 0;
+  while (power < UNITS.length - 1 && bytes >= 999.5 * 1024 ** power) power += 1;
+  return { name: UNITS[power], bytes: 1024 ** power };
+}
+
+/** As `format_size` in C++ has it. */
+function size(bytes) {
+  const [kib, mib, gib] = [1, 2, 3].map((power) => bytes / 1024 ** power);
+  if (bytes < 1024) return `${bytes} B`;
+  if (kib < 999.5) return `${Math.round(kib)} KiB`;
+  if (mib < 99.95) return `${mib.toFixed(1)} MiB`;
+  return gib >= 10 ? `${gib.toFixed(1)} GiB` : `${number(Math.round(mib))} MiB`;
+}
+
+function printable(text) {
+  return text.replace(/[\p{C}\p{Zl}\p{Zp}]/gu, (character) => {
+    const code = character.codePointAt(0);
+    const [mark, digits] = code < 0x100 ? ["x", 2] : code < 0x10000 ? ["u", 4] : ["U", 8];
+    return `\\${mark}${code.toString(16).padStart(digits, "0")}`;
+  });
+}
+
+/** Plotly reads a few HTML tags in its labels. */
+const plotText = (text) => printable(text).replaceAll("&", "&amp;").replaceAll("<", "&lt;");
+
+function element(tag, className, ...children) {
+  const made = document.createElement(tag);
+  if (className) made.className = className;
+  made.append(...children.map((child) => (typeof child === "string" ? printable(child) : child)));
+  return made;
+}
+
+function button(label, onClick) {
+  const made = element("button", "", label);
+  made.type = "button";
+  made.onclick = onClick;
+  return made;
+}
+
+const swatch = (name) => element("span", "", element("i", `swatch ${name}`), name);
+const pair = (label, value) => element("div", "pair", element("span", "", label), element("span", "", value));
+
+function lineName([file, line, name]) {
+  if (!file) return "";
+  const short = file.includes("-packages/") ? file.split("-packages/").pop() : file.split("/").pop();
+  return `${short}:${line}${name ? ` in ${name}` : ""}`;
+}
+
+function showTip(event, rows) {
+  const tip = byId("tip");
+  tip.replaceChildren(...rows);
+  tip.hidden = false;
+  const fitsRight = event.clientX + tip.offsetWidth + 24 < innerWidth;
+  tip.style.left = `${Math.max(fitsRight ? event.clientX + 16 : event.clientX - tip.offsetWidth - 16, 0)}px`;
+  tip.style.top = `${Math.max(Math.min(event.clientY + 16, innerHeight - tip.offsetHeight - 8), 0)}px`;
+}
+
+function hideTip() {
+  byId("tip").hidden = true;
+}
+
+function baseLayout(height, margin) {
+  return {
+    height,
+    margin: { ...margin, autoexpand: false },
+    showlegend: false,
+    paper_bgcolor: "rgba(0,0,0,0)",
+    plot_bgcolor: "rgba(0,0,0,0)",
+    font: { family: getComputedStyle(document.body).fontFamily, size: 12, color: color("quiet") },
+  };
+}
+
+function bytesAxis(top) {
+  const unit = unitFor(top / 2);
+  const axis = {
+    range: [0, Math.max(top, 1) / unit.bytes],
+    ticksuffix: ` ${unit.name}`,
+    tickformat: ",~f",
+    fixedrange: true,
+    gridcolor: color("rule"),
+    zerolinecolor: color("rule"),
+    ticklabelstandoff: 6,
+  };
+  return { axis, scale: (bytes) => bytes / unit.bytes };
+}

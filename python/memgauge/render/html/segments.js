@@ -1,0 +1,60 @@
+// The allocator's segments, to one scale, with their blocks and holes.
+
+const SHELVES = 10;
+
+function pieceElement([bytes, category, count, line], lines) {
+  const name = CATEGORIES[category] ?? "hole";
+  const piece = element("i", name);
+  piece.style.flexGrow = bytes;
+  piece.onmousemove = (event) => {
+    const rows = [pair(swatch(name), size(bytes))];
+    if (count > 1) rows.push(element("div", "quiet", `${number(count)} small ones together`));
+    if (line) rows.push(element("div", "place", lineName(lines[line])));
+    showTip(event, rows);
+  };
+  return piece;
+}
+
+function drawSegments(map, request, lines) {
+  const sizes = map.segments.map(([bytes]) => bytes);
+  const shelfBytes = Math.max(largest(sizes), map.reserved / SHELVES, 1.25 * request);
+  const widthOf = (bytes) => `${(100 * bytes) / shelfBytes}%`;
+  const shelves = [];
+  for (const [bytes, , pieces] of map.segments) {
+    let shelf = shelves.find((each) => each.room >= bytes);
+    if (!shelf) shelves.push((shelf = { room: shelfBytes, node: element("div", "shelf") }));
+    const segment = element("div", "segment", ...pieces.map((piece) => pieceElement(piece, lines)));
+    segment.style.width = widthOf(bytes);
+    shelf.node.append(segment);
+    shelf.room -= bytes;
+  }
+  const rows = shelves.map((shelf) => shelf.node);
+  if (request) {
+    const bar = element("i", "request");
+    bar.style.width = widthOf(request);
+    rows.unshift(element("div", "shelf", bar, element("span", "", `the request, ${size(request)}`)));
+  }
+  byId("segments").replaceChildren(...rows);
+  byId("segments").onmouseleave = hideTip;
+  const kinds = new Set(map.segments.flatMap(([, , pieces]) => pieces.map((piece) => CATEGORIES[piece[1]] ?? "hole")));
+  byId("segments-legend").replaceChildren(...[...STACK_ORDER, "hole"].filter((kind) => kinds.has(kind)).map(swatch));
+  const count = map.segments.reduce((sum, segment) => sum + segment[1], 0);
+  const holes = map.free ? `${size(map.free)} of it lies in holes, the largest ${size(map.largestHole)}` : "There are no holes";
+  byId("segments-note").textContent = `${size(map.reserved)} in ${number(count)} segment${count === 1 ? "" : "s"}. ${holes}.`;
+}
+
+function showSegments({ timeline, device }) {
+  const moments = [
+    ["At the failure", device?.mapAtFailure, device?.failures.at(-1)?.bytes],
+    ["At the peak", device?.mapAtPeak, 0],
+  ].filter(([, map]) => map);
+  byId("segments-card").hidden = !moments.length;
+  const buttons = moments.map(([label, map, request]) =>
+    button(label, ({ target }) => {
+      for (const each of buttons) each.ariaPressed = each === target;
+      drawSegments(map, request, timeline.lines);
+    }),
+  );
+  byId("moments").replaceChildren(...buttons);
+  buttons[0]?.click();
+}

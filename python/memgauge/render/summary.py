@@ -1,0 +1,108 @@
+"""What every view says first: the verdict, and whom it is about."""
+
+from __future__ import annotations
+
+import signal
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from memgauge._report import Finding, Process, Report
+from memgauge.render.text import count, duration
+
+_OUTCOMES = {
+    "finished": ("HEALTHY", "good"),
+    "device_oom": ("OUT OF MEMORY", "error"),
+    "killed": ("KILLED", "error"),
+    "failed": ("FAILED", "error"),
+    "running": ("RUNNING", "info"),
+    "unknown": ("CUT SHORT", "warning"),
+}
+_ENDINGS = {"device_oom": "ran out of memory", "running": "is running", "unknown": "was cut short"}
+
+
+class Headline(NamedTuple):
+    title: str
+    tone: str
+    text: str
+
+
+def name_of(of: Process | Finding) -> str:
+    return f"pid {of.pid}" if of.rank is None else f"rank {of.rank}"
+
+
+def ending_of(process: Process) -> str:
+    return "finished" if process.outcome == "finished" else _OUTCOMES[process.outcome][0].lower()
+
+
+def _signal_name(number: int) -> str:
+    try:
+        return signal.Signals(number).name
+    except ValueError:
+        return f"signal {number}"
+
+
+class Summary:
+    def __init__(self, report: Report) -> None:
+        self.report = report
+        self.processes = report.processes
+        mains = [process for process in self.processes if process.role == "main"]
+        self.working = [each for each in mains if each["devices"] or each.steps] or mains
+        self.focus = None if report.focus is None else self.processes[report.focus]
+        self.others = report.findings
+        has_verdict = self.others and self.others[0].severity != "note"
+        self.verdict = self.others.pop(0) if has_verdict else None
+
+    def headline(self) -> Headline:
+        report, focus = self.report, self.focus
+        if self.verdict is not None:
+            return self.headline_of(self.verdict)
+        title = ("SNAPSHOT", "info") if focus and focus.is_snapshot else _OUTCOMES[report.outcome]
+        if report.stop and report.outcome == "killed":
+            title = ("HEALTHY SO FAR", "good")
+        if report.outcome == "finished" and not (report.complete and focus):
+            title = ("FINISHED", "note")
+        return Headline(*title, self.describe_run())
+
+    def headline_of(self, finding: Finding) -> Headline:
+        title = finding.kind.replace("_", " ").upper()
+        if finding.severity == "error" and finding.kind != "host_limit":
+            title = f"OUT OF MEMORY: {title}"
+        who = f"{name_of(finding)}: " if len(self.working) > 1 and finding.pid is not None else ""
+        return Headline(title, finding.severity, who + finding.summary)
+
+    def remarks(self) -> Iterator[tuple[str, str]]:
+        """What the headline leaves unsaid about the run, with labels."""
+        report, focus = self.report, self.focus
+        if self.verdict is not None:
+            yield "Run", self.describe_run()
+            return
+        if report.signal == signal.SIGKILL or report.exit_code == 128 + signal.SIGKILL:
+            counted = any(host.oom_kills is not None for host in report.hosts)
+            why = (
+                "the kernel killed nothing for memory" if counted else "nothing shows what sent it"
+            )
+            yield "Cause", f"not known to be memory: {why}"
+        is_unfinished = report.outcome in ("killed", "unknown", "running") and not report.stop
+        if focus and focus.open_stages and is_unfinished:
+            yield "Last in", focus.open_stages[-1]
+
+    def describe_run(self) -> str:
+        report, focus = self.report, self.focus
+        parts = []
+        if focus is not None and focus.is_snapshot:
+            events = sum(device.events for device in focus.devices)
+            return f"{focus.program}, {count(events, 'allocation')} and frees"
+        if focus is not None:
+            ending = _ENDINGS.get(report.outcome, report.outcome)
+            ending = ending.replace("killed", "was stopped" if report.stop else "was killed")
+            steps = f"{count(focus.steps, 'step')} in {duration(focus.seconds)}"
+            parts.append(f"{focus.program} {ending}, {steps}")
+            if focus.exception and report.outcome == "failed":
+                parts.append(focus.exception)
+        if report.signal is not None:
+            parts.append(_signal_name(report.signal))
+        elif report.exit_code and report.outcome != "device_oom":
+            parts.append(f"exit code {report.exit_code}")
+        if report.virtual:
+            parts.append("virtual GPU")
+        return "; ".join(parts)
