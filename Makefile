@@ -30,7 +30,7 @@ define build
 	  --reinstall-package memgauge -Cbuild-dir=$(BUILD) $(1) .
 endef
 
-.PHONY: bench demo test test-cpp test-python test-cuda12 build lint format lock
+.PHONY: bench demo test test-cpp test-python test-cuda12 build lint format lock system-packages
 .NOTPARALLEL:
 
 demo: $(UV)
@@ -55,6 +55,11 @@ test-cuda12: $(UV)
 	$(call install,$(VENV_CUDA12),cuda12.txt)
 	$(UV) pip install --quiet --python $(VENV_CUDA12) --no-deps --reinstall-package memgauge .
 	$(VENV_CUDA12)/bin/python -m pytest -q -n auto --maxprocesses 4 -m every_torch $(PYTEST_ARGS)
+
+system-packages:
+	apt-get update -qq
+	DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends \
+	  chromium fonts-dejavu-core prometheus tmux
 
 bench: build
 	python benchmarks/overhead.py

@@ -51,8 +51,10 @@ def show_live(
                 if not look():
                     return "ended"
                 due, drawn = time.monotonic() + interval, None
-            if console.size != drawn:
-                width, height = drawn = console.size
+            # Rich would go by an exported COLUMNS, which a resize leaves stale.
+            columns, rows = os.get_terminal_size(sys.stdout.fileno())
+            if (size := (columns or 80, rows or 24)) != drawn:
+                width, height = console.size = drawn = size
                 screen.update(Group(*lines(width, height)[:height]))
             is_typed = select.select(keys, [], [], _TICK_SECONDS)[0]
             if is_typed and b"q" in (os.read(_STDIN, 64).lower() or b"q"):

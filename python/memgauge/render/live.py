@@ -119,7 +119,9 @@ def _status_lines(summary: Summary, width: int) -> Iterator[Text]:
     pace = focus.seconds_per_step
     parts = [focus.program, f"step {focus.steps:,}", duration(focus.seconds)]
     if pace:
-        parts.append(f"{duration(pace)} a step" if pace >= 1 else f"{1 / pace:,.1f} steps/s")
+        parts.append(
+            f"{duration(pace)} a step" if pace >= 1 else f"{1 / pace:,.{int(pace > 0.1)}f} steps/s"
+        )
     yield title_line(Headline("RUNNING", "info", ", ".join(parts)))
     if focus.open_stages:
         yield from _wrapped("Stage", focus.open_stages[-1][-200:], width)

@@ -14,11 +14,17 @@ async function showFlame({ timeline, device }) {
     const ink = { users: "#ffffff", parameters: "#ffffff", stage: color("ink") }[fill] ?? "#101317";
     return { parent, bytes, name, ink, fill: color(fill) };
   });
+  const labelOf = ({ name, bytes }) => {
+    const letters = (byId("flame").clientWidth * bytes) / cells[0].bytes / 7;
+    const short = name.split(" in ")[0];
+    const labels = [`${name} · ${size(bytes)}`, `${short} · ${size(bytes)}`];
+    return plotText(labels.find((label) => label.length < letters) ?? short);
+  };
   const trace = {
     type: "icicle",
     ids: cells.map((_, place) => `n${place}`),
     parents: cells.map(({ parent }) => (parent === null ? "" : `n${parent}`)),
-    labels: cells.map(({ name, bytes }) => plotText(`${name} · ${size(bytes)}`)),
+    labels: cells.map(labelOf),
     values: cells.map((cell) => cell.bytes),
     branchvalues: "total",
     tiling: { orientation: "v", pad: 0 },

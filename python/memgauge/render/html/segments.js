@@ -5,7 +5,7 @@ const SHELVES = 10;
 function pieceElement([bytes, category, count, line], lines) {
   const name = CATEGORIES[category] ?? "hole";
   const piece = element("i", name);
-  piece.style.flexGrow = bytes;
+  piece.style.flexGrow = piece.dataset.bytes = bytes;
   piece.onmousemove = (event) => {
     const rows = [pair(swatch(name), size(bytes))];
     if (count > 1) rows.push(element("div", "quiet", `${number(count)} small ones together`));

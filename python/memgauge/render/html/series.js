@@ -76,8 +76,23 @@ function visibleLevels(series, begin, end, columns) {
 }
 
 /** From the end of the step before to the end of this one, or as near as the marks allow. */
-function stepAround(timeline, time, earliest) {
+function stepAround(timeline, time, [earliest, latest]) {
   const marks = timeline.steps.time;
   const before = placeAt(marks, time - 1);
-  return [before < 0 ? earliest : marks[before], marks[before + 1] ?? timeline.length];
+  return [before < 0 ? earliest : marks[before], marks[before + 1] ?? latest];
+}
+
+/** Imports and set-up often take longer than the work. The peak and any failure are inside. */
+function busyStretch(timeline, device) {
+  const { time, step } = timeline.steps;
+  let ends = [device.time[Math.max(device.allocated.findIndex(Boolean), 0)], device.time.at(-1)];
+  if (time.length > 2) {
+    const [steps, length] = [step.at(-1) - step[0], time.at(-1) - time[0]];
+    const margin = Math.max((2 * length) / steps, length / 25);
+    // What follows the last step, such as an evaluation, stays in view if the device was busy.
+    const later = device.time.length - 1 - placeAt(device.time, time.at(-1) + margin);
+    ends = [Math.max(time[0] - margin, ends[0]), later > 20 ? ends[1] : time.at(-1) + margin];
+  }
+  const musts = [device.time[device.peak], ...device.failures.map((failure) => failure.time)];
+  return [Math.min(ends[0], ...musts), Math.min(Math.max(ends[1], ...musts), timeline.length)];
 }

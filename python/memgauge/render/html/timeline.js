@@ -1,7 +1,7 @@
 // One device, its stages and steps, and the host, on one clock.
 
 // What stays lies below what comes and goes.
-const STACK_ORDER = ["parameters", "optimizer", "other", "gradients", "activations", "temporaries"];
+const STACK_ORDER = ["parameters", "optimizer", "gradients", "other", "activations", "temporaries"];
 const GAUGE_STYLES = {
   host: ["ink", "solid"],
   pss: ["info", "dash"],
@@ -27,8 +27,7 @@ class TimelineChart {
     const { room, capacity } = process.devices[device?.device] ?? {};
     this.limit = capacity ?? room ?? 0;
     this.showsLimit = this.limit <= DISTANT_LIMIT * (device ? this.highest(device.reserved) : 0);
-    const first = device?.time[device.allocated.findIndex(Boolean)] ?? 0;
-    this.home = this.padded([first, this.length]);
+    this.home = this.padded(device ? busyStretch(timeline, device) : [0, this.length]);
     this.range = this.home;
   }
 
@@ -76,14 +75,14 @@ class TimelineChart {
     const around = (time) => () =>
       this.padded(
         marks.length
-          ? stepAround(timeline, time, this.home[0])
+          ? stepAround(timeline, time, busyStretch(timeline, device))
           : [time - this.length / 20, time + this.length / 20],
       );
     const failure = device?.failures.at(-1);
     const views = [
       ["Whole run", () => this.padded([0, this.length])],
       device && [marks.length ? "Peak step" : "Peak", around(device.time[device.peak])],
-      marks.length && ["Last step", around(marks.at(-1))],
+      device && marks.length && ["Last step", around(marks.at(-1))],
       failure && ["Failure", around(failure.time)],
       ["←", moved(-0.5, -0.5), "Earlier"],
       ["→", moved(0.5, 0.5), "Later"],
@@ -193,7 +192,7 @@ class TimelineChart {
     const highest = largest(drawn.flatMap(([gauge, levels]) => levels.map(({ at }) => gauge.allocated[at])));
     const { axis, scale } = bytesAxis(1.15 * highest);
     figure.layout.yaxis3 = { ...axis, nticks: this.view.device ? 3 : 8 };
-    figure.legend.push(element("span", "quiet", "Host:"));
+    figure.hostLegend.push(element("span", "quiet", "Host"));
     for (const [gauge, levels] of drawn) {
       const [tone, dash] = GAUGE_STYLES[gauge.device];
       const line = { color: color(tone), dash, width: 1.5 };
@@ -201,7 +200,7 @@ class TimelineChart {
       const heightOf = ({ at }) => scale(gauge.allocated[at]);
       figure.data.push(this.curve(levels, "y3", heightOf, line, { name: gauge.device, ...fill }));
       const limit = gauge.limit ? ` (limit ${size(gauge.limit)})` : "";
-      figure.legend.push(stroke(GAUGE_NAMES[gauge.device] + limit, tone, dash));
+      figure.hostLegend.push(stroke(GAUGE_NAMES[gauge.device] + limit, tone, dash));
     }
     const label = { text: "host", xref: "paper", yref: "y3 domain", x: 0, y: 1, showarrow: false };
     figure.layout.annotations.push({ ...label, xanchor: "left", yanchor: "middle" });
@@ -298,7 +297,8 @@ class TimelineChart {
         zeroline: false,
       },
     };
-    const figure = { data: [], layout, legend: [], notes: timeline.isTimed ? [] : ["The file has no times, so events are numbered."] };
+    const figure = { data: [], layout, legend: [], hostLegend: [], notes: [] };
+    if (!timeline.isTimed) figure.notes.push("The file has no times, so events are numbered.");
     if (device) this.drawDevice(figure);
     if (gauges.length) this.drawHost(figure);
     if (lanes) this.drawStages(figure, lanes);
@@ -310,6 +310,7 @@ class TimelineChart {
       bottom += height + gap;
     }
     byId("legend").replaceChildren(...figure.legend);
+    byId("host-legend").replaceChildren(...figure.hostLegend);
     byId("timeline-note").textContent = figure.notes.join(" ");
     return Plotly.react(this.node, figure.data, layout, { ...PLOT_OPTIONS, doubleClick: false });
   }

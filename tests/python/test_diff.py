@@ -1,0 +1,59 @@
+"""`diff`, and the regression gate."""
+
+import json
+
+import pytest
+
+from harness import MiB, Sandbox
+
+BEFORE = """
+    import torch, memgauge
+    def new(mebibytes):
+        return torch.empty(mebibytes << 20, dtype=torch.uint8, device="cuda")
+    with memgauge.stage("load"):
+        weights = torch.empty(100 << 20, dtype=torch.uint8, device="cuda")
+        table = torch.empty(40 << 20, dtype=torch.uint8, device="cuda")
+    with memgauge.stage("work"):
+        scratch = new(20)
+"""
+AFTER = BEFORE.replace("import torch,", "# Every line has moved.\n    import torch,").replace(
+    "new(20)", "new(36)"
+)
+
+
+@pytest.fixture(scope="module")
+def runs(tmp_path_factory):
+    box = Sandbox(tmp_path_factory.mktemp("diff"))
+    for name, source in (("before", BEFORE), ("after", AFTER)):
+        box.memgauge("fit", "-o", name, box.write(source, f"{name}_checkout/train.py"))
+    return box
+
+
+def test_the_change_is_put_down_to_its_stage_and_its_moved_line(runs):
+    diff = json.loads(runs.memgauge("diff", "before", "after", "--json").stdout)
+    device = diff["devices"][0]
+    assert device["peak_allocated"] == {"before": 160 * MiB, "after": 176 * MiB, "change": 16 * MiB}
+    assert {each["name"]: each["change"] for each in device["stages"]} == {
+        "work": 16 * MiB,
+        "load": 0,
+    }
+    assert sum(each["change"] for each in device["categories"]) == 16 * MiB
+    lines = [(each["was"]["line"], each["line"], each["change"]) for each in device["lines"]]
+    assert lines == [(3, 4, 16 * MiB), (5, 6, 0), (6, 7, 0)]
+    text = runs.memgauge("diff", "before", "after").stdout
+    assert text.startswith("MORE  the peak on cuda:0 rose by 16.0 MiB (10.0%)")
+    assert runs.memgauge("diff", "after", "after").stdout.startswith("SAME")
+
+
+@pytest.mark.parametrize(
+    ("allowance", "status"),
+    [("10%", 0), ("9.9%", 1), ("16MiB", 0), ("15MiB", 1), ("much", 2), ("-1%", 2)],
+)
+def test_the_gate(runs, allowance, status):
+    runs.memgauge("diff", "before", "after", f"--max-growth={allowance}", status=status)
+
+
+def test_a_run_that_died_early_does_not_pass_the_gate(runs):
+    runs.memgauge("fit", "--capacity=120MiB", "-o", "died", "after_checkout/train.py", status=1)
+    done = runs.memgauge("diff", "before", "died", "--max-growth=5%", status=1)
+    assert "ran out of memory" in done.stderr

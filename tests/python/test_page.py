@@ -1,0 +1,193 @@
+"""The HTML report, in a real browser that has no network."""
+
+import json
+import shutil
+import sys
+
+import pytest
+from playwright.sync_api import sync_playwright
+
+from harness import PROGRAMS, Sandbox, device_of, verdict_of
+from test_snapshots import take_snapshot
+
+CASES = PROGRAMS.parent / "cases"
+UNITS = {"B": 1, "KiB": 1 << 10, "MiB": 1 << 20, "GiB": 1 << 30}
+
+
+@pytest.fixture(scope="module")
+def browser():
+    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
+    assert chromium, "these tests need Chromium; see the README"
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium)
+
+
+@pytest.fixture
+def open_page(browser):
+    context = browser.new_context(offline=True, viewport={"width": 1280, "height": 1400})
+    context.set_default_timeout(120_000)
+    faults = []
+
+    def open_page(path, *, framed=False):
+        page = context.new_page()
+        page.on("console", lambda message: faults.append(message.text))
+        page.on("pageerror", lambda error: faults.append(error.stack))
+        page.on("dialog", lambda dialog: faults.append(dialog.message))
+        page.on("request", lambda it: it.url == path.as_uri() or faults.append(it.url))
+        page.goto(path.as_uri())
+        shown = page.frame_locator("iframe") if framed else page
+        shown.locator("body[data-drawn]").wait_for()
+        return shown
+
+    yield open_page
+    context.close()
+    assert faults == []
+
+
+@pytest.fixture(scope="module")
+def fragmented(tmp_path_factory):
+    box = Sandbox(tmp_path_factory.mktemp("fragmented"))
+    box.run(CASES / "case07.py", gpu=["--capacity", "2176MiB"], status=1)
+    return box
+
+
+def values(page, selector):
+    cells = page.locator(f".panel:not([hidden]) {selector} data")
+    return cells.evaluate_all("cells => cells.map(cell => Number(cell.value))")
+
+
+def drawn_bytes(page, name):
+    heights, unit = page.evaluate(
+        """name => {
+            const { data, layout } = document.getElementById("timeline");
+            return [data.find(trace => trace.name === name).y, layout.yaxis.ticksuffix];
+        }""",
+        name,
+    )
+    return [round(height * UNITS[unit.strip()]) for height in heights]
+
+
+def visible_seconds(page):
+    begin, end = page.evaluate("document.getElementById('timeline').layout.xaxis.range")
+    return end - begin
+
+
+def assert_figures_match(page, report):
+    process = report["processes"][report["focus"]]
+    device = process["devices"][0]
+    for key in ("peak_allocated", "peak_reserved"):
+        assert values(page, f"[data-figure={key}]") == [device[key]]
+    peak = device["at_peak"]
+    categories = sorted(filter(None, peak["categories"].values()), reverse=True)
+    assert values(page, "[data-table=categories]") == categories
+    assert values(page, "[data-table=lines]") == [line["bytes"] for line in peak["lines"]]
+    stages = [each for each in process["stages"] if each["device"] == device["device"]]
+    assert values(page, "[data-table=stages]")[::2] == [stage["peak"] for stage in stages]
+    assert max(drawn_bytes(page, "allocated")) == device["peak_allocated"]
+    assert page.evaluate("document.getElementById('flame').data[0].values[0]") == sum(categories)
+    page.click("text=Whole run")
+    assert max(drawn_bytes(page, "reserved")) == device["peak_reserved"]
+
+
+def test_run_leaves_a_page_whose_figures_are_the_reports(fragmented, open_page):
+    report = fragmented.report()
+    page = open_page(fragmented.folder / "out/report.html")
+    assert page.inner_text("h1").endswith(verdict_of(report)["summary"])
+    assert_figures_match(page, report)
+    failure = device_of(report["processes"][0])["last_oom"]
+    holes = page.locator("#segments .hole").evaluate_all(
+        "holes => holes.map(hole => Number(hole.dataset.bytes))"
+    )
+    assert max(holes) == failure["largest_hole"]
+    assert sum(holes) == failure["reserved"] - failure["allocated"]
+
+
+def test_zoom_hover_and_the_choices_work(fragmented, open_page):
+    page = open_page(fragmented.folder / "out/report.html")
+    peak = page.inner_text(".panel:not([hidden]) [data-figure=peak_allocated] data")
+    at_first = visible_seconds(page)
+    chart = page.locator("#timeline").bounding_box()
+    page.mouse.move(chart["x"] + 400, chart["y"] + 150)
+    page.mouse.down()
+    page.mouse.move(chart["x"] + 600, chart["y"] + 150, steps=4)
+    page.mouse.up()
+    assert visible_seconds(page) < at_first / 4
+    page.mouse.dblclick(chart["x"] + 500, chart["y"] + 150)
+    assert visible_seconds(page) == pytest.approx(at_first)
+
+    page.click("text=Peak step")
+    mark = page.locator("#timeline .scatterlayer .point").first.bounding_box()
+    page.mouse.move(mark["x"] + mark["width"] / 2, mark["y"] + 40)
+    assert f"allocated (the peak)\n{peak}" in page.inner_text("#tip")
+    assert "case07.py:20" in page.inner_text("#tip")
+
+    light = page.evaluate("getComputedStyle(document.body).backgroundColor")
+    page.click("#theme")
+    assert page.evaluate("getComputedStyle(document.body).backgroundColor") != light
+    page.click("#choices >> text=cpu")
+    on_cpu = device_of(fragmented.main_process(), "cpu")["peak_allocated"]
+    assert values(page, "[data-figure=peak_allocated]") == [on_cpu]
+    assert max(drawn_bytes(page, "allocated")) == on_cpu
+
+    page.set_viewport_size({"width": 400, "height": 800})
+    page.wait_for_function("() => document.documentElement.scrollWidth <= 400")
+
+
+def test_a_snapshot_has_a_page_and_a_notebook_shows_it(box, open_page):
+    take_snapshot(box, 3)
+    box.memgauge("report", "snapshot.pickle", "--html", "page.html")
+    assert_figures_match(open_page(box.folder / "page.html"), box.report("snapshot.pickle"))
+    box.python("""
+        import memgauge
+        from IPython.core.formatters import DisplayFormatter
+        shown, _ = DisplayFormatter().format(memgauge.load("snapshot.pickle"))
+        open("cell.html", "w", encoding="utf-8").write("<meta charset=utf-8>" + shown["text/html"])
+    """)
+    cell = open_page(box.folder / "cell.html", framed=True)
+    assert cell.locator("h1").inner_text().startswith("SNAPSHOT")
+
+
+def test_ranks_stand_side_by_side(box, open_page):
+    script = box.write("""
+        import os, torch, memgauge
+        for _ in range(9):
+            torch.empty((1 + int(os.environ["RANK"])) << 20, dtype=torch.uint8)
+            memgauge.step()
+    """)
+    box.run("torchrun", "--standalone", "--nproc-per-node", 2, script)
+    page = open_page(box.folder / "out/report.html")
+    peaks = page.locator("[data-table=ranks] td:nth-child(4) data").all_inner_texts()
+    assert peaks == ["1.0 MiB", "2.0 MiB"]
+    assert page.evaluate("document.getElementById('ranks').data.length") == 2
+    page.click("#choices >> text=rank 0")
+    assert max(drawn_bytes(page, "allocated")) == 1 << 20
+
+
+@pytest.mark.parametrize("command", [["true"], [sys.executable, "-c", "pass"]])
+def test_a_run_without_tensors_has_a_page_too(box, open_page, command):
+    box.run(*command)
+    assert open_page(box.folder / "out/report.html").inner_text("h1")
+
+
+def test_names_stay_text(box, open_page):
+    box.run(PROGRAMS / "hostile_names.py", gpu=[])
+    page = open_page(box.folder / "out/report.html")
+    names = json.loads((PROGRAMS / "hostile_names.json").read_text())
+    listed = page.inner_text(".panel:not([hidden]) [data-table=stages]")
+    assert all(name in listed for name in names if name.isprintable())
+    assert "\\x1b[2J" in listed
+    chart = page.locator("#timeline").bounding_box()
+    for x in range(90, int(chart["width"]), 40):
+        page.mouse.move(chart["x"] + x, chart["y"] + 150)
+        assert page.locator("#tip :is(img, a, script)").count() == 0
+    assert "<b>" in page.locator("#flame").text_content()
+    assert page.locator("main :is(img, a, script)").count() == 0
+
+
+def test_a_page_replaces_only_a_page(fragmented):
+    precious = fragmented.write("print('mine')", "precious.py")
+    refusal = fragmented.memgauge("report", "out", "--html", precious, status=2)
+    assert "is not a memgauge page" in refusal.stderr
+    assert precious.read_text() == "print('mine')"
+    for _ in range(2):
+        fragmented.memgauge("report", "out", "--html", "again.html")
