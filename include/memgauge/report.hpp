@@ -180,6 +180,11 @@ struct ProcessReport {
   std::string recording;
   std::optional<std::int64_t> rank;
   Role role = Role::main;
+  /// Which start of its rank this was, from 1, and how many there were.
+  std::uint64_t attempt = 1;
+  std::uint64_t attempts = 1;
+  /// Its children that made tensors, listed or not.
+  std::uint64_t workers = 0;
   bool is_snapshot = false;
   Outcome outcome = Outcome::unknown;
   std::optional<int> exit_code;
@@ -198,6 +203,8 @@ struct ProcessReport {
   std::optional<std::uint64_t> malloc_free;
   std::optional<PinnedReport> pinned;
   std::uint64_t lost_events = 0;
+  /// Left out on purpose, to keep the recording small.
+  std::uint64_t dropped_events = 0;
   std::vector<DeviceReport> devices;
   std::vector<StageReport> stages;
   /// The stages that were open when the recording ended.
@@ -236,6 +243,7 @@ enum class Kind : std::uint8_t {
   too_large,
   host_leak,
   worker_growth,
+  rank_imbalance,
   growing,
   alloc_retries,
   wasteful_release,
@@ -285,6 +293,18 @@ struct Caveat {
   std::optional<SourceLine> where;
 };
 
+/// The rank whose failure the others followed.
+struct FirstFailure {
+  std::string hostname;
+  std::int64_t pid = 0;
+  std::int64_t rank = 0;
+  std::uint64_t attempt = 1;
+  /// Completed steps.
+  std::uint64_t step = 0;
+  std::string cause;
+  std::optional<SourceLine> where;
+};
+
 /// `fit` ended the program.
 struct Stop {
   /// "seconds", "steps", "loop" or "missing_call", whose name is the `detail`.
@@ -319,6 +339,9 @@ struct Report {
   std::vector<ProcessReport> processes;
   /// The place of the process that a summary should be about.
   std::optional<std::size_t> focus;
+  /// Workers and restarts past the few that are listed.
+  std::uint64_t unlisted_processes = 0;
+  std::optional<FirstFailure> first_failure;
   std::vector<HostReport> hosts;
   /// The gravest first. The first is the verdict.
   std::vector<Finding> findings;

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+import time
 
 from memgauge import _core
 
@@ -16,6 +17,9 @@ _MOST_LINES = 100
 _OOM_SIGNS = ("error: out of memory", "'out of memory'", "_STATUS_ALLOC_FAILED")
 # What PyTorch says when it cannot put a tensor in /dev/shm, or a worker dies trying.
 _SHM_SIGNS = ("out of shared memory", "unable to allocate shared memory", "file </torch_")
+# What a collective says when another rank has gone.
+_PEER_SIGNS = ("gloo/transport", "by peer", "NCCL", "Timed out waiting")
+_PEER_ERRORS = ("DistBackendError", "DistNetworkError", "DistStoreError")
 
 _library_folders: list[str] = []
 
@@ -52,6 +56,13 @@ def describe_exception(error: BaseException) -> list[tuple[str, str]]:
         facts.append(("exception_is_oom", "1"))
     if any(sign in _message(cause) for cause in causes for sign in _SHM_SIGNS):
         facts.append(("exception_is_shm", "1"))
+    if any(_is_about_a_peer(cause) for cause in causes):
+        facts.append(("exception_is_peers", "1"))
+    facts.append(("exception_time", str(time.time_ns() // 1000)))
+    if type(error).__name__ == "ChildFailedError":  # torchrun's own.
+        codes = {rank: each.exitcode for rank, each in vars(error).get("failures", {}).items()}
+        killed = [f"{rank} {-code}" for rank, code in codes.items() if code < 0]
+        facts.append(("killed_ranks", "\n".join(killed)))
     lines, entry = [], error.__traceback__
     while entry is not None:
         lines.append(f"{entry.tb_lineno} {entry.tb_frame.f_code.co_filename}")
@@ -72,6 +83,11 @@ def _causes(error: BaseException | None) -> list[BaseException]:
 def _message(error: BaseException) -> str:
     message = error.args[0] if isinstance(error, RuntimeError) and error.args else None
     return message if isinstance(message, str) else ""
+
+
+def _is_about_a_peer(error: BaseException) -> bool:
+    signs = (sign in _message(error) for sign in _PEER_SIGNS)
+    return type(error).__name__ in _PEER_ERRORS or any(signs)
 
 
 def _is_device_oom(error: BaseException) -> bool:

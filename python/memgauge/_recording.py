@@ -9,27 +9,51 @@ from memgauge import _core, _counters, _facts, _frameworks
 FOLDER_VARIABLE = "MEMGAUGE_RUN"
 
 
+def size_setting(max_size: int | str) -> dict[str, str]:
+    """For the environment, where each process looks as it begins to record."""
+    return {"MEMGAUGE_MAX_SIZE": str(_core.parse_max_size(_facts.encodable(str(max_size))))}
+
+
+def join(folder: str) -> None:
+    """Records the rest of this process's life, and its children's, in a run that exists."""
+    os.environ[FOLDER_VARIABLE] = folder
+    _core.join_recording(folder)
+    _frameworks.name_stages()
+
+
 class Recording:
-    def __init__(self, folder: str | os.PathLike[str]) -> None:
+    def __init__(self, folder: str | os.PathLike[str], max_size: int | str | None) -> None:
+        self._settings = {} if max_size is None else size_setting(max_size)
         self.folder = os.path.expanduser(folder)
         self._absolute = ""
-        self._follows_children = False
+        self._replaced: dict[str, str | None] = {}
 
     def __fspath__(self) -> str:
         return self._absolute or self.folder
 
     def __enter__(self) -> Recording:
         _counters.refresh(reset_peaks=True, force=True)
-        self._absolute = os.fspath(_core.record_in(self.folder))
+        self._replaced = {name: os.environ.get(name) for name in (*self._settings, FOLDER_VARIABLE)}
+        os.environ.update(self._settings)
+        try:
+            self._absolute = os.fspath(_core.record_in(self.folder))
+        except BaseException:
+            self._restore_environment()
+            raise
         # Under `memgauge run`, spawned children stay with the run.
-        self._follows_children = FOLDER_VARIABLE not in os.environ
         os.environ.setdefault(FOLDER_VARIABLE, self._absolute)
         _frameworks.name_stages()
         return self
 
+    def _restore_environment(self) -> None:
+        for name, value in self._replaced.items():
+            if value is None:
+                os.environ.pop(name, None)
+            elif name != FOLDER_VARIABLE:
+                os.environ[name] = value
+
     def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
-        if self._follows_children:
-            os.environ.pop(FOLDER_VARIABLE, None)
+        self._restore_environment()
         _counters.refresh(force=True)
         facts = [("ended", "stopped")]
         if error is not None and not (isinstance(error, SystemExit) and not error.code):
@@ -38,9 +62,9 @@ class Recording:
         _core.stop_recording(self._absolute, facts)
 
 
-def record(folder: str | os.PathLike[str]) -> Recording:
+def record(folder: str | os.PathLike[str], *, max_size: int | str | None = None) -> Recording:
     """Record this process and the children it starts, for the length of a `with` block.
 
     Entering raises `memgauge.Error` if the folder cannot be written or holds another job.
     """
-    return Recording(folder)
+    return Recording(folder, max_size)

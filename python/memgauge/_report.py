@@ -173,6 +173,9 @@ class Process(Part):
     program: str
     rank: int | None
     role: str
+    attempt: int
+    attempts: int
+    workers: int
     is_snapshot: bool
     outcome: str
     exit_code: int | None
@@ -187,6 +190,7 @@ class Process(Part):
     malloc_free: int | None
     pinned: dict[str, int] | None
     lost_events: int
+    dropped_events: int
     devices: list[Device]
     stages: list[StageRow]
     open_stages: list[str]
@@ -218,6 +222,15 @@ class Finding(Located):
     evidence: list[Evidence]
 
 
+class FirstFailure(Located):
+    hostname: str
+    pid: int
+    rank: int
+    attempt: int
+    step: int
+    cause: str
+
+
 class Stop(Located):
     reason: str
     detail: str
@@ -234,6 +247,8 @@ class Report(Part):
     signal: int | None
     processes: list[Process]
     focus: int | None
+    unlisted_processes: int
+    first_failure: FirstFailure | None
     hosts: list[Host]
     findings: list[Finding]
     stop: Stop | None
@@ -290,6 +305,7 @@ _PART_TYPES: dict[str, type[Part]] = {
     "modules": Module,
     "findings": Finding,
     "stop": Stop,
+    "first_failure": FirstFailure,
     "evidence": Evidence,
     "breakdown": Breakdown,
     "hosts": Host,

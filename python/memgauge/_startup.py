@@ -6,7 +6,7 @@ import atexit
 import os
 import sys
 
-from memgauge import _core, _counters, _facts, _frameworks, _recording, _release, _torch
+from memgauge import _core, _counters, _facts, _recording, _release, _torch
 from memgauge_startup.imports import when_imported
 
 
@@ -14,6 +14,8 @@ def start() -> None:
     _facts.note("program", _facts.program_name())
     _facts.note_library(getattr(os, "__file__", None))
     _facts.note_library(__file__)
+    if "--multiprocessing-fork" in getattr(sys, "argv", ()):
+        _facts.note("spawned", "1")
     if not _core.has_stacks:
         _facts.note("notice.stacks", f"lines are unknown on Python {sys.version.split()[0]}")
     if "torch" in sys.modules:
@@ -23,8 +25,7 @@ def start() -> None:
     atexit.register(_at_exit)
     os.register_at_fork(after_in_child=_in_forked_child)
     if folder := os.environ.get(_recording.FOLDER_VARIABLE):
-        _core.join_recording(folder)
-        _frameworks.name_stages()
+        _recording.join(folder)
 
 
 def _in_forked_child() -> None:

@@ -183,6 +183,19 @@ Diff compare(const Report& before, const Report& after) {
   diff.new_findings = findings_only_in(after, before);
   diff.gone_findings = findings_only_in(before, after);
   add_notices(before, after, diff);
+  const auto is_one_sided = [](const DeviceDiff& device) {
+    return !device.peak_allocated.before || !device.peak_allocated.after;
+  };
+  std::ranges::stable_partition(
+      diff.devices, [&](auto& each) { return each.device != "cpu" && !is_one_sided(each); });
+  const auto is_unpaired = [&](auto& each) { return each.device != "cpu" && is_one_sided(each); };
+  if (const auto odd = std::ranges::find_if(diff.devices, is_unpaired); odd != diff.devices.end()) {
+    diff.is_like_for_like = false;
+    diff.notices.push_back("the runs differ in their ranks or GPUs: only the " +
+                           std::string(odd->peak_allocated.after ? "second" : "first") + " has " +
+                           odd->device +
+                           (odd->rank ? " of rank " + std::to_string(*odd->rank) : ""));
+  }
   return diff;
 }
 

@@ -21,8 +21,13 @@ std::vector<std::size_t> by_interest(const Report& report) {
     const ProcessReport& process = report.processes[i];
     const bool is_named = has_verdict && report.findings[0].pid == process.pid &&
                           report.findings[0].hostname == process.hostname;
-    return std::tuple(is_named, process.outcome == Outcome::device_oom,
-                      process.outcome == Outcome::failed,
+    const auto& first = report.first_failure;
+    const bool is_current = process.attempt == process.attempts;
+    const bool failed_first =
+        is_current && first && first->pid == process.pid && first->hostname == process.hostname;
+    const bool died_of_it = is_named && report.findings[0].severity == Severity::error;
+    return std::tuple(died_of_it, failed_first, is_named, is_current,
+                      process.outcome == Outcome::device_oom, process.outcome == Outcome::failed,
                       process.devices.empty() ? 0 : process.devices[0].peak_allocated);
   });
   return working;

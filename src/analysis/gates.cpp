@@ -53,12 +53,11 @@ std::vector<std::string> findings_matching(const Report& report, std::string_vie
 
 std::vector<std::string> grown_past(const Diff& diff, std::string_view allowance) {
   const bool is_share = allowance.ends_with('%');
+  const auto number = parse_number<double>(trimmed(allowance.substr(0, allowance.find('%'))));
   const double limit =
-      is_share
-          ? parse_number<double>(trimmed(allowance.substr(0, allowance.size() - 1))).value_or(-1)
-          : static_cast<double>(parse_size(allowance));
-  if (!std::isfinite(limit) || limit < 0) {
-    throw Error(in_quotes(allowance) + " is not a percentage such as 5%");
+      is_share || number ? number.value_or(-1) : static_cast<double>(parse_size(allowance));
+  if (!std::isfinite(limit) || limit < 0 || (!is_share && number && limit > 0)) {
+    throw Error(in_quotes(allowance) + " is no allowance; write one like 5% or 200MiB");
   }
   std::vector<std::string> excesses;
   for (const DeviceDiff& device : diff.devices) {
@@ -77,11 +76,12 @@ std::vector<std::string> grown_past(const Diff& diff, std::string_view allowance
   if (ran_out && diff.outcome_before != Outcome::device_oom) {
     excesses.emplace_back("the second run ran out of memory, and the first did not");
   }
-  if (excesses.empty() && (!diff.complete || diff.outcome_after == Outcome::failed)) {
-    throw Error(diff.complete
-                    ? "cannot check the growth: the second run failed"
-                    : "cannot check the growth: a recording is missing, truncated or damaged");
-  }
+  if (!excesses.empty()) return excesses;
+  const std::string refusal = "cannot check the growth: ";
+  if (!diff.complete) throw Error(refusal + "a recording is missing, truncated or damaged");
+  if (ran_out || diff.outcome_after == Outcome::failed)
+    throw Error(refusal + "the second run failed");
+  if (!diff.is_like_for_like) throw Error(refusal + "the runs differ in their ranks or GPUs");
   return excesses;
 }
 

@@ -85,7 +85,7 @@ Place Inquest::place_of(const Moment& moment) {
   const Site& site = catalog()[moment.site];
   Place place;
   if (!site.adopted) place.where = line_of(moment.site);
-  if (site.stage != TextId::none) place.stage = catalog()[site.stage];
+  if (moment.stage != TextId::none) place.stage = catalog()[moment.stage];
   place.step = moment.step;
   place.seconds = seconds_at(moment.time);
   place.without_gradients = site.without_gradients;

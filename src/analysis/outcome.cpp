@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <csignal>
+#include <set>
 
 #include "analysis/fact_reader.hpp"
 #include "model/facts.hpp"
@@ -28,7 +29,8 @@ Outcome outcome_of_signal(int signal) {
 
 bool any_main(const Report& report, Outcome outcome) {
   return std::ranges::any_of(report.processes, [outcome](const ProcessReport& process) {
-    return process.role == Role::main && process.outcome == outcome;
+    return process.role == Role::main && process.attempt == process.attempts &&
+           process.outcome == outcome;
   });
 }
 
@@ -88,10 +90,22 @@ bool has_ending(const History& history) {
   return !history.still_written && (facts.has(fact::exit_code) || facts.has(fact::ended));
 }
 
-void decide_outcome(Report& report, std::span<const ExitStatus> commands) {
-  const auto failed = std::ranges::find_if(commands, [](const ExitStatus& command) {
+void decide_outcome(Report& report, std::span<const ExitStatus> all_commands) {
+  // Where each rank has its own supervisor, a restart leaves commands that failed and were redone.
+  std::set<std::int64_t> redone;
+  for (const ProcessReport& process : report.processes) {
+    const bool is_well =
+        process.outcome == Outcome::finished || process.outcome == Outcome::running;
+    if (process.attempt > 1 && is_well) redone.insert(process.rank.value_or(0));
+  }
+  std::vector<ExitStatus> commands(all_commands.begin(), all_commands.end());
+  const auto has_failed = [](const ExitStatus& command) {
     return command.signal || command.code.value_or(0) != 0;
+  };
+  std::erase_if(commands, [&](const ExitStatus& command) {
+    return has_failed(command) && command.rank && redone.contains(*command.rank);
   });
+  const auto failed = std::ranges::find_if(commands, has_failed);
   if (std::ranges::any_of(commands, &ExitStatus::stopped) || report.stop) {
     if (!report.stop) report.stop = {"seconds", "", std::nullopt};
     report.outcome = any_main(report, Outcome::failed) ? Outcome::failed : Outcome::killed;

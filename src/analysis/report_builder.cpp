@@ -2,15 +2,19 @@
 
 #include <algorithm>
 #include <map>
+#include <ranges>
 #include <tuple>
 
 #include "analysis/caveats.hpp"
 #include "analysis/devices.hpp"
 #include "analysis/fact_reader.hpp"
 #include "analysis/findings/findings.hpp"
+#include "analysis/findings/rank_imbalance.hpp"
 #include "analysis/focus.hpp"
 #include "analysis/host.hpp"
 #include "analysis/outcome.hpp"
+#include "analysis/roster.hpp"
+#include "analysis/wording.hpp"
 #include "model/facts.hpp"
 #include "model/size.hpp"
 #include "model/text.hpp"
@@ -63,6 +67,7 @@ ProcessReport describe_process(History& history, Inquest& inquest) {
       inquest.seconds_per(&Sample::step, devices.empty() ? DeviceId::host : devices.back());
   process.is_snapshot = facts.text(fact::source) == "snapshot";
   process.lost_events = history.lost_events;
+  process.dropped_events = history.dropped_events;
   process.unknown = facts.with_prefix(fact::unknown_prefix);
   describe_host_memory(inquest, process);
   for (const OpenStage& open : state.open_stages) {
@@ -78,39 +83,16 @@ ProcessReport describe_process(History& history, Inquest& inquest) {
   return process;
 }
 
-bool trains(const ProcessReport& process) {
-  return process.steps > 0 || std::ranges::any_of(process.devices, [](const DeviceReport& device) {
-           return device.device != "cpu";
-         });
-}
-
-/// A worker is a child that neither trains nor has a rank of its own.
-void assign_roles(std::vector<ProcessReport>& processes) {
-  std::map<std::pair<std::string_view, std::int64_t>, const ProcessReport*> by_pid;
-  for (const ProcessReport& process : processes) by_pid[{process.hostname, process.pid}] = &process;
-  for (ProcessReport& process : processes) {
-    const auto parent = by_pid.find({process.hostname, process.parent_pid});
-    const bool helps = parent != by_pid.end() && !trains(process) &&
-                       (!process.rank || process.rank == parent->second->rank);
-    // multiprocessing starts its children with `python -c`.
-    if (parent != by_pid.end() && process.program == "python")
-      process.program = parent->second->program;
-    process.role = helps ? Role::worker : Role::main;
-  }
-}
-
-auto listing_order(const ProcessReport& process) {
-  return std::tuple(process.role, !process.rank, process.rank, !trains(process),
-                    process.devices.empty(), process.started, process.pid);
-}
-
 /// Among equals, the process that failed first comes first: the others may only have followed it.
 void sort_findings(Report& report) {
-  std::ranges::stable_sort(report.findings, {}, [](const Finding& finding) {
+  const std::optional<FirstFailure>& first = report.first_failure;
+  std::ranges::stable_sort(report.findings, {}, [&first](const Finding& finding) {
+    const bool failed_first = finding.severity == Severity::error && first &&
+                              finding.pid == first->pid && finding.hostname == first->hostname;
     const bool is_forecast =
         finding.kind == Kind::host_limit && finding.severity != Severity::error;
-    return std::tuple(finding.severity, is_forecast, finding.fail_step, finding.kind, finding.rank,
-                      finding.device);
+    return std::tuple(finding.severity, !failed_first, is_forecast, finding.fail_step, finding.kind,
+                      finding.rank, finding.device);
   });
 }
 
@@ -140,6 +122,7 @@ void ReportBuilder::add(History history, const std::optional<Cure>& cure) {
     worker_gains_.push_back(std::move(*gain));
   }
   if (auto dataset = find_shared_dataset(inquest)) datasets_.push_back(std::move(*dataset));
+  witnesses_.hear(inquest, process);
   if (process.outcome != Outcome::finished) endings_.push_back(describe_last_moments(inquest));
 }
 
@@ -153,9 +136,22 @@ void ReportBuilder::add_unreadable(const std::string& why) {
 }
 
 void ReportBuilder::add_notice(const std::string& notice) {
-  if (std::ranges::find(report_.notices, notice) == report_.notices.end()) {
-    report_.notices.push_back(notice);
+  if (notices_.insert(notice).second) report_.notices.push_back(notice);
+}
+
+void ReportBuilder::note_dropped_detail() {
+  std::uint64_t events = 0;
+  const ProcessReport* shown = nullptr;
+  for (const ProcessReport& process : report_.processes) {
+    if (process.role != Role::main || process.dropped_events == 0) continue;
+    events += process.dropped_events;
+    if (shown == nullptr || &process == &report_.processes[report_.focus.value_or(0)])
+      shown = &process;
   }
+  if (shown == nullptr) return;
+  add_notice("to stay under --max-size, the details of " + grouped(events) +
+             " allocations and frees were dropped" + dropped_steps_[shown->recording] +
+             "; peaks and findings still count them");
 }
 
 void ReportBuilder::add_notices(const History& history) {
@@ -166,8 +162,15 @@ void ReportBuilder::add_notices(const History& history) {
   if (history.damaged_places > 0) {
     add_notice(file + " is damaged; the rest of each damaged chunk was skipped");
   }
+  if (const std::uint64_t steps = history.ledger.state().steps; steps > 0) {
+    for (const auto& [first, last] : history.dropped_steps | std::views::take(8)) {
+      std::string& text = dropped_steps_[history.name];
+      text += (text.empty() ? ", in steps " : " and ") + grouped(std::min(first, steps)) + " to " +
+              grouped(std::min(last, steps));
+    }
+  }
   if (history.lost_events > 0) {
-    add_notice(file + " lacks the details of " + std::to_string(history.lost_events) +
+    add_notice(file + " lacks the details of " + grouped(history.lost_events) +
                " allocations and frees; totals and peaks include them");
   }
   for (std::size_t i = 0; i < history.ledger.state().devices.size(); ++i) {
@@ -177,13 +180,17 @@ void ReportBuilder::add_notices(const History& history) {
 }
 
 Report ReportBuilder::finish(std::span<const ExitStatus> commands) && {
-  assign_roles(report_.processes);
-  std::ranges::sort(report_.processes, {}, listing_order);
+  arrange_processes(report_.processes);
   decide_outcome(report_, commands);
   find_worker_growth(report_, worker_gains_, datasets_);
   find_host_limits(report_, endings_);
+  find_rank_imbalance(report_);
+  report_.first_failure = witnesses_.first_in(report_, commands);
   sort_findings(report_);
+  relate_findings(report_);
+  thin_out_processes(report_);
   if (const auto ranked = by_interest(report_); !ranked.empty()) report_.focus = ranked.front();
+  note_dropped_detail();
   if (report_.processes.empty())
     add_unreadable("no Python process with memgauge installed was seen");
   return std::move(report_);

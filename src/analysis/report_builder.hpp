@@ -1,10 +1,12 @@
 #pragma once
 
+#include <set>
 #include <span>
 #include <string>
 
 #include "analysis/findings/host_limit.hpp"
 #include "analysis/findings/worker_growth.hpp"
+#include "analysis/first_failure.hpp"
 #include "analysis/outcome.hpp"
 #include "ledger/history.hpp"
 #include "memgauge/report.hpp"
@@ -24,11 +26,16 @@ class ReportBuilder {
 
  private:
   void add_notices(const History& history);
+  void note_dropped_detail();
 
   Report report_;
   std::vector<WorkerGain> worker_gains_;
   std::vector<SharedDataset> datasets_;
   std::vector<LastMoments> endings_;
+  FailureWitnesses witnesses_;
+  std::set<std::string> notices_;
+  /// By the recording's name.
+  std::map<std::string, std::string> dropped_steps_;
 };
 
 }  // namespace memgauge::analysis

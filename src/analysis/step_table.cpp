@@ -16,23 +16,23 @@ Watchers StepTable::watchers() {
           }};
 }
 
-void StepTable::reach(DeviceId device, Level level, SiteId site) {
+void StepTable::reach(DeviceId device, Level level, TextId stage) {
   Tally& tally = grown_to(tallies_, device);
   if (level.allocated > tally.peak.allocated) {
     tally.peak.allocated = level.allocated;
-    tally.peak_site = site;
+    tally.peak_stage = stage;
   }
   tally.peak.reserved = std::max(tally.peak.reserved, level.reserved);
 }
 
 void StepTable::see(const History& history, const Event& event) {
   if (const auto* block = std::get_if<event::Allocate>(&event)) {
-    reach(block->device, history.ledger.device(block->device).now, block->site);
+    reach(block->device, history.ledger.device(block->device).now, block->stage);
   } else if (const auto* segment = std::get_if<event::SegmentAdd>(&event)) {
-    reach(segment->device, history.ledger.device(segment->device).now, segment->site);
+    reach(segment->device, history.ledger.device(segment->device).now, TextId::none);
   } else if (const auto* totals = std::get_if<event::Totals>(&event)) {
-    reach(totals->device, totals->peak, SiteId::none);
-    reach(totals->device, totals->now, SiteId::none);
+    reach(totals->device, totals->peak, TextId::none);
+    reach(totals->device, totals->now, TextId::none);
     tallies_[index_of(totals->device)].was_read = true;
   } else if (std::holds_alternative<event::Step>(event)) {
     give_rows(history, history.ledger.state().steps);
@@ -44,7 +44,7 @@ void StepTable::begin_step(const History& history) {
   is_whole_ = true;
   tallies_.clear();
   for (const DeviceState& device : history.ledger.state().devices) {
-    tallies_.push_back({device.now, SiteId::none, device.events, device.ooms});
+    tallies_.push_back({device.now, TextId::none, device.events, device.ooms});
   }
 }
 
@@ -58,7 +58,7 @@ void StepTable::give_rows(const History& history, std::optional<std::uint64_t> s
     const Tally& tally = grown_to(tallies_, id);
     const bool was_idle = device.events == tally.events && device.ooms == tally.ooms;
     if (!device.used || id == DeviceId::pinned || (!step && was_idle && !tally.was_read)) continue;
-    const TextId stage = history.catalog[tally.peak_site].stage;
+    const TextId stage = tally.peak_stage;
     take_({step, saturating_sub(state.time, start_), history.catalog[id], device.now, tally.peak,
            stage == TextId::none ? std::nullopt : std::optional(history.catalog[stage]),
            device.events - tally.events, device.ooms - tally.ooms,

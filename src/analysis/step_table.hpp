@@ -22,7 +22,7 @@ class StepTable {
  private:
   struct Tally {
     Level peak;
-    SiteId peak_site{};
+    TextId peak_stage{};
     /// The device's counts when the step began.
     std::uint64_t events = 0;
     std::uint64_t ooms = 0;
@@ -30,7 +30,7 @@ class StepTable {
   };
 
   void see(const History& history, const Event& event);
-  void reach(DeviceId device, Level level, SiteId site);
+  void reach(DeviceId device, Level level, TextId stage);
   void give_rows(const History& history, std::optional<std::uint64_t> step);
   void begin_step(const History& history);
 

@@ -203,6 +203,9 @@ Timeline TimelineBuilder::finish(const History& history) && {
     if (!track) continue;
     Series& series = timeline_.series.emplace_back(std::move(track->series));
     for (const Envelope& envelope : track->envelopes) envelope.append_to(series.points);
+    // Without a history, the order in which blocks were listed means nothing.
+    if (track->report != nullptr && track->report->unknown.contains("history"))
+      series.points.clear();
     for (Point& point : series.points) name_line(point.line);
     for (FailureMark& failure : series.failures) name_line(failure.line);
     if (track->report != nullptr && track->report->at_peak.categories) {

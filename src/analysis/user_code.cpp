@@ -19,6 +19,7 @@ bool is_generated(std::string_view file) {
   if (contains(file, "/torchinductor_")) return true;
   // A snapshot does not say where its libraries were.
   if (contains(file, "-packages/torch/")) return true;
+  if (contains(file, "/lib/python3.") && !contains(file, "-packages/")) return true;
   return file.starts_with('<') && std::ranges::none_of(typed_in, [file](const char* prefix) {
            return file.starts_with(prefix);
          });

@@ -7,9 +7,11 @@
 #include "analysis/wording.hpp"
 #include "api/timelines.hpp"
 #include "formats/csv.hpp"
+#include "formats/framing.hpp"
 #include "formats/perfetto.hpp"
 #include "formats/run_folder.hpp"
 #include "memgauge/error.hpp"
+#include "model/text.hpp"
 
 namespace memgauge::api {
 namespace {
@@ -109,6 +111,18 @@ std::string export_run(const Report& report, std::string_view format, const Sele
                                 : export_snapshot(processes, selection.steps, out, progress);
   out.commit();
   return words;
+}
+
+void refuse_own_file(const Report& report, const std::filesystem::path& path) {
+  std::error_code ignored;
+  const auto is_source = [&](const ProcessReport& each) {
+    return equivalent(path, each.recording, ignored);
+  };
+  const bool is_recording = path.extension() == formats::recording_extension ||
+                            path.extension() == formats::machine_extension;
+  if (is_recording || std::ranges::any_of(report.processes, is_source)) {
+    throw Error(in_quotes(path.string()) + " is a recording; choose another name");
+  }
 }
 
 }  // namespace memgauge::api

@@ -19,4 +19,7 @@ struct Selection {
 std::string export_run(const Report& report, std::string_view format, const Selection& selection,
                        formats::OutputFile& out, const Progress& progress);
 
+/// Throws Error if `path` is a recording, or the file that the report was read from.
+void refuse_own_file(const Report& report, const std::filesystem::path& path);
+
 }  // namespace memgauge::api

@@ -18,6 +18,10 @@ double size_of(const fs::path& file) {
   return error ? 1 : static_cast<double>(size + 1);
 }
 
+formats::RunFiles list(const fs::path& run, bool this_host_only) {
+  return formats::list_run(run, this_host_only ? monitor::is_of_this_host : nullptr);
+}
+
 /// A report outlives the current folder.
 fs::path anchored(const fs::path& path) {
   std::error_code error;
@@ -27,8 +31,8 @@ fs::path anchored(const fs::path& path) {
 
 }  // namespace
 
-Report api::load(const fs::path& run, const Progress& progress) {
-  const formats::RunFiles files = formats::list_run(run);
+Report api::load(const fs::path& run, const Progress& progress, bool this_host_only) {
+  const formats::RunFiles files = list(run, this_host_only);
   double total = 0;
   for (const fs::path& file : files.recordings) total += size_of(file);
   analysis::ReportBuilder builder;
@@ -63,12 +67,8 @@ api::Follower::Follower(const fs::path& run, bool this_host_only)
     : run_(anchored(run)), this_host_only_(this_host_only) {}
 
 Report api::Follower::look() {
-  formats::RunFiles files = formats::list_run(run_);
-  const auto is_done_with = [this](const fs::path& file) {
-    return ended_files_.contains(file) || (this_host_only_ && !monitor::is_of_this_host(file));
-  };
-  std::erase_if(files.recordings, is_done_with);
-  std::erase_if(files.machines, is_done_with);
+  formats::RunFiles files = list(run_, this_host_only_);
+  std::erase_if(files.recordings, [this](auto& file) { return ended_files_.contains(file); });
   std::vector<History> going;
   for (const fs::path& file : files.recordings) {
     try {

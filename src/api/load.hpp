@@ -8,8 +8,9 @@
 
 namespace memgauge::api {
 
-/// `memgauge::load`, with progress.
-Report load(const std::filesystem::path& run, const Progress& progress);
+/// `memgauge::load`, with progress. With `this_host_only`, other nodes' files are left alone.
+Report load(const std::filesystem::path& run, const Progress& progress,
+            bool this_host_only = false);
 
 /// Reports on a run again and again while it goes on. It reads only the last chunk of each file,
 /// and a file that has ended only once, so it cannot count lost events. Not thread-safe.

@@ -4,12 +4,16 @@
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
+#include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
 #include "analysis/gates.hpp"
 #include "bindings/parts.hpp"
 #include "memgauge/memgauge.hpp"
+#include "model/kinds.hpp"
 #include "model/size.hpp"
+#include "monitor/node_verdict.hpp"
+#include "monitor/recorder.hpp"
 #include "monitor/supervisor.hpp"
 
 namespace memgauge::bindings {
@@ -28,9 +32,16 @@ void bind_commands(nb::module_& module) {
       .def("to_json", &to_json)
       .def("over_budget", &analysis::over_budget)
       .def("findings_matching", &analysis::findings_matching);
+  module.def("finding_kinds", [] { return std::vector(kind_names.begin(), kind_names.end()); });
   module.def("parse_size", &parse_size);
   module.def("format_size", &format_size);
-  module.def("prepare_run_folder", &monitor::prepare_run_folder, nb::arg().none(), nb::arg());
+  module.def("prepare_run_folder", &monitor::prepare_run_folder, nb::arg().none(), nb::arg(),
+             nb::arg().none());
+  module.def("parse_max_size", &monitor::parse_max_size);
+  module.def("claim_duties", [](const std::filesystem::path& folder, bool command_failed) {
+    const monitor::Duties duties = monitor::claim_duties(folder, command_failed);
+    return std::tuple(duties.tells_verdict, duties.has_other_nodes, duties.is_last_node);
+  });
   module.def("supervise",
              [](const std::vector<nb::bytes>& arguments, const std::vector<nb::bytes>& environment,
                 const std::filesystem::path& folder) {

@@ -41,6 +41,12 @@ void bind_reading(nb::module_& module) {
       },
       nb::arg(), nb::arg().none());
   module.def(
+      "load_this_host",
+      [](const fs::path& run, nb::handle tell) {
+        return with_progress(tell, [&](auto& progress) { return api::load(run, progress, true); });
+      },
+      nb::arg(), nb::arg().none());
+  module.def(
       "timelines_json",
       [](const Report& report, nb::handle tell) {
         return with_progress(tell, [&](const Progress& progress) {
@@ -69,6 +75,7 @@ void bind_writing(nb::module_& module) {
          std::optional<std::int64_t> rank, std::optional<std::int64_t> pid, std::uint64_t first,
          std::uint64_t last, nb::handle tell) {
         return with_progress(tell, [&](const Progress& progress) {
+          api::refuse_own_file(report, path);
           formats::OutputFile out(path, may_replace);
           return api::export_run(report, format, {rank, pid, {first, last}}, out, progress);
         });

@@ -120,6 +120,7 @@ event::Allocate ChunkDecoder::read_allocate(std::uint64_t shape_number) {
     Shape shape;
     get(shape.device);
     get(shape.site);
+    get(shape.stage);
     get(shape.size);
     shape.requested = shape.size - in_.varint();
     shapes_.push_back({shape, last_address_});
@@ -135,7 +136,7 @@ event::Allocate ChunkDecoder::read_allocate(std::uint64_t shape_number) {
   const BlockId block = block_numbers_.take();
   grown_to(block_states_, block) = BlockState::live;
   last_block_ = index_of(block);
-  return {block, shape.device, shape.site, address, shape.size, shape.requested};
+  return {block, shape.device, shape.site, address, shape.size, shape.requested, shape.stage};
 }
 
 void ChunkDecoder::change_block(std::uint64_t number, BlockState from, BlockState to) {

@@ -128,13 +128,14 @@ void ChunkEncoder::put_address(std::uint64_t address, std::uint64_t expected) {
 
 void ChunkEncoder::add(Time time, const event::Allocate& event) {
   const auto [at, added] =
-      shapes_.try_emplace(Shape{event.site, event.device, event.size, event.requested},
+      shapes_.try_emplace(Shape{event.site, event.stage, event.device, event.size, event.requested},
                           ShapeUse{static_cast<std::uint32_t>(shapes_.size() + 1), last_address_});
   ShapeUse& use = at.value();
   put_head(Tag::allocate, added ? 0 : use.number, time);
   if (added) {
     put(event.device);
     put(event.site);
+    put(event.stage);
     put(event.size);
     put(event.size - event.requested);
   }

@@ -28,7 +28,9 @@ class ChunkEncoder {
 
  private:
   struct ShapeHash {
-    std::size_t operator()(const Shape& shape) const { return hash_of(shape.site, shape.size); }
+    std::size_t operator()(const Shape& shape) const {
+      return hash_of(shape.site, shape.stage, shape.size);
+    }
   };
   struct ShapeUse {
     std::uint32_t number = 0;

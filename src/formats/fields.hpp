@@ -22,13 +22,13 @@ namespace memgauge::formats {
 // NOLINTEND(bugprone-macro-parentheses)
 
 FIELDS(Level, r.allocated, r.reserved)
-FIELDS(Site, r.device, r.stack, r.stage, r.phase, r.without_gradients, r.shared, r.adopted,
-       r.stream, r.pool_high, r.pool_low, r.module, r.origin, r.use)
+FIELDS(Site, r.device, r.stack, r.phase, r.without_gradients, r.shared, r.adopted, r.stream,
+       r.pool_high, r.pool_low, r.module, r.origin, r.use)
 FIELDS(event::Reusable, r.block)
 FIELDS(event::StreamUse, r.block, r.stream)
 FIELDS(event::SegmentAdd, r.device, r.site, r.address, r.size, r.expandable, r.microseconds)
 FIELDS(event::SegmentRemove, r.device, r.address, r.size)
-FIELDS(event::OutOfMemory, r.device, r.site, r.size, r.device_free)
+FIELDS(event::OutOfMemory, r.device, r.site, r.size, r.device_free, r.stage)
 FIELDS(event::CacheRelease, r.site, r.microseconds, r.pool_high, r.pool_low)
 FIELDS(event::Pool, r.device, r.action, r.pool_high, r.pool_low)
 FIELDS(event::Totals, r.device, r.now, r.peak)
@@ -57,7 +57,7 @@ FIELDS(Sightings, r.first, r.latest)
 FIELDS(DriverView, r.read, r.level, r.step)
 FIELDS(Block, r.device, r.site, r.state, r.address, r.size, r.requested, r.peaks_before)
 FIELDS(Segment, r.size, r.site, r.expandable)
-FIELDS(Moment, r.site, r.step, r.time)
+FIELDS(Moment, r.site, r.step, r.time, r.stage)
 FIELDS(Failure, r.moment, r.size, r.level, r.device_free, r.round, r.repeats, r.scene)
 FIELDS(DeviceState, r.used, r.now, r.peak, r.window, r.requested, r.pending, r.window_active,
        r.events, r.retries, r.ooms, r.peak_moment, r.peak_number, r.last_oom, r.fullest,
@@ -90,6 +90,7 @@ constexpr std::uint64_t address_unit = 512;
 /// What a training loop allocates again and again. An allocation names it by number.
 struct Shape {
   SiteId site{};
+  TextId stage{};
   DeviceId device{};
   std::uint64_t size = 0;
   std::uint64_t requested = 0;

@@ -12,7 +12,6 @@ namespace {
 
 constexpr std::string_view file_magic = "\x89MGR\r\n\x1a\n";
 constexpr std::string_view frame_magic = "\xf7mg";
-constexpr std::size_t header_size = 16;
 constexpr std::size_t checked_header_size = 12;
 
 bool is_frame_header(std::string_view header) {
@@ -49,8 +48,8 @@ std::optional<std::size_t> find_last_checkpoint(std::string_view bytes) {
   std::size_t to_check = 2 * bytes.size();
   for (std::size_t at = bytes.size(); at > 0 && (at = bytes.rfind(start, at - 1)) != bytes.npos;) {
     const std::string_view frame = bytes.substr(at);
-    if (frame.size() < header_size || !is_frame_header(frame)) continue;
-    const std::string_view payload = frame.substr(header_size, u32_at(frame, 4));
+    if (frame.size() < frame_header_size || !is_frame_header(frame)) continue;
+    const std::string_view payload = frame.substr(frame_header_size, u32_at(frame, 4));
     if (payload.size() != u32_at(frame, 4) || payload.size() > to_check) continue;
     to_check -= payload.size();
     if (crc32(payload) == u32_at(frame, 8)) return at;
@@ -92,7 +91,7 @@ bool FrameReader::read(std::string& out, std::size_t count) {
 
 bool FrameReader::find_header(std::string& header) {
   header.clear();
-  if (!read(header, header_size)) {
+  if (!read(header, frame_header_size)) {
     truncated_ = truncated_ || !header.empty();
     return false;
   }
@@ -100,7 +99,7 @@ bool FrameReader::find_header(std::string& header) {
   ++damaged_;
   while (!is_frame_header(header)) {
     header.erase(0, header.find(frame_magic.front(), 1));
-    if (!read(header, header_size - header.size())) return false;
+    if (!read(header, frame_header_size - header.size())) return false;
   }
   return true;
 }

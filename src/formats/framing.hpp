@@ -14,11 +14,19 @@ constexpr std::uint32_t format_version = 1;
 constexpr std::string_view recording_extension = ".mgr";
 
 /// A chunk is one checkpoint frame and the event frames that follow it.
-enum class FrameKind : char { checkpoint = 'C', events = 'E' };
+/// `dropped` is empty, and stands where chunks were left out on purpose.
+enum class FrameKind : char { checkpoint = 'C', events = 'E', dropped = 'D' };
+
+constexpr std::size_t frame_header_size = 16;
+
+/// What makes a frame worth keeping: bit N for a new peak on device N, the top one for a failure.
+using Landmarks = std::uint64_t;
 
 struct Payload {
   FrameKind kind = FrameKind::events;
   std::string bytes;
+  /// Not written.
+  Landmarks landmarks = 0;
 };
 
 std::string file_header();

@@ -26,7 +26,7 @@ LockedFile::LockedFile(const std::filesystem::path& folder, const std::string& s
   for (int attempt = 1;; ++attempt) {
     const std::string suffix = attempt == 1 ? "" : "-" + std::to_string(attempt);
     path_ = folder / (stem + suffix + std::string(extension));
-    const int descriptor = ::open(path_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    const int descriptor = ::open(path_.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
     if (descriptor >= 0) {
       adopt(descriptor);
       return;
@@ -57,13 +57,45 @@ bool LockedFile::owns_descriptor() const {
   return ::fstat(descriptor_, &status) == 0 && status.st_dev == device_ && status.st_ino == inode_;
 }
 
-int LockedFile::append(std::string_view bytes) {
-  if (!owns_descriptor()) {
-    const OwnOutput own;
-    const int descriptor = ::open(path_.c_str(), O_WRONLY | O_CLOEXEC);
-    if (descriptor < 0) return errno;
-    adopt(descriptor);
+int LockedFile::regain_descriptor() {
+  if (owns_descriptor()) return 0;
+  const OwnOutput own;
+  const int descriptor = ::open(path_.c_str(), O_RDWR | O_CLOEXEC);
+  if (descriptor < 0) return errno;
+  adopt(descriptor);
+  return 0;
+}
+
+bool LockedFile::is_deleted() const {
+  struct stat status{};
+  return ::fstat(descriptor_, &status) == 0 && status.st_ino == inode_ && status.st_nlink == 0;
+}
+
+std::string LockedFile::read(std::uint64_t offset, std::uint64_t count) {
+  std::string bytes(count, '\0');
+  if (regain_descriptor() != 0 ||
+      ::pread(descriptor_, bytes.data(), count, static_cast<off_t>(offset)) != std::ssize(bytes)) {
+    throw Error("cannot read back " + in_quotes(path_.string()));
   }
+  return bytes;
+}
+
+void LockedFile::take_place_of(const LockedFile& other) {
+  const OwnOutput own;
+  if (::rename(path_.c_str(), other.path_.c_str()) != 0) {
+    const int error = errno;
+    throw Error("cannot replace " + in_quotes(other.path_.string()) + ": " + describe_errno(error));
+  }
+  path_ = other.path_;
+}
+
+void LockedFile::remove() {
+  const OwnOutput own;
+  ::unlink(path_.c_str());
+}
+
+int LockedFile::append(std::string_view bytes) {
+  if (const int error = regain_descriptor(); error != 0) return error;
   off_t end = size_;
   while (!bytes.empty()) {
     const ssize_t written = ::pwrite(descriptor_, bytes.data(), bytes.size(), end);
@@ -89,8 +121,13 @@ bool LockedFile::has_writer(const std::filesystem::path& path) {
   const int descriptor = ::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
   if (descriptor < 0) return false;
   const bool locked = ::flock(descriptor, LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+  struct stat opened{};
+  struct stat named{};
+  // Its writer has just put a smaller copy in its place.
+  const bool was_replaced = ::fstat(descriptor, &opened) == 0 && opened.st_nlink == 0 &&
+                            ::stat(path.c_str(), &named) == 0;
   ::close(descriptor);
-  return locked;
+  return locked || was_replaced;
 }
 
 }  // namespace memgauge::formats

@@ -21,16 +21,26 @@ class LockedFile {
   /// Appends all of `bytes` or none. Returns an errno value, or 0.
   int append(std::string_view bytes);
 
+  /// Throws Error.
+  [[nodiscard]] std::string read(std::uint64_t offset, std::uint64_t count);
+  /// Takes the other's name in one step, so that readers always find a whole file. Throws Error.
+  void take_place_of(const LockedFile& other);
+  void remove();
   /// Safe in a forked child, where it leaves the parent's lock alone.
   void close();
 
   [[nodiscard]] const std::filesystem::path& path() const { return path_; }
+
+  [[nodiscard]] std::uint64_t size() const { return static_cast<std::uint64_t>(size_); }
+  [[nodiscard]] bool is_deleted() const;
 
   static bool has_writer(const std::filesystem::path& path);
 
  private:
   [[nodiscard]] bool owns_descriptor() const;
   void adopt(int descriptor);
+  /// Returns an errno value, or 0.
+  int regain_descriptor();
 
   std::filesystem::path path_;
   int descriptor_ = -1;

@@ -17,7 +17,12 @@ struct ChunkLimits {
   std::size_t frame_bytes = 8 * kib;
   std::size_t chunk_bytes = mib;
   /// Past this many waiting bytes, events are dropped until `take` is called.
-  std::size_t waiting_bytes = 8 * mib;
+  std::size_t waiting_bytes = 6 * mib;
+  /// A chunk whose checkpoint is large may hold this many bytes of events.
+  std::size_t largest_chunk = SIZE_MAX;
+
+  /// So that a file of this size holds a good number of chunks.
+  static ChunkLimits for_file_of(std::uint64_t max_size);
 };
 
 /// Cuts an event stream into frames and chunks, which wait here for the disk. Does no I/O.
@@ -47,6 +52,7 @@ class RecordingBuffer {
  private:
   void end_frame(FrameKind kind);
   void end_full_frame();
+  Landmarks new_landmarks();
   void start_chunk();
 
   const Catalog* catalog_;
@@ -58,6 +64,9 @@ class RecordingBuffer {
   std::vector<Payload> waiting_;
   std::size_t waiting_bytes_ = 0;
   std::size_t chunk_room_ = 0;
+  /// As they were when the last frame ended.
+  std::vector<std::uint64_t> peak_numbers_;
+  std::uint64_t failures_ = 0;
 };
 
 }  // namespace memgauge::formats

@@ -34,6 +34,9 @@ class Replayer {
     try {
       if (payload.kind == FrameKind::checkpoint) {
         start_chunk(payload.bytes);
+      } else if (payload.kind == FrameKind::dropped) {
+        is_after_drop_ = !is_after_gap_;
+        abandon_chunk();
       } else if (decoder_) {
         decoder_->read_events(payload.bytes,
                               [this](Time time, const auto& event) { apply(time, event); });
@@ -56,7 +59,12 @@ class Replayer {
     check_open_stages(state);
     const std::uint64_t missing =
         saturating_sub(event_count(state), event_count(history_->ledger.state()));
-    history_->lost_events += missing;
+    if (std::exchange(is_after_drop_, false)) {
+      history_->dropped_events += missing;
+      history_->dropped_steps.emplace_back(history_->ledger.state().steps + 1, state.steps + 1);
+    } else {
+      history_->lost_events += missing;
+    }
     history_->ledger = Ledger(std::move(state));
     has_state_ = true;
     const bool after_gap = std::exchange(is_after_gap_, false) || missing > 0;
@@ -79,6 +87,7 @@ class Replayer {
   std::optional<ChunkDecoder> decoder_;
   bool has_state_ = false;
   bool is_after_gap_ = false;
+  bool is_after_drop_ = false;
 };
 
 }  // namespace

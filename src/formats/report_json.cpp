@@ -180,6 +180,14 @@ Json json_of(const Finding& finding) {
   return json;
 }
 
+Json json_of(const std::optional<FirstFailure>& failure) {
+  if (!failure) return nullptr;
+  Json json{{"hostname", failure->hostname}, {"pid", failure->pid},   {"rank", failure->rank},
+            {"attempt", failure->attempt},   {"step", failure->step}, {"cause", failure->cause}};
+  json.update(line_json(failure->where));
+  return json;
+}
+
 Json json_of(const DeviceReport& device) {
   return {{"device", device.device},
           {"name", or_null(device.name)},
@@ -214,6 +222,9 @@ Json json_of(const ProcessReport& process) {
           {"program", process.program},
           {"rank", or_null(process.rank)},
           {"role", process.role == Role::main ? "main" : "worker"},
+          {"attempt", process.attempt},
+          {"attempts", process.attempts},
+          {"workers", process.workers},
           {"is_snapshot", process.is_snapshot},
           {"outcome", outcome_json(process.outcome)},
           {"exit_code", or_null(process.exit_code)},
@@ -228,6 +239,7 @@ Json json_of(const ProcessReport& process) {
           {"malloc_free", or_null(process.malloc_free)},
           {"pinned", json_of(process.pinned)},
           {"lost_events", process.lost_events},
+          {"dropped_events", process.dropped_events},
           {"devices", json_of(process.devices)},
           {"stages", json_of(process.stages)},
           {"open_stages", process.open_stages},
@@ -259,6 +271,8 @@ std::string to_json(const Report& report) {
             {"signal", or_null(report.signal)},
             {"focus", or_null(report.focus)},
             {"processes", json_of(report.processes)},
+            {"unlisted_processes", report.unlisted_processes},
+            {"first_failure", json_of(report.first_failure)},
             {"hosts", json_of(report.hosts)},
             {"findings", json_of(report.findings)},
             {"stop", json_of(report.stop)},

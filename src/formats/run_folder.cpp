@@ -92,7 +92,8 @@ ExitStatus read_exit(const fs::path& file) {
   const std::string line = first_line(file);
   status.stopped = line == "stopped";
   const auto words = split(line, ' ');
-  if (words.size() != 2) return status;
+  if (words.size() != 2 && words.size() != 4) return status;
+  if (words.size() == 4) status.rank = parse_number<std::int64_t>(words[3]);
   (words[0] == "signal" ? status.signal : status.code) = parse_number<int>(words[1]);
   status.running = false;
   return status;
@@ -173,19 +174,32 @@ std::optional<Cure> read_cure(const fs::path& recording) {
 
 std::string encode_exit(const ExitStatus& status) {
   if (status.stopped) return "stopped\n";
-  return status.signal ? "signal " + std::to_string(*status.signal) + "\n"
-                       : "code " + std::to_string(status.code.value_or(0)) + "\n";
+  return (status.signal ? "signal " + std::to_string(*status.signal)
+                        : "code " + std::to_string(status.code.value_or(0))) +
+         (status.rank ? " rank " + std::to_string(*status.rank) : "") + "\n";
 }
 
-RunFiles list_run(const fs::path& run) {
+bool claim_verdict(const fs::path& folder, const std::string& name) {
+  const OwnOutput own;
+  const fs::path file = folder / (name + ".told");
+  const int descriptor = ::open(file.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+  if (descriptor < 0) return errno != EEXIST;
+  ::close(descriptor);
+  return true;
+}
+
+RunFiles list_run(const fs::path& run, FileFilter is_wanted) {
   std::error_code error;
   const fs::file_status status = fs::status(run, error);
   if (error) fail("read", run, error.value());
   if (!fs::is_directory(status)) return {{run}, {}, {}};
 
-  RunFiles files{files_in(run, recording_extension), files_in(run, machine_extension), {}};
-  for (const fs::path& file : files_in(run, exit_extension)) {
-    files.commands.push_back(read_exit(file));
+  RunFiles files;
+  for (const fs::path& file : files_in(run, "")) {
+    if (is_wanted != nullptr && !is_wanted(file)) continue;
+    if (file.native().ends_with(recording_extension)) files.recordings.push_back(file);
+    if (file.native().ends_with(machine_extension)) files.machines.push_back(file);
+    if (file.native().ends_with(exit_extension)) files.commands.push_back(read_exit(file));
   }
   if (files.recordings.empty() && files.commands.empty()) {
     throw Error(in_quotes(run.string()) + " holds no recording (no .mgr file)" + suggest_run(run));

@@ -47,8 +47,13 @@ struct RunFiles {
   std::vector<ExitStatus> commands;
 };
 
+/// True for the first caller with this name.
+bool claim_verdict(const std::filesystem::path& folder, const std::string& name);
+
+using FileFilter = bool (*)(const std::filesystem::path&);
+
 /// `run` is a run's folder or one recording. Throws Error if it holds nothing of a run.
-RunFiles list_run(const std::filesystem::path& run);
+RunFiles list_run(const std::filesystem::path& run, FileFilter is_wanted = nullptr);
 
 /// A recording, or a PyTorch snapshot. Throws Error.
 History read_recording(const std::filesystem::path& file, const Watchers& watch = {});

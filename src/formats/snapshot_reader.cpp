@@ -87,6 +87,10 @@ class Player {
     for (const Snapshot::Entry& entry : device.trace) play(entry);
     if (ends_in_failure_) set_fact(DeviceId::process, fact::exception_is_oom, "1");
     enter(Phase::none, /*completes=*/!ends_in_failure_);
+    if (const Level peak = history_->ledger.device(id_).peak; peak.allocated > peak.reserved) {
+      set_fact(id_, std::string(fact::notice_prefix) + "reserved",
+               "the snapshot's blocks do not fit in its segments, so reserved is too low");
+    }
   }
 
  private:
@@ -103,6 +107,12 @@ class Player {
     set_fact(id_, estimate + "allocated",
              "a trace has only requested sizes; block sizes follow PyTorch's default rounding");
     set_fact(id_, estimate + "categories", "categories and steps are inferred from stacks");
+    if (device_->trace.empty()) {
+      set_fact(id_, unknown + "history", "the snapshot has no trace");
+      set_fact(id_, std::string(fact::notice_prefix) + "history",
+               "the snapshot has no trace of " + history_->catalog[id_] +
+                   ": its peak is what was live at the dump");
+    }
     set_fact(id_, unknown + "capacity", "a snapshot does not record it");
     set_fact(id_, unknown + "breakdown", "a snapshot does not record the driver's figures");
     set_fact(id_, unknown + "retries", "a snapshot does not record them");

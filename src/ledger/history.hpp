@@ -15,6 +15,9 @@ struct History {
   Ledger ledger;
   /// Allocations and frees that the totals include but whose details are missing.
   std::uint64_t lost_events = 0;
+  /// The same, but left out on purpose, and the stretches of steps that they lie in.
+  std::uint64_t dropped_events = 0;
+  std::vector<std::pair<std::uint64_t, std::uint64_t>> dropped_steps;
   std::uint64_t damaged_places = 0;
   bool truncated = false;
   bool still_written = false;

@@ -75,9 +75,9 @@ void Ledger::sample(DeviceState& device) const {
                     std::exchange(device.peak_since_sample, device.now.allocated)});
 }
 
-void Ledger::reach(DeviceState& device, Level level, SiteId site) const {
+void Ledger::reach(DeviceState& device, Level level, SiteId site, TextId stage) const {
   if (level.allocated > device.peak.allocated) {
-    device.peak_moment = {site, state_.steps, state_.time};
+    device.peak_moment = {site, state_.steps, state_.time, stage};
     ++device.peak_number;
   }
   raise_to(device.peak, level);
@@ -102,7 +102,7 @@ void Ledger::on(const event::Allocate& event) {
   device.now.allocated += event.size;
   device.requested += event.requested;
   ++device.events;
-  reach(device, device.now, event.site);
+  reach(device, device.now, event.site, event.stage);
 }
 
 void Ledger::on(const event::Free& event) {
@@ -193,7 +193,7 @@ void Ledger::on(const event::OutOfMemory& event) {
                           state_.most_blocks_in_use + device.segments.size() + 4096;
   const bool repeats = device.last_oom && device.last_oom->moment.step == state_.steps;
   Scene scene = shares ? std::move(device.last_oom->scene) : describe_scene(state_, event);
-  device.last_oom = {{event.site, state_.steps, state_.time},
+  device.last_oom = {{event.site, state_.steps, state_.time, event.stage},
                      event.size,
                      device.now,
                      event.device_free,

@@ -67,7 +67,7 @@ class Ledger {
   SiteBytes& take_from_site(const Block& block);
   void sample(DeviceState& device) const;
   void forget_start_up();
-  void reach(DeviceState& device, Level level, SiteId site) const;
+  void reach(DeviceState& device, Level level, SiteId site, TextId stage = {}) const;
   void fold_windows(std::map<DeviceId, Span>& spans) const;
   void start_windows();
   StageTotals& totals_of(const event::StageBegin& entry);

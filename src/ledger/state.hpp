@@ -36,6 +36,7 @@ struct Moment {
   SiteId site{};
   std::uint64_t step = 0;
   Time time = 0;
+  TextId stage{};
 };
 
 /// The driver's view, with the allocator's at the same moment.

@@ -16,6 +16,13 @@ auto intern_in(Map& ids, std::vector<Value>& values, const Value& value) {
   return id;
 }
 
+template <class Map>
+std::optional<typename Map::mapped_type> find_in(const Map& ids,
+                                                 const typename Map::key_type& key) {
+  const auto known = ids.find(key);
+  return known == ids.end() ? std::nullopt : std::optional(known->second);
+}
+
 }  // namespace
 
 Catalog::Catalog() : devices_{"", "host", "cpu", "pinned"} {
@@ -29,8 +36,8 @@ std::size_t Catalog::Hash::operator()(const Frame& frame) const {
 }
 
 std::size_t Catalog::Hash::operator()(const Site& site) const {
-  return hash_of(site.device, site.stack, site.stage, site.phase, site.stream, site.pool_high,
-                 site.pool_low, site.module, site.origin);
+  return hash_of(site.device, site.stack, site.phase, site.stream, site.pool_high, site.pool_low,
+                 site.module, site.origin);
 }
 
 TextId Catalog::intern(std::string_view text) {
@@ -52,10 +59,14 @@ DeviceId Catalog::intern_device(std::string_view name) {
 }
 
 std::optional<TextId> Catalog::find(std::string_view text) const {
-  const auto known = text_ids_.find(text);
-  if (known == text_ids_.end()) return std::nullopt;
-  return known->second;
+  return find_in(text_ids_, text);
 }
+
+std::optional<StackId> Catalog::find(const Frame& frame) const {
+  return find_in(stack_ids_, frame);
+}
+
+std::optional<SiteId> Catalog::find(const Site& site) const { return find_in(site_ids_, site); }
 
 std::optional<DeviceId> Catalog::find_device(std::string_view name) const {
   const auto known = std::ranges::find(devices_, name);

@@ -29,10 +29,10 @@ enum class Phase : std::uint8_t { none, forward, backward, optimizer };
 enum class Use : std::uint8_t { unknown, parameter, gradient, optimizer_state, buffer, workspace };
 
 /// Everything about an allocation that tends to repeat, so that an event can name it by number.
+/// The stage is no part of it: a line that leaks is one leak, whatever each epoch is called.
 struct Site {
   DeviceId device = DeviceId::process;
   StackId stack = StackId::none;
-  TextId stage = TextId::none;
   Phase phase = Phase::none;
   bool without_gradients = false;
   /// Host memory that is mapped from a file or shared with other processes.
@@ -70,6 +70,10 @@ class Catalog {
   DeviceId intern_device(std::string_view name);
 
   [[nodiscard]] std::optional<TextId> find(std::string_view text) const;
+  [[nodiscard]] std::optional<StackId> find(const Frame& frame) const;
+  [[nodiscard]] std::optional<SiteId> find(const Site& site) const;
+  [[nodiscard]] std::size_t frame_count() const { return frames_.size(); }
+  [[nodiscard]] std::size_t site_count() const { return sites_.size(); }
   [[nodiscard]] std::optional<DeviceId> find_device(std::string_view name) const;
 
   const std::string& operator[](TextId id) const { return texts_[index_of(id)]; }

@@ -44,6 +44,8 @@ struct Diff {
   Outcome outcome_before = Outcome::unknown;
   Outcome outcome_after = Outcome::unknown;
   bool complete = true;
+  /// Both runs have the same ranks and GPUs.
+  bool is_like_for_like = true;
   /// The one whose peak changed most comes first; CPU tensors beside a GPU come last.
   std::vector<DeviceDiff> devices;
   Change peak_rss;

@@ -29,6 +29,7 @@ struct Allocate {
   std::uint64_t address = 0;
   std::uint64_t size = 0;
   std::uint64_t requested = 0;
+  TextId stage{};
 };
 
 struct Free {
@@ -69,6 +70,7 @@ struct OutOfMemory {
   SiteId site{};
   std::uint64_t size = 0;
   std::optional<std::uint64_t> device_free;
+  TextId stage{};
 };
 
 /// `empty_cache` has returned, for all devices. The segments that it removed came before.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <optional>
 
 namespace memgauge {
@@ -12,6 +13,8 @@ struct ExitStatus {
   bool running = false;
   /// `fit` ended it.
   bool stopped = false;
+  /// Where each rank has a supervisor of its own.
+  std::optional<std::int64_t> rank{};
 };
 
 }  // namespace memgauge

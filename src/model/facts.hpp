@@ -27,6 +27,12 @@ constexpr std::string_view exception_is_oom = "exception_is_oom";
 constexpr std::string_view exception_lines = "exception_lines";
 /// Present when that exception says that shared memory ran out.
 constexpr std::string_view exception_is_shm = "exception_is_shm";
+/// Present when that exception says that another rank went away.
+constexpr std::string_view exception_is_peers = "exception_is_peers";
+/// Unix time in microseconds at which it was seen.
+constexpr std::string_view exception_time = "exception_time";
+/// In a launcher: a rank, a blank and the signal that killed it on each line.
+constexpr std::string_view killed_ranks = "killed_ranks";
 constexpr std::string_view exit_code = "exit_code";
 /// Present once the process is seen to have an optimizer and a model in training mode.
 constexpr std::string_view trains = "trains";
@@ -34,6 +40,8 @@ constexpr std::string_view trains = "trains";
 constexpr std::string_view was_warned = "was_warned";
 /// Present when the process was forked from another of the job, and so shares its pages.
 constexpr std::string_view forked = "forked";
+/// Present when multiprocessing started it as a new Python.
+constexpr std::string_view spawned = "spawned";
 /// The rest of the key is a number, a blank and a module's class. The value is the module's name.
 constexpr std::string_view module_prefix = "module.";
 /// Why the recording ended while the process went on: "stopped" or "exec".

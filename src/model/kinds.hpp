@@ -9,10 +9,9 @@ namespace memgauge {
 constexpr std::array<std::string_view, 3> severity_names{"error", "warning", "note"};
 
 /// By Kind.
-constexpr std::array<std::string_view, 13> kind_names{
-    "host_limit",    "leak",        "gc_cycle",      "outside_allocator",
-    "fragmentation", "batch_spike", "too_large",     "host_leak",
-    "worker_growth", "growing",     "alloc_retries", "wasteful_release",
-    "caught_oom"};
+constexpr std::array<std::string_view, 14> kind_names{
+    "host_limit",  "leak",          "gc_cycle",         "outside_allocator", "fragmentation",
+    "batch_spike", "too_large",     "host_leak",        "worker_growth",     "rank_imbalance",
+    "growing",     "alloc_retries", "wasteful_release", "caught_oom"};
 
 }  // namespace memgauge

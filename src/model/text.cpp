@@ -23,6 +23,8 @@ std::size_t printable_length(std::string_view text) {
   }
   constexpr std::array<std::uint32_t, 3> lowest{0xa0, 0x800, 0x10000};
   const bool is_surrogate = code >= 0xd800 && code < 0xe000;
+  // These reorder or break the line.
+  if ((code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069)) return 0;
   return code >= lowest.at(length - 2) && code <= 0x10ffff && !is_surrogate ? length : 0;
 }
 

@@ -45,7 +45,7 @@ void DeviceTracker::reconcile(DeviceId device, Level level, bool must_match) {
   journal_->set_fact(device, std::string(fact::notice_prefix) + "fallback", warning_);
 }
 
-void DeviceTracker::on(const probes::Allocated& call, DeviceId device, SiteId site) {
+void DeviceTracker::on(const probes::Allocated& call, DeviceId device, SiteId site, TextId stage) {
   const BlockId block = block_numbers_.take();
   const auto [at, added] = tracked(device).blocks.try_emplace(call.address, block);
   if (!added) retire(std::exchange(at.value(), block));  // Its free was never seen.
@@ -55,7 +55,7 @@ void DeviceTracker::on(const probes::Allocated& call, DeviceId device, SiteId si
   }
   if (call.shared) shared_cpu_bytes_ += call.size;
   const std::uint64_t address = device == DeviceId::cpu ? 0 : call.address;
-  journal_->emit(event::Allocate{block, device, site, address, call.size, call.requested});
+  journal_->emit(event::Allocate{block, device, site, address, call.size, call.requested, stage});
 }
 
 void DeviceTracker::on(const probes::Freed& call, std::optional<std::uint64_t> collection) {
@@ -108,7 +108,8 @@ std::uint64_t DeviceTracker::private_cpu_bytes() const {
   return saturating_sub(journal_->ledger().device(DeviceId::cpu).now.allocated, shared_cpu_bytes_);
 }
 
-void DeviceTracker::on(const probes::SegmentAdded& call, DeviceId device, SiteId site) {
+void DeviceTracker::on(const probes::SegmentAdded& call, DeviceId device, SiteId site,
+                       TextId /*stage*/) {
   counters_due_ = true;
   journal_->emit(
       event::SegmentAdd{device, site, call.address, call.size, call.expandable, call.microseconds});
@@ -123,10 +124,10 @@ void DeviceTracker::on(const probes::ReservedRead& call) {
   reconcile(device, {journal_->ledger().device(device).now.allocated, call.bytes}, false);
 }
 
-void DeviceTracker::on(const probes::RanOut& call, DeviceId device, SiteId site) {
+void DeviceTracker::on(const probes::RanOut& call, DeviceId device, SiteId site, TextId stage) {
   counters_due_ = true;
   ++tracked(device).ooms;
-  journal_->emit(event::OutOfMemory{device, site, call.size, call.device_free});
+  journal_->emit(event::OutOfMemory{device, site, call.size, call.device_free, stage});
 }
 
 void DeviceTracker::take_counters(DeviceId device, const Counters& counters,

@@ -33,9 +33,9 @@ class DeviceTracker {
 
   DeviceId id_of(probes::TorchDevice device);
 
-  void on(const probes::Allocated& call, DeviceId device, SiteId site);
-  void on(const probes::SegmentAdded& call, DeviceId device, SiteId site);
-  void on(const probes::RanOut& call, DeviceId device, SiteId site);
+  void on(const probes::Allocated& call, DeviceId device, SiteId site, TextId stage);
+  void on(const probes::SegmentAdded& call, DeviceId device, SiteId site, TextId stage);
+  void on(const probes::RanOut& call, DeviceId device, SiteId site, TextId stage);
   /// `collection` numbers the run of the cycle collector that made the call, if one did.
   void on(const probes::Freed& call, std::optional<std::uint64_t> collection);
   void on(const probes::UsedAsWorkspace& call) { assign_use(call.address, Use::workspace, {}); }

@@ -13,12 +13,8 @@
 namespace memgauge::monitor {
 namespace {
 
-std::optional<std::string> rank() {
-  for (const char* name : {"RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK"}) {
-    if (auto value = environment_value(name)) return value;
-  }
-  // A batch script has SLURM_PROCID too, but is no rank.
-  return environment_value("SLURM_STEP_ID") ? environment_value("SLURM_PROCID") : std::nullopt;
+bool is_above(const char* name, unsigned floor) {
+  return parse_number<unsigned>(environment_value(name).value_or("")) > floor;
 }
 
 /// The same for every process of one job. Nothing without a launcher.
@@ -43,10 +39,26 @@ std::optional<std::string> environment_value(const char* name) {
   return value;
 }
 
+std::optional<std::string> rank() {
+  for (const char* name : {"RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK"}) {
+    if (auto value = environment_value(name)) return value;
+  }
+  // A batch script has SLURM_PROCID too, but is no rank.
+  return environment_value("SLURM_STEP_ID") ? environment_value("SLURM_PROCID") : std::nullopt;
+}
+
+std::optional<std::string> id_among_tasks(const std::optional<std::string>& launched_job) {
+  const bool has_company = launched_job || environment_value("MEMGAUGE_JOB") ||
+                           is_above("WORLD_SIZE", 1) || is_above("OMPI_COMM_WORLD_SIZE", 1) ||
+                           is_above("PMI_SIZE", 1) || is_above("SLURM_STEP_NUM_TASKS", 1);
+  const std::optional<std::string> id = job_id();
+  return !has_company ? std::nullopt : id ? id : launched_job;
+}
+
 std::string host_name() {
   std::array<char, 256> buffer{};
   ::gethostname(buffer.data(), buffer.size() - 1);
-  std::string name = buffer.data();
+  std::string name = environment_value("MEMGAUGE_HOSTNAME").value_or(buffer.data());
   std::ranges::replace(name, '/', '_');
   return name;
 }
@@ -66,9 +78,13 @@ bool is_of_this_host(const std::filesystem::path& file) {
          name.find_first_not_of(".-0123456789", host.size()) == std::string::npos;
 }
 
-void claim_for_job(const std::filesystem::path& folder) {
-  const bool shared_on_purpose = environment_value("MEMGAUGE_JOB").has_value();
-  formats::claim_folder(folder, job_id(),
+void claim_for_job(const std::filesystem::path& folder,
+                   const std::optional<std::string>& launched_job) {
+  const bool shared_on_purpose = environment_value("MEMGAUGE_JOB") ||
+                                 is_above("TORCHELASTIC_RESTART_COUNT", 0) ||
+                                 is_above("SLURM_RESTART_COUNT", 0);
+  const std::optional<std::string> id = job_id();
+  formats::claim_folder(folder, id ? id : launched_job,
                         shared_on_purpose ? std::nullopt : std::optional(seat_name()));
 }
 

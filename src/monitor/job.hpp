@@ -24,7 +24,13 @@ bool is_of_this_host(const std::filesystem::path& file);
 
 /// Makes `folder` this job's. Throws Error if it holds another job, or a run that has ended in
 /// this seat: commands that follow each other in one allocation have the same job id.
-void claim_for_job(const std::filesystem::path& folder);
+void claim_for_job(const std::filesystem::path& folder,
+                   const std::optional<std::string>& launched_job = std::nullopt);
+
+/// The job's id, if other tasks or nodes may be running the same command.
+std::optional<std::string> id_among_tasks(const std::optional<std::string>& launched_job);
+
+std::optional<std::string> rank();
 
 /// The process's rank, and whether its GPU is virtual.
 std::vector<std::pair<std::string, std::string>> facts_of_job();

@@ -26,14 +26,21 @@ void Journal::add_last_word(Tap& tap, std::string_view key, std::string_view val
                  event::Fact{DeviceId::process, catalog_.intern(key), catalog_.intern(value)});
 }
 
-Tap& Journal::add_tap() {
+void Journal::note_full_table() {
+  if (std::exchange(has_full_table_, true)) return;
+  set_fact(
+      DeviceId::process, std::string(fact::notice_prefix) + "sites",
+      "the program keeps allocating from new places; the later ones are counted without lines");
+}
+
+Tap& Journal::add_tap(formats::ChunkLimits limits) {
   std::optional<Ledger> own;
   Ledger& ledger = taps_.empty() ? ledger_ : own.emplace(ledger_);
   const Time time = now();
   ledger.restart(time);
   ledger.apply(time, event::Fact{DeviceId::process, catalog_.intern(fact::recording_start),
                                  catalog_.intern(std::to_string(time))});
-  return taps_.emplace_back(catalog_, ledger_, std::move(own));
+  return taps_.emplace_back(catalog_, ledger_, std::move(own), limits);
 }
 
 void Journal::remove_tap(const Tap& tap) {

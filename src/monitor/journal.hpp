@@ -16,8 +16,9 @@ namespace memgauge::monitor {
 
 /// A recording's share of the event stream.
 struct Tap {
-  Tap(const Catalog& catalog, const Ledger& shared, std::optional<Ledger> own)
-      : own_ledger(std::move(own)), buffer(catalog, own_ledger ? *own_ledger : shared) {}
+  Tap(const Catalog& catalog, const Ledger& shared, std::optional<Ledger> own,
+      formats::ChunkLimits limits)
+      : own_ledger(std::move(own)), buffer(catalog, own_ledger ? *own_ledger : shared, limits) {}
 
   /// Peaks count from a recording's start, so only the first can share the journal's ledger.
   std::optional<Ledger> own_ledger;
@@ -54,7 +55,19 @@ class Journal {
   /// A fact about the process for one recording alone. No later checkpoint repeats it.
   void add_last_word(Tap& tap, std::string_view key, std::string_view value);
 
-  Tap& add_tap();
+  /// Whether a table of `count` entries may take another. Tables grow with the program's live
+  /// blocks, but not with its age. The first refusal is noted for the report.
+  bool has_room(std::size_t count, std::size_t base) {
+    if (count < table_limit(base)) [[likely]]
+      return true;
+    note_full_table();
+    return false;
+  }
+  [[nodiscard]] std::size_t table_limit(std::size_t base) const {
+    return base + (4 * ledger_.state().most_blocks_in_use);
+  }
+
+  Tap& add_tap(formats::ChunkLimits limits = {});
   void remove_tap(const Tap& tap);
 
   /// The program is over. Recordings keep its last state rather than the interpreter's teardown.
@@ -63,6 +76,7 @@ class Journal {
   [[nodiscard]] bool is_frozen() const { return frozen_; }
 
  private:
+  void note_full_table();
   [[nodiscard]] Time now() const {
     return static_cast<Time>((std::chrono::steady_clock::now() - start_) /
                              std::chrono::microseconds(1));
@@ -74,6 +88,7 @@ class Journal {
   Ledger ledger_;
   std::list<Tap> taps_;
   bool frozen_ = false;
+  bool has_full_table_ = false;
 };
 
 }  // namespace memgauge::monitor

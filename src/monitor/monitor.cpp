@@ -71,7 +71,7 @@ void Monitor::on_allocation(const Call& call, const Site& site) {
   Site placed = site;
   placed.device = devices_.id_of(call.device);
   if (site.adopted) {
-    devices_.on(call, placed.device, journal_.catalog().intern(placed));
+    devices_.on(call, placed.device, journal_.catalog().intern(placed), TextId::none);
     return;
   }
   const StageLabel label =
@@ -85,7 +85,7 @@ void Monitor::on_allocation(const Call& call, const Site& site) {
     journal_.emit(event::Iteration{});
     wants_look |= inquiry_.is_due();
   }
-  devices_.on(call, placed.device, id);
+  devices_.on(call, placed.device, id, label.stage);
   if constexpr (std::is_same_v<Call, probes::RanOut>) {
     stages_.end_forward(*caller.thread);  // The exception that follows ends the forward pass.
     inquiry_.note_failure();

@@ -113,7 +113,7 @@ class Monitor {
   StackTable stacks_{journal_};
   StageTracker stages_{journal_};
   DeviceTracker devices_{journal_};
-  SiteFinder sites_{journal_.catalog()};
+  SiteFinder sites_{journal_};
   Inquiry inquiry_{journal_, devices_, stacks_};
   StepCounter steps_;
   std::uint64_t frees_ = 0;

@@ -5,9 +5,11 @@
 #include <algorithm>
 #include <chrono>
 #include <iterator>
+#include <ranges>
 #include <utility>
 
 #include "memgauge/error.hpp"
+#include "model/facts.hpp"
 #include "model/text.hpp"
 #include "monitor/background_thread.hpp"
 #include "monitor/job.hpp"
@@ -19,14 +21,32 @@ namespace {
 constexpr std::chrono::milliseconds write_interval{40};
 constexpr std::chrono::seconds flush_limit{5};
 
+std::uint64_t max_size_setting() {
+  constexpr std::uint64_t usual = 256 * mib;
+  const std::optional<std::string> setting = environment_value("MEMGAUGE_MAX_SIZE");
+  try {
+    return setting ? parse_max_size(*setting) : usual;
+  } catch (const Error& error) {
+    warn_once("max size", std::string("MEMGAUGE_MAX_SIZE is ignored: ") + error.what());
+    return usual;
+  }
+}
+
 }  // namespace
+
+std::uint64_t parse_max_size(std::string_view text) {
+  const std::uint64_t size = parse_size(text);
+  if (size < mib) throw Error("a recording needs at least 1MiB");
+  return size;
+}
 
 Recorder::Recorder(std::shared_ptr<Journal> journal, std::filesystem::path folder,
                    std::string_view extension)
     : journal_(std::move(journal)),
       folder_(std::move(folder)),
-      stem_(seat_name() + "-" + std::to_string(::getpid())),
-      extension_(extension) {}
+      max_size_(max_size_setting()),
+      file_(folder_, seat_name() + "-" + std::to_string(::getpid()), std::string(extension),
+            max_size_) {}
 
 std::shared_ptr<Recorder> Recorder::start(std::shared_ptr<Journal> journal,
                                           std::filesystem::path folder,
@@ -34,29 +54,22 @@ std::shared_ptr<Recorder> Recorder::start(std::shared_ptr<Journal> journal,
   auto recorder = std::make_shared<Recorder>(std::move(journal), std::move(folder), extension);
   const auto lock = recorder->journal_->lock();  // The thread must not look before there is a tap.
   start_background_thread("memgauge-writer", [recorder] { recorder->run(); }).detach();
-  recorder->tap_ = &recorder->journal_->add_tap();
+  recorder->tap_ =
+      &recorder->journal_->add_tap(formats::ChunkLimits::for_file_of(recorder->max_size_));
   return recorder;
 }
 
-std::vector<formats::Payload> Recorder::take() {
-  const auto lock = journal_->lock();
-  return tap_ != nullptr ? tap_->buffer.take() : std::exchange(last_, {});
-}
-
-std::optional<std::string> Recorder::write(const std::vector<formats::Payload>& payloads) {
+std::optional<std::string> Recorder::write() {
+  auto lock = journal_->lock();
+  const auto payloads = tap_ != nullptr ? tap_->buffer.take() : std::exchange(last_, {});
+  const bool replaces = is_last_alone_;
+  lock.unlock();
   if (payloads.empty()) return std::nullopt;
-  std::string bytes = has_header_ ? "" : formats::file_header();
-  for (const formats::Payload& payload : payloads) formats::append_frame(bytes, payload);
   try {
-    if (!file_) {
-      file_.emplace(folder_, stem_, extension_);
-    }
-    if (const int error = file_->append(bytes); error != 0) {
-      throw Error("cannot write " + in_quotes(file_->path().string()) + ": " +
-                  describe_errno(error));
-    }
-  } catch (const Error& error) {
-    const auto lock = journal_->lock();
+    replaces ? file_.replace(payloads) : file_.append(payloads);
+    return std::nullopt;
+  } catch (const std::exception& error) {
+    lock.lock();
     if (tap_ != nullptr) tap_->buffer.forget_chunk();
     std::erase_if(last_, [in_old_chunk = true](const formats::Payload& payload) mutable {
       in_old_chunk = in_old_chunk && payload.kind != formats::FrameKind::checkpoint;
@@ -64,8 +77,17 @@ std::optional<std::string> Recorder::write(const std::vector<formats::Payload>& 
     });
     return error.what();
   }
-  has_header_ = true;
-  return std::nullopt;
+}
+
+/// Every epoch brings new workers, whose events would add up without a limit.
+bool Recorder::is_summary_enough() const {
+  constexpr std::uint64_t few_events = 2000;
+  const LedgerState& state = journal_->ledger().state();
+  const auto has = [this](std::string_view key) { return journal_->fact(DeviceId::process, key); };
+  const auto gpus = state.devices | std::views::drop(first_accelerator);
+  return (has(fact::forked) || has(fact::spawned)) && state.steps == 0 &&
+         journal_->ledger().device(DeviceId::cpu).events > few_events &&
+         std::ranges::none_of(gpus, &DeviceState::used);
 }
 
 void Recorder::run() {
@@ -77,9 +99,9 @@ void Recorder::run() {
     const std::uint64_t asked = flushes_asked_;
     last_round = stopping_;
     lock.unlock();
-    std::optional<std::string> failure = write(take());
+    std::optional<std::string> failure = write();
     if (failure) warn_once("write", *failure + "; the program goes on");
-    if (last_round) file_.reset();
+    if (last_round) file_.close();
     lock.lock();
     failure_ = std::move(failure);
     flushes_done_ = last_round ? UINT64_MAX : asked;
@@ -99,6 +121,8 @@ void Recorder::stop(const std::vector<std::pair<std::string, std::string>>& last
   {
     const auto lock = journal_->lock();
     if (tap_ == nullptr) return;
+    is_last_alone_ = is_summary_enough();
+    if (is_last_alone_) tap_->buffer.forget_chunk();
     last_ = tap_->buffer.take();
     for (const auto& [key, value] : last_facts) journal_->add_last_word(*tap_, key, value);
     std::ranges::move(tap_->buffer.take(), std::back_inserter(last_));
@@ -111,8 +135,6 @@ void Recorder::stop(const std::vector<std::pair<std::string, std::string>>& last
   if (const auto failure = flush()) warn_once("write", *failure);
 }
 
-void Recorder::abandon() {
-  if (file_) file_->close();
-}
+void Recorder::abandon() { file_.close(); }
 
 }  // namespace memgauge::monitor

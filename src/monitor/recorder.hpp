@@ -9,10 +9,13 @@
 #include <string>
 #include <vector>
 
-#include "formats/locked_file.hpp"
+#include "formats/recording_file.hpp"
 #include "monitor/journal.hpp"
 
 namespace memgauge::monitor {
+
+/// A recording's cap, as `--max-size` and MEMGAUGE_MAX_SIZE give it. Throws Error.
+std::uint64_t parse_max_size(std::string_view text);
 
 /// Writes one recording from a thread of its own, so that no hook waits for the disk.
 class Recorder {
@@ -37,20 +40,20 @@ class Recorder {
 
  private:
   void run();
-  std::vector<formats::Payload> take();
-  std::optional<std::string> write(const std::vector<formats::Payload>& payloads);
+  [[nodiscard]] bool is_summary_enough() const;
+  std::optional<std::string> write();
 
   std::shared_ptr<Journal> journal_;
   std::filesystem::path folder_;
-  std::string stem_;
-  std::string extension_;
+  std::uint64_t max_size_;
   /// Guarded by the journal's lock. `tap_` is null once stopped; `last_` is what it still held.
   Tap* tap_ = nullptr;
   std::vector<formats::Payload> last_;
 
-  /// Only the thread uses these.
-  std::optional<formats::LockedFile> file_;
-  bool has_header_ = false;
+  /// `last_` is a whole chunk that is to replace the file.
+  bool is_last_alone_ = false;
+  /// Only the thread uses it.
+  formats::RecordingFile file_;
 
   std::mutex mutex_;
   std::condition_variable changed_;

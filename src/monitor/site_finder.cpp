@@ -14,11 +14,21 @@ void SiteFinder::trace_back(const Caller& caller, Site& site) const {
   site.module = site.origin == StackId::none ? TextId::none : made->module;
 }
 
+SiteId SiteFinder::intern(Site site) {
+  constexpr std::size_t base_sites = 16'000;
+  Catalog& catalog = journal_->catalog();
+  if (const auto known = catalog.find(site)) return *known;
+  if (!journal_->has_room(catalog.site_count(), base_sites)) {
+    site.stack = site.origin = StackId::none;
+    site.module = TextId::none;
+  }
+  return catalog.intern(site);
+}
+
 SiteId SiteFinder::find(const Caller& caller, StageLabel label, Site site) {
   const probes::AutogradState& autograd = caller.autograd;
   site.stack = caller.stack->id;
   site.module = caller.stack->module;
-  site.stage = label.stage;
   site.phase = label.phase;
   site.without_gradients = !autograd.gradients_enabled && label.phase != Phase::backward &&
                            label.phase != Phase::optimizer;
@@ -32,7 +42,7 @@ SiteId SiteFinder::find(const Caller& caller, StageLabel label, Site site) {
   if (autograd.in_backward && !recomputes) trace_back(caller, site);
 
   SiteId& last = caller.stack->last_site;
-  if ((*catalog_)[last] != site) last = catalog_->intern(site);
+  if (journal_->catalog()[last] != site) last = intern(site);
   return last;
 }
 

@@ -17,15 +17,16 @@ struct Caller {
 /// Works out where in the program an allocation happens. Needs the journal's lock.
 class SiteFinder {
  public:
-  explicit SiteFinder(Catalog& catalog) : catalog_(&catalog) {}
+  explicit SiteFinder(Journal& journal) : journal_(&journal) {}
 
   /// Completes what the allocator knew of `site`.
   SiteId find(const Caller& caller, StageLabel label, Site site);
 
  private:
   void trace_back(const Caller& caller, Site& site) const;
+  SiteId intern(Site site);
 
-  Catalog* catalog_;
+  Journal* journal_;
   /// Each thread numbers its own nodes. Those that checkpointing makes in a backward pass, on
   /// autograd's threads, would collide with the program's.
   ForwardLog forward_;

@@ -42,8 +42,20 @@ KnownStack& StackTable::find(std::uint64_t fingerprint, StackId base,
     frames = walker->describe();
     lock.lock();
   }
-  if (known_.size() >= max_known) known_.clear();
+  if (known_.size() >= journal_->table_limit(base_known)) known_.clear();
   return known_[key] = intern(base, frames);
+}
+
+std::optional<StackId> StackTable::intern(StackId caller, const FrameText& frame) {
+  Catalog& catalog = journal_->catalog();
+  const auto file = catalog.find(frame.file);
+  const auto function = catalog.find(frame.function);
+  if (file && function) {
+    if (const auto known = catalog.find(Frame{caller, *file, *function, frame.line})) return known;
+  }
+  if (!journal_->has_room(catalog.frame_count(), base_frames)) return std::nullopt;
+  return catalog.intern(
+      Frame{caller, catalog.intern(frame.file), catalog.intern(frame.function), frame.line});
 }
 
 KnownStack StackTable::intern(StackId base, const std::vector<FrameText>& frames) {
@@ -51,12 +63,13 @@ KnownStack StackTable::intern(StackId base, const std::vector<FrameText>& frames
   KnownStack stack;
   stack.id = base;
   for (std::size_t i = frames.size(); i-- > 0;) {
-    const auto& [file, function, line, module, module_type] = frames[i];
-    stack.id =
-        catalog.intern(Frame{stack.id, catalog.intern(file), catalog.intern(function), line});
-    if (module == 0) continue;
-    if (stack.outer_module == 0) stack.outer_module = module;
-    stack.module = module_key(module, module_type);
+    const FrameText& frame = frames[i];
+    const std::optional<StackId> deeper = intern(stack.id, frame);
+    if (!deeper) break;
+    stack.id = *deeper;
+    if (frame.module == 0) continue;
+    if (stack.outer_module == 0) stack.outer_module = frame.module;
+    stack.module = module_key(frame.module, frame.module_type);
   }
   static_cast<StackTraits&>(stack) = traits_of(catalog, stack.id);
   return stack;
@@ -69,7 +82,7 @@ TextId StackTable::module_key(std::uint64_t address, std::string_view type) {
     const std::string_view key = catalog[known->second];
     if (key.substr(key.find(' ') + 1) == type) return known->second;
   }
-  if (module_count_ == max_modules) return TextId::none;
+  if (!journal_->has_room(module_count_, base_modules)) return TextId::none;
   return modules_[address] =
              catalog.intern(std::string(fact::module_prefix) + std::to_string(++module_count_) +
                             " " + std::string(type));

@@ -69,9 +69,12 @@ class StackTable {
   [[nodiscard]] std::size_t module_count() const { return module_count_; }
 
  private:
-  static constexpr std::size_t max_modules = 1U << 16U;
-  static constexpr std::size_t max_known = 1U << 18U;
+  // See Journal::has_room.
+  static constexpr std::size_t base_modules = 8'000;
+  static constexpr std::size_t base_frames = 30'000;
+  static constexpr std::size_t base_known = 16'000;
 
+  std::optional<StackId> intern(StackId caller, const FrameText& frame);
   KnownStack intern(StackId base, const std::vector<FrameText>& frames);
 
   Journal* journal_;

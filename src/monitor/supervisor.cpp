@@ -14,6 +14,7 @@
 #include "formats/own_output.hpp"
 #include "formats/run_folder.hpp"
 #include "memgauge/error.hpp"
+#include "model/text.hpp"
 #include "monitor/child_process.hpp"
 #include "monitor/held_signals.hpp"
 #include "monitor/job.hpp"
@@ -47,7 +48,7 @@ ExitStatus wait_for(pid_t command, const HeldSignals& signals, SignalWitness& wi
 /// Helpers such as multiprocessing's resource tracker outlive their parent by a moment.
 void wait_for_stragglers(const fs::path& folder) {
   try {
-    auto files = formats::list_run(folder).recordings;
+    auto files = formats::list_run(folder, is_of_this_host).recordings;
     for (int attempt = 0; attempt < 30; ++attempt) {
       std::erase_if(files, [](const fs::path& f) { return !formats::LockedFile::has_writer(f); });
       if (files.empty()) return;
@@ -75,12 +76,26 @@ std::string local_time() {
 
 }  // namespace
 
-fs::path prepare_run_folder(const std::optional<fs::path>& requested, const std::string& program) {
+fs::path prepare_run_folder(const std::optional<fs::path>& requested, const std::string& program,
+                            const std::optional<std::string>& launched_job) {
+  const std::optional<std::string> shared = requested ? std::nullopt : id_among_tasks(launched_job);
+  // An id can come again, and then every task passes over the same used folders.
+  for (int attempt = 1; shared; ++attempt) {
+    const fs::path folder =
+        fs::path("memgauge-runs") /
+        ("job-" + file_name_part(*shared) + (attempt == 1 ? "" : "-" + std::to_string(attempt)));
+    try {
+      claim_for_job(folder, launched_job);
+      return folder;
+    } catch (const Error&) {
+      if (formats::claim_time(folder) == fs::file_time_type::min()) throw;
+    }
+  }
   const fs::path folder = requested
                               ? *requested
                               : formats::create_unique_folder(
                                     "memgauge-runs", local_time() + "-" + file_name_part(program));
-  claim_for_job(folder);
+  claim_for_job(folder, launched_job);
   return folder;
 }
 
@@ -108,7 +123,8 @@ ExitStatus supervise(const std::vector<std::string>& arguments,
     throw;
   }
   MachineRecorder machine(folder, command);
-  const ExitStatus status = wait_for(command, signals, witness);
+  ExitStatus status = wait_for(command, signals, witness);
+  status.rank = parse_number<std::int64_t>(rank().value_or(""));
   exit_file.append(formats::encode_exit(status));
   machine.stop();
   wait_for_stragglers(folder);

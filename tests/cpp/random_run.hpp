@@ -68,8 +68,8 @@ class RandomRun {
     const std::uint64_t requested = 1 + (below(6) << below(30));
     const std::uint64_t address = below(50) == 0 ? random_() : below(1U << 30U) * 512;
     grown_to(device_of_, live_.emplace_back(numbers_.take())) = device;
-    return {live_.back(),    device,   site(device), device == DeviceId::cpu ? 0 : address,
-            requested + 511, requested};
+    return {live_.back(),    device,    site(device), device == DeviceId::cpu ? 0 : address,
+            requested + 511, requested, word()};
   }
 
   Event rare_event() {
@@ -101,7 +101,7 @@ class RandomRun {
       case 2:
         return event::SegmentRemove{device, below(64) << 21U, 1U << 20U};
       case 3:
-        return event::OutOfMemory{device, site(device), below(1U << 30U), below(99)};
+        return event::OutOfMemory{device, site(device), below(1U << 30U), below(99), word()};
       case 4:
         return event::CacheRelease{site(DeviceId::process), below(999), 0, below(3)};
       case 5:

@@ -156,6 +156,21 @@ TEST(Recording, NonsenseUnderAGoodChecksumIsSurvived) {
   EXPECT_GT(noticed, 1000);
 }
 
+TEST(Recording, ADropIsToldFromALoss) {
+  Written written(12);
+  std::vector<Payload>& payloads = written.payloads;
+  const auto chunk_after = [&](auto from) {
+    return std::ranges::find(from + 1, payloads.end(), FrameKind::checkpoint, &Payload::kind);
+  };
+  const auto second = chunk_after(payloads.begin());
+  const auto place = payloads.erase(second, chunk_after(second));
+  const std::uint64_t lost = read_bytes(file_of(payloads)).lost_events;
+  payloads.insert(place, {FrameKind::dropped, ""});
+  const History history = read_bytes(file_of(payloads));
+  EXPECT_GT(lost, 0);
+  EXPECT_EQ(std::pair(history.lost_events, history.dropped_events), std::pair(0UL, lost));
+}
+
 // Released versions must open for ever. The fixture is RandomRun's seed 1, as version 1 wrote it.
 TEST(Recording, VersionOneOpensWhole) {
   const std::string bytes = testing::read_file(FIXTURES "/format-1.mgr");

@@ -47,7 +47,16 @@ def test_the_change_is_put_down_to_its_stage_and_its_moved_line(runs):
 
 @pytest.mark.parametrize(
     ("allowance", "status"),
-    [("10%", 0), ("9.9%", 1), ("16MiB", 0), ("15MiB", 1), ("much", 2), ("-1%", 2)],
+    [
+        ("10%", 0),
+        ("9.9%", 1),
+        ("16MiB", 0),
+        ("15MiB", 1),
+        ("much", 2),
+        ("0", 1),
+        ("5", 2),
+        ("-1%", 2),
+    ],
 )
 def test_the_gate(runs, allowance, status):
     runs.memgauge("diff", "before", "after", f"--max-growth={allowance}", status=status)
@@ -57,3 +66,10 @@ def test_a_run_that_died_early_does_not_pass_the_gate(runs):
     runs.memgauge("fit", "--capacity=120MiB", "-o", "died", "after_checkout/train.py", status=1)
     done = runs.memgauge("diff", "before", "died", "--max-growth=5%", status=1)
     assert "ran out of memory" in done.stderr
+    runs.memgauge("diff", "died", "died", "--max-growth=5%", status=2)
+
+
+def test_a_run_that_fell_back_to_the_cpu_does_not_pass_the_gate(runs):
+    runs.run(runs.write(BEFORE.replace("cuda", "cpu")), output="on_cpu")
+    done = runs.memgauge("diff", "before", "on_cpu", "--max-growth=5%", status=2)
+    assert "differ in their ranks or GPUs" in done.stderr

@@ -103,6 +103,7 @@ def test_mistakes_get_one_line_and_cost_no_file(trained):
         (["-o", "no/folder.csv"], "cannot write"),
         (["-o", mine, "--force", "--rank", "3"], "no rank 3"),
         (["-o", "-", "--steps", "99.."], "only 6 steps"),
+        (["-o", next(box.folder.glob("out/*.mgr")), "--force"], "is a recording"),
         (["-o", "-", "--steps", "3..1"], "not a range"),
         (["-o", "/dev/full"], "no space"),
     ]:

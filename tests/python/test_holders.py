@@ -163,3 +163,18 @@ def test_fail_on(box):
     for kinds, status in [("leak", 1), ("gc_cycle,warning", 1), ("error", 0), ("host_leak", 0)]:
         box.memgauge("report", "out", "--fail-on", kinds, status=status)
     assert "no kind of finding" in box.memgauge("report", "out", "--fail-on", "x", status=2).stderr
+
+
+@pytest.mark.parametrize("name", ["f'task{i % 8}'", "f'epoch{i // 6}'", "f'step{i}'"])
+def test_a_leak_is_one_leak_whatever_its_stages_are_called(box, name):
+    script = box.write(f"""
+        import torch, memgauge
+        kept = []
+        for i in range(48):
+            with memgauge.stage({name}):
+                kept.append(torch.empty(1 << 20, device="cuda"))
+            memgauge.step()
+    """)
+    assert "rose 48 times" in box.run(script, gpu=[]).stderr
+    verdict = verdict_of(box.report())
+    assert (verdict["kind"], verdict["bytes_per_step"]) == ("leak", 4 << 20)

@@ -14,7 +14,7 @@ import urllib.request
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from harness import MEMGAUGE, PROGRAMS, MiB, emulated, wait_until
+from harness import MEMGAUGE, PROGRAMS, MiB, emulated, free_port, wait_until
 
 LEAKING = """
     import sys, time, torch, memgauge
@@ -100,11 +100,6 @@ def test_top_shows_the_machines_gpus(box):
     assert len(re.findall(r"GPU \d .* NVIDIA L4", view.stdout)) == 2
 
 
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as holder:
-        return holder.getsockname()[1]
-
-
 def test_prometheus_scrapes_a_live_run(box):
     assert shutil.which("prometheus"), "this test needs Prometheus; see the README"
     ours, theirs = free_port(), free_port()
@@ -161,7 +156,9 @@ def test_a_port_in_use_is_refused_before_anything_starts(box):
 def test_tab_completes_commands_and_gpus(box):
     script = """
         eval "$(memgauge completion bash)"
-        try() { COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1)); COMPREPLY=(); _memgauge_completion memgauge; }
+        try() {
+            COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1)); COMPREPLY=(); _memgauge_completion memgauge
+        }
         try memgauge ex; echo "${COMPREPLY[@]}"
         try memgauge fit --gpu h1; echo "${COMPREPLY[@]}"
     """

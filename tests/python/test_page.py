@@ -191,3 +191,41 @@ def test_a_page_replaces_only_a_page(fragmented):
     assert precious.read_text() == "print('mine')"
     for _ in range(2):
         fragmented.memgauge("report", "out", "--html", "again.html")
+
+
+def test_a_spike_of_microseconds_is_wide_enough_to_see(box, open_page):
+    script = box.write("""
+        import time, torch, memgauge
+        for _ in range(4):
+            torch.empty(800 << 20, dtype=torch.uint8)
+            time.sleep(0.3)
+            memgauge.step()
+    """)
+    box.run(script)
+    page = open_page(box.folder / "out/report.html")
+    times = page.evaluate("document.getElementById('timeline').data[0].x")
+    levels = drawn_bytes(page, "allocated")
+    top = levels.index(800 << 20)
+    assert times[top + 1] - times[top] > visible_seconds(page) / 1280
+
+
+def test_a_verdict_on_the_host_leads_with_the_host(box, open_page):
+    box.run(CASES / "case05.py")
+    page = open_page(box.folder / "out/report.html")
+    assert page.inner_text("#choices [aria-pressed=true]") == "host"
+    workers = [p["peak_rss"] for p in box.report()["processes"] if p["role"] == "worker"]
+    assert values(page, "[data-table=workers]")[0] == max(workers)
+
+
+def test_a_snapshot_without_a_trace_gets_no_history(box, open_page):
+    box.python(
+        """
+        import torch
+        kept = torch.empty(1 << 20, device="cuda")
+        torch.cuda.memory._dump_snapshot("still.pickle")
+        """,
+        gpu=["--allow-writes"],
+    )
+    assert "no history" in box.memgauge("report", "still.pickle", "--html", "page.html").stdout
+    page = open_page(box.folder / "page.html")
+    assert (page.is_visible("#timeline"), page.is_visible("#segments")) == (False, True)

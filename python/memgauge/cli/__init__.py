@@ -52,7 +52,7 @@ def main() -> NoReturn:
     try:
         sys.exit(cli(prog_name="memgauge", standalone_mode=False))
     except click.ClickException as error:
-        _fail(error.format_message())
+        _fail(error.format_message().replace("\n\t", " "))
     except click.Abort:
         sys.exit(130)
     except BrokenPipeError:

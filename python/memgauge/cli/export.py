@@ -12,7 +12,6 @@ from memgauge.cli.progress import progress, read_run
 from memgauge.render.text import printable
 
 _LAST_STEP = 2**64 - 1
-_ID = click.IntRange(0, 2**62)
 
 
 @click.command()
@@ -27,8 +26,8 @@ _ID = click.IntRange(0, 2**62)
     "-o", "--output", metavar="FILE", required=True, type=PATH, help="- is the standard output."
 )
 @click.option("--force", is_flag=True, help="Replace FILE if it exists.")
-@click.option("--rank", metavar="N", type=_ID, help="Only this rank.")
-@click.option("--pid", metavar="N", type=_ID, help="Only this process.")
+@click.option("--rank", metavar="N", type=int, help="Only this rank.")
+@click.option("--pid", metavar="N", type=int, help="Only this process.")
 @click.option("--steps", metavar="FIRST..LAST", help="Only these steps, counted from 1.")
 def export(
     run: str,
@@ -49,6 +48,8 @@ def export(
     """
     if steps is not None and to == "perfetto":
         raise _core.Error("--steps is for snapshots and CSV; a trace holds the whole run")
+    if max(abs(rank or 0), abs(pid or 0)) >= 2**62:
+        raise _core.Error("no rank or process has so large a number")
     first, last = (1, _LAST_STEP) if steps is None else _parse_steps(steps)
     report = read_run(run)
     with progress("Writing") as tell:

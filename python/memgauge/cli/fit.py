@@ -68,7 +68,7 @@ def fit(
         raise _core.Error(reason)
     virtual.gpu_environment(gpu, capacity, 1)  # Refuses a wrong name before a folder is made.
     name = _facts.encodable(program.short_name(command))
-    kept = None if output is None else _core.prepare_run_folder(output, name)
+    kept = None if output is None else _core.prepare_run_folder(output, name, None)
     try:
         with virtual.scratch_folder() as scratch:
             trials = Trials(scratch, gpu, world_size or launched, seconds)

@@ -39,6 +39,7 @@ def progress(label: str) -> Iterator[Callable[[float], None] | None]:
         yield tell if sys.stderr is not None and sys.stderr.isatty() else None
 
 
-def read_run(run: str) -> _core.Report:
+def read_run(run: str, *, this_host_only: bool = False) -> _core.Report:
+    load = _core.load_this_host if this_host_only else _core.load
     with progress("Reading") as tell:
-        return _core.load(os.path.expanduser(run), tell)
+        return load(os.path.expanduser(run), tell)

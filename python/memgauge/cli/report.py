@@ -21,6 +21,11 @@ from memgauge.cli.progress import progress, read_run
     "--fail-on",
     metavar="KIND",
     multiple=True,
+    shell_complete=lambda _context, _option, typed: [
+        kind
+        for kind in ("error", "warning", "note", *_core.finding_kinds())
+        if kind.startswith(typed)
+    ],
     help="Exit 1 on a finding of this kind, such as leak or host_leak, or of this severity "
     "or worse, such as warning. Repeat it, or use commas.",
 )

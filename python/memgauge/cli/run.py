@@ -5,11 +5,12 @@ from __future__ import annotations
 import contextlib
 import os
 import shlex
+import signal
 
 import click
 
-from memgauge import Report, _core, _facts, _release
-from memgauge.cli import program
+from memgauge import Report, _core, _facts, _recording, _release
+from memgauge.cli import launchers, program
 from memgauge.cli.options import RunsProgram, program_argument
 from memgauge.cli.progress import read_run
 from memgauge.cli.replay import find_cure
@@ -24,6 +25,7 @@ from memgauge.cli.report import write_page
     type=click.Path(readable=False),
     help="Where to record. Default: a new folder under memgauge-runs/.",
 )
+@click.option("--max-size", metavar="SIZE", help="Of each process's recording. Default: 256MiB.")
 @click.option(
     "--release",
     type=click.Choice(["pressure"]),
@@ -38,15 +40,15 @@ from memgauge.cli.report import write_page
 @click.option(
     "--metrics-host",
     metavar="ADDRESS",
-    default="127.0.0.1",
     help="Where to serve them. Default: 127.0.0.1, this machine only.",
 )
 @program_argument
 def run(
     output: str | None,
+    max_size: str | None,
     release: str | None,
     metrics_port: int | None,
-    metrics_host: str,
+    metrics_host: str | None,
     command: tuple[str, ...],
 ) -> int:
     """Run CMD unchanged, record every process, and print the report.
@@ -59,39 +61,62 @@ def run(
       memgauge run -o out/ torchrun --nproc-per-node 8 train.py
     """
     arguments = program.resolve(command)
+    if max_size is not None:
+        os.environ.update(_recording.size_setting(max_size))
+    if metrics_host is not None and metrics_port is None:
+        raise _core.Error("--metrics-host needs --metrics-port")
     server = None
     if metrics_port is not None:
         from memgauge.cli.metrics_server import MetricsServer
 
-        server = MetricsServer.listen(metrics_host, metrics_port)
-    folder = _core.prepare_run_folder(output, _facts.encodable(program.short_name(command)))
+        server = MetricsServer.listen(metrics_host or "127.0.0.1", metrics_port)
+    name = _facts.encodable(program.short_name(command))
+    folder = _core.prepare_run_folder(output, name, launchers.job_id(command))
     if server is not None:
         server.follow(folder)
     environment = dict(os.environ)
     program.monitor(environment, folder)
     if release:
         environment[_release.POLICY_VARIABLE] = release
+    _outlast_warnings()
     ending = _core.supervise(*program.encoded(arguments, environment), folder)
     # Nothing that goes wrong from here on may change how the job is seen to have ended.
     with contextlib.suppress(OSError, KeyboardInterrupt, SystemExit):
-        _print_report(os.fspath(folder))
+        tells, has_other_nodes, is_last = _core.claim_duties(folder, ending != (0, None))
+        if tells:
+            _print_report(os.fspath(folder), has_other_nodes=has_other_nodes, with_page=is_last)
     return program.end_as(*ending)
 
 
-def _print_report(folder: str) -> None:
+def _outlast_warnings() -> None:
+    """A scheduler's second signal must not cost the report. The job's own handlers start afresh."""
+    for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2, signal.SIGXCPU):
+        if signal.getsignal(number) == signal.SIG_DFL:
+            signal.signal(number, lambda *_: None)
+
+
+def _print_report(folder: str, *, has_other_nodes: bool, with_page: bool) -> None:
     from rich.text import Text
 
     from memgauge.render.rows import print_lines, row
     from memgauge.render.terminal import report_lines
 
-    missing = "report"
+    missing, details = "report", f"memgauge report {shlex.quote(folder)} --full"
     try:
-        native = read_run(folder)
-        report = Report(read_run(folder) if find_cure(native) else native)
+        native = read_run(folder, this_host_only=has_other_nodes)
+        if find_cure(native):
+            native = read_run(folder, this_host_only=has_other_nodes)
+        report = Report(native)
         print_lines([Text(), *report_lines(report)], stderr=True)
-        missing, page = "page", os.path.join(folder, "report.html")
-        write_page(report, page)
-        last = row("Details", f"{page}, or: memgauge report {shlex.quote(folder)} --full")
+        if has_other_nodes:
+            print_lines([row("Note", "this is one node; the details are of all")], stderr=True)
+        if with_page:
+            missing, page = "page", os.path.join(folder, "report.html")
+            # The ends of the files have every figure, and all of a large job would take too long.
+            whole = Report(_core.Follower(folder, False).look()) if has_other_nodes else report
+            write_page(whole, page)
+            details = f"{page}, or: {details}"
+        last = row("Details", details)
     except Exception as error:
         last = row("memgauge:", f"no {missing}: {error}")
     print_lines([last], stderr=True)

@@ -55,7 +55,8 @@ def show_live(
             columns, rows = os.get_terminal_size(sys.stdout.fileno())
             if (size := (columns or 80, rows or 24)) != drawn:
                 width, height = console.size = drawn = size
-                screen.update(Group(*lines(width, height)[:height]))
+                shown = [*lines(width, height - 1)[: height - 1], Text("q leaves", style="dim")]
+                screen.update(Group(*shown))
             is_typed = select.select(keys, [], [], _TICK_SECONDS)[0]
             if is_typed and b"q" in (os.read(_STDIN, 64).lower() or b"q"):
                 break

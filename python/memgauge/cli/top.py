@@ -19,15 +19,21 @@ if TYPE_CHECKING:
 class _Watch:
     """Follows the run that is named, or else the first that is found running."""
 
-    def __init__(self, run: str | None, *, machine_only: bool) -> None:
+    def __init__(self, run: str | None, *, machine_only: bool, is_patient: bool) -> None:
         self.run = run
+        self._is_patient = is_patient
         self._is_found = run is None
         self._machine_only = machine_only
         self._machine = _core.MachineView()
         self._follower = None if run is None else _core.Follower(os.path.expanduser(run), False)
         self._report: Report | None = None
-        self._pools: list[_core.MemoryPool] = []
         self._other_jobs = 0
+
+    def _has_begun(self) -> bool:
+        path = os.path.expanduser(self.run or "")
+        return (
+            bool(set(os.listdir(path)) - {"job"}) if os.path.isdir(path) else os.path.exists(path)
+        )
 
     def look(self) -> bool:
         """False once the job has ended."""
@@ -37,7 +43,8 @@ class _Watch:
                 self.run, self._other_jobs = os.fspath(jobs[0]), len(jobs) - 1
                 self._follower = _core.Follower(self.run, False)
         if self._follower is None:
-            self._pools = self._machine.pools()
+            return True
+        if self._is_patient and self._report is None and not self._has_begun():
             return True
         self._report = Report(self._follower.look())
         return self._report.outcome == "running"
@@ -47,7 +54,10 @@ class _Watch:
 
         if self._report is None:
             why = self._machine.why_no_gpu()
-            return machine_lines(self._pools, why, width, is_waiting=not self._machine_only)
+            state = f"waiting for {self.run}" if self.run else "no job is running under memgauge"
+            return machine_lines(
+                self._machine.pools(), why, width, "" if self._machine_only else state
+            )
         found = self.run if self._is_found else None
         return job_lines(self._report, width, height, found=found, other_jobs=self._other_jobs)
 
@@ -84,9 +94,11 @@ def top(run: str | None, machine: bool, once: bool, interval: float) -> None:
         raise _core.Error("give RUN or --machine, not both")
     if not interval > 0:
         raise _core.Error("--interval is not a number")
-    watch, console = _Watch(run, machine_only=machine), Console()
+    console = Console()
+    is_live = sys.stdout.isatty() and not (once or console.is_dumb_terminal)
+    watch = _Watch(run, machine_only=machine, is_patient=is_live)
     if watch.look():
-        if once or not sys.stdout.isatty() or console.is_dumb_terminal:
+        if not is_live:
             print_lines(watch.lines(console.width if sys.stdout.isatty() else 120, None))
             return
         if show_live(console, watch.lines, watch.look, interval) == "left":

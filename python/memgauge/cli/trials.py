@@ -49,7 +49,7 @@ class Trials:
         """Without a descriptor for its `output`, all that it prints goes to its log."""
         self._count += 1
         folder = os.path.join(self._scratch, f"trial{self._count}")
-        _core.prepare_run_folder(folder, "")
+        _core.prepare_run_folder(folder, "", None)
         started = time.monotonic()
         with (
             open(f"{folder}.log", "wb") as log,

@@ -162,6 +162,13 @@ def limit_lines(host: Host, own_peak: int) -> Iterator[Text]:
         yield row("", "; ".join(parts))
 
 
+def workers_of(parent: Process, processes: list[Process]) -> list[Process]:
+    """The largest first."""
+    own = (p for p in processes if (p.hostname, p.parent_pid) == (parent.hostname, parent.pid))
+    workers = [each for each in own if each.role == "worker" and each.devices]
+    return sorted(workers, key=lambda worker: -(worker.peak_rss or 0))
+
+
 def host_lines(focus: Process, processes: list[Process]) -> Iterator[Text]:
     if focus.peak_rss is None:
         return
@@ -170,9 +177,8 @@ def host_lines(focus: Process, processes: list[Process]) -> Iterator[Text]:
         parts.append(f"about {size(focus.malloc_free or 0)} free inside malloc")
     if focus.pinned and focus.pinned["peak"] >= _SMALLEST_MENTION:
         parts.append(f"{size(focus.pinned['peak'])} pinned")
-    workers = [p.peak_rss or 0 for p in processes if p.role == "worker" and p.devices]
-    if workers:
-        parts.append(f"{count(len(workers), 'worker')}, the largest {size(max(workers))}")
+    for largest in workers_of(focus, processes)[:1]:
+        parts.append(f"{count(focus.workers, 'worker')}, the largest {size(largest.peak_rss or 0)}")
     yield row("Host", "; ".join(parts))
 
 
@@ -196,4 +202,5 @@ def stage_lines(process: Process, most: int, *, automatic: bool) -> Iterator[Tex
         cells = name.ljust(width) + "".join(figure.rjust(11) for figure in figures)
         yield row("" if position else "Stages", cells.rstrip())
     if len(stages) > len(shown):
-        yield row("", f"and {len(stages) - len(shown):,} with lower peaks; see --json")
+        hidden = sum(stage.device == device for stage in process.stages) - len(shown)
+        yield row("", f"and {hidden:,} more; see {'--json' if automatic else '--full'}")

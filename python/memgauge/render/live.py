@@ -34,7 +34,7 @@ def _glyphs(blocks: str, plain: str) -> str:
 
 
 def _bar(used: int, held: int, total: int) -> str:
-    full, cached, empty = _glyphs("█▒·", "#+.")
+    full, cached, empty = tuple(_glyphs("█▒·", "#+."))
     first, second = (min(round(_BAR_CELLS * part / total), _BAR_CELLS) for part in (used, held))
     return (full * first).ljust(second, cached).ljust(_BAR_CELLS, empty)
 
@@ -103,10 +103,16 @@ def _wrapped(label: str, text: str, width: int) -> Iterator[Text]:
         yield row("" if position else label, part)
 
 
+def _roughly(seconds: float) -> str:
+    return (
+        f"{max(float(f'{seconds:.2g}'), 1):.0f} s" if seconds < 100 else duration(max(seconds, 120))
+    )
+
+
 def _finding_lines(finding: Finding, summary: Summary, width: int) -> Iterator[Text]:
     title, tone, text = summary.headline_of(finding)
     left = finding.seconds_left
-    countdown = "" if left is None else f"out of memory in about {duration(left)}"
+    countdown = "" if left is None else f"out of memory in about {_roughly(left)}"
     yield title_line(Headline(title, tone, countdown))
     yield from _wrapped("", text + (f" ({location(finding)})" if finding.file else ""), width)
 
@@ -122,6 +128,8 @@ def _status_lines(summary: Summary, width: int) -> Iterator[Text]:
         parts.append(
             f"{duration(pace)} a step" if pace >= 1 else f"{1 / pace:,.{int(pace > 0.1)}f} steps/s"
         )
+    while len(parts) > 2 and len("RUNNING  " + ", ".join(parts)) > width:
+        parts.pop()
     yield title_line(Headline("RUNNING", "info", ", ".join(parts)))
     if focus.open_stages:
         yield from _wrapped("Stage", focus.open_stages[-1][-200:], width)
@@ -177,9 +185,7 @@ def job_lines(
     return _cut([*above, *table, *below], width)
 
 
-def machine_lines(
-    pools: list[MemoryPool], why_no_gpu: str, width: int, *, is_waiting: bool
-) -> list[Text]:
+def machine_lines(pools: list[MemoryPool], why_no_gpu: str, width: int, state: str) -> list[Text]:
     rows = []
     for pool in pools:
         rows.append(
@@ -194,7 +200,6 @@ def machine_lines(
         for user in pool.users:
             what = printable(f"{user.pid} {user.name}")
             rows.append({"pool": "", "used": _size(user.bytes), "of": "", "use": "", "what": what})
-    state = "no job is running under memgauge" if is_waiting else ""
     lines = [title_line(Headline("MACHINE", "info", state)), Text()]
     lines += _table(rows, width) if rows else []
     if not any(pool.label.startswith("GPU") for pool in pools):

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from memgauge._report import Finding, Process, Report
-from memgauge.render.text import count, duration
+from memgauge.render.text import count, duration, location
 
 _OUTCOMES = {
     "finished": ("HEALTHY", "good"),
@@ -46,7 +46,8 @@ class Summary:
         self.report = report
         self.processes = report.processes
         mains = [process for process in self.processes if process.role == "main"]
-        self.working = [each for each in mains if each["devices"] or each.steps] or mains
+        working = [each for each in mains if each["devices"] or each.steps] or mains
+        self.working = [each for each in working if each.attempt == each.attempts] or working
         self.focus = None if report.focus is None else self.processes[report.focus]
         self.others = report.findings
         has_verdict = self.others and self.others[0].severity != "note"
@@ -75,6 +76,16 @@ class Summary:
         report, focus = self.report, self.focus
         if self.verdict is not None:
             yield "Run", self.describe_run()
+        if first := report.first_failure:
+            where = f" at {location(first)}" if first.file else ""
+            when = f"after {count(first.step, 'step')}"
+            yield (
+                "First",
+                f"rank {first.rank} on {first.hostname} failed {when}: {first.cause}{where}",
+            )
+        if restarts := max((each.attempts for each in self.working), default=1) - 1:
+            yield "Restarts", f"{restarts:,}"
+        if self.verdict is not None:
             return
         if report.signal == signal.SIGKILL or report.exit_code == 128 + signal.SIGKILL:
             counted = any(host.oom_kills is not None for host in report.hosts)
@@ -90,10 +101,13 @@ class Summary:
         report, focus = self.report, self.focus
         parts = []
         if focus is not None and focus.is_snapshot:
-            events = sum(device.events for device in focus.devices)
+            events = sum(each.events for each in focus.devices if "history" not in each.unknown)
+            if not events:
+                return f"{focus.program}, which has no history"
             return f"{focus.program}, {count(events, 'allocation')} and frees"
         if focus is not None:
-            ending = _ENDINGS.get(report.outcome, report.outcome)
+            outcome = report.outcome if focus.attempt == focus.attempts else focus.outcome
+            ending = _ENDINGS.get(outcome, outcome)
             ending = ending.replace("killed", "was stopped" if report.stop else "was killed")
             steps = f"{count(focus.steps, 'step')} in {duration(focus.seconds)}"
             parts.append(f"{focus.program} {ending}, {steps}")

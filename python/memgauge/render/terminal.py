@@ -88,7 +88,10 @@ def _mentions(summary: Summary) -> Iterator[Text]:
 
 
 def _process_table(processes: list[Process], focus: Process, most: int) -> Iterator[Text]:
-    for process in processes[:most]:
+    shown = processes[:most]
+    if focus in processes[most:]:
+        shown[-1] = focus
+    for process in shown:
         peaks = [f"{size(d.peak_allocated)} on {d.device}" for d in process.devices[:1]]
         ending = [] if process.outcome == "finished" else [ending_of(process)]
         parts = [process.program, count(process.steps, "step"), *peaks, *ending]

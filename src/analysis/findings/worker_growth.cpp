@@ -90,7 +90,7 @@ Finding describe(const ProcessReport& parent, std::span<const WorkerGain* const>
     finding.evidence.push_back(
         {"Limit", "each can copy " + format_size(most.still_shared) + " more at most"});
   }
-  if (most.where) finding.evidence.push_back({"Works at", "", most.where});
+  if (most.where) finding.evidence.push_back({"Loads at", "", most.where});
   return finding;
 }
 

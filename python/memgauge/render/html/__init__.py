@@ -10,13 +10,13 @@ import json
 from collections.abc import Callable
 from datetime import datetime, timezone
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jinja2
 from markupsafe import Markup
 
 from memgauge import __version__, _core
-from memgauge._report import Report
+from memgauge._report import Device, Process, Report
 from memgauge.render import details, text
 from memgauge.render.summary import Summary, ending_of, name_of
 
@@ -25,6 +25,32 @@ SIGNATURE = b'<meta name="generator" content="memgauge'
 _FOLDER = Path(__file__).parent
 _SCRIPTS = ("common", "series", "readout", "timeline", "flame", "segments", "ranks", "main")
 _MOST_RANKS_DRAWN = 64
+
+
+class _Panel(NamedTuple):
+    """One of the choices under the verdict. Without a device it is about the host's memory."""
+
+    place: int
+    process: Process
+    device: Device | None
+    is_first: bool
+
+
+def _panels(summary: Summary, shown: set[int]) -> list[_Panel]:
+    verdict, panels = summary.verdict, []
+    for place in sorted(shown):
+        process = summary.processes[place]
+        devices: list[Device | None] = [*details.devices_of_note(process)]
+        first = details.main_device(process, verdict)
+        if process.peak_rss is not None or not devices:
+            devices.append(None)
+            first = None if verdict and verdict.device in ("host", "shm", "pinned") else first
+        for device in devices:
+            is_first = place == summary.report.focus and (device and device.device) == (
+                first and first.device
+            )
+            panels.append(_Panel(place, process, device, is_first))
+    return panels
 
 
 def _plotly() -> str:
@@ -109,7 +135,8 @@ def page(report: Report, progress: Callable[[float], None] | None = None) -> str
     return environment.get_template("page.html").render(
         report=report,
         summary=summary,
-        shown=[(index, summary.processes[index]) for index in sorted(shown)],
+        panels=_panels(summary, shown),
+        has_ranks=len(shown) > 1,
         notices=[*report.notices, *timelines["notices"]],
         version=__version__,
         style=Markup((_FOLDER / "style.css").read_text("utf-8")),

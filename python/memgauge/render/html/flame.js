@@ -2,7 +2,7 @@
 
 const FLAME_ROW_HEIGHT = 26;
 
-async function showFlame({ timeline, device }) {
+async function showFlame({ timeline, chosen: device }) {
   const nodes = device?.flame ?? [];
   byId("flame-card").hidden = nodes.length < 2;
   if (nodes.length < 2) return;

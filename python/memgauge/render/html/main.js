@@ -12,7 +12,8 @@ function viewOf(index, deviceName) {
   const process = FACTS.processes[index];
   const timeline = unpackTimeline(packed, packed.started);
   const drawn = timeline.series.filter((each) => each.time.length);
-  const device = drawn.find((each) => each.device === deviceName && deviceName !== "host");
+  const chosen = timeline.series.find((each) => each.device === deviceName && deviceName !== "host");
+  const device = chosen?.time.length ? chosen : undefined;
   const gauges = drawn.filter((each) => each !== device && each.device in GAUGE_NAMES);
   const machine = TIMELINES.hosts.find((each) => FACTS.hosts[each.index].hostname === process.hostname);
   const resident = largest(gauges.map((each) => each.allocated[each.peak]));
@@ -22,7 +23,7 @@ function viewOf(index, deviceName) {
     const matters = gauge.device === "pss" ? peak > 1.05 * resident : limit && peak > limit / 2;
     if (matters) gauges.push({ ...gauge, limit });
   }
-  return { timeline, process, device, gauges: gauges.filter((each) => each.allocated[each.peak] >= SMALLEST_GAUGE) };
+  return { timeline, process, device, chosen, gauges: gauges.filter((each) => each.allocated[each.peak] >= SMALLEST_GAUGE) };
 }
 
 async function drawAll() {

@@ -2,12 +2,13 @@
 
 const SHELVES = 10;
 
-function pieceElement([bytes, category, count, line], lines) {
+function pieceElement([bytes, category, count, line], segmentBytes, lines) {
   const name = CATEGORIES[category] ?? "hole";
   const piece = element("i", name);
   piece.style.flexGrow = piece.dataset.bytes = bytes;
   piece.onmousemove = (event) => {
     const rows = [pair(swatch(name), size(bytes))];
+    rows.push(element("div", "quiet", `in ${size(segmentBytes)} of segment`));
     if (count > 1) rows.push(element("div", "quiet", `${number(count)} small ones together`));
     if (line) rows.push(element("div", "place", lineName(lines[line])));
     showTip(event, rows);
@@ -23,7 +24,7 @@ function drawSegments(map, request, lines) {
   for (const [bytes, , pieces] of map.segments) {
     let shelf = shelves.find((each) => each.room >= bytes);
     if (!shelf) shelves.push((shelf = { room: shelfBytes, node: element("div", "shelf") }));
-    const segment = element("div", "segment", ...pieces.map((piece) => pieceElement(piece, lines)));
+    const segment = element("div", "segment", ...pieces.map((piece) => pieceElement(piece, bytes, lines)));
     segment.style.width = widthOf(bytes);
     shelf.node.append(segment);
     shelf.room -= bytes;
@@ -43,7 +44,7 @@ function drawSegments(map, request, lines) {
   byId("segments-note").textContent = `${size(map.reserved)} in ${number(count)} segment${count === 1 ? "" : "s"}. ${holes}.`;
 }
 
-function showSegments({ timeline, device }) {
+function showSegments({ timeline, chosen: device }) {
   const moments = [
     ["At the failure", device?.mapAtFailure, device?.failures.at(-1)?.bytes],
     ["At the peak", device?.mapAtPeak, 0],
@@ -55,6 +56,6 @@ function showSegments({ timeline, device }) {
       drawSegments(map, request, timeline.lines);
     }),
   );
-  byId("moments").replaceChildren(...buttons);
+  byId("moments").replaceChildren(...(buttons.length > 1 ? buttons : moments.map(([label]) => label)));
   buttons[0]?.click();
 }

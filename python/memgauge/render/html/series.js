@@ -49,8 +49,8 @@ function highestBetween(series, begin, end) {
 }
 
 /**
- * What to draw from `begin` to `end`. Where there are more levels than `columns`, each column
- * shows its highest, so that no peak is lost, and remembers its lowest.
+ * What to draw from `begin` to `end`. Levels that share one of the `columns` are drawn as their
+ * highest, across the column, so that no spike is too thin to see.
  */
 function visibleLevels(series, begin, end, columns) {
   const first = Math.max(placeAt(series.time, begin - 1), 0);
@@ -62,12 +62,13 @@ function visibleLevels(series, begin, end, columns) {
   for (let at = first; at <= last; at += 1) {
     const level = levelOf(at, series.time[at]);
     const column = columnOf(at);
-    while (last - first > columns && at < last && columnOf(at + 1) === column) {
+    while (at < last && columnOf(at + 1) === column) {
       at += 1;
       if (series.allocated[at] > series.allocated[level.at]) level.at = at;
       level.low = Math.min(level.low, series.low[at]);
       level.reserved = Math.max(level.reserved, series.reserved[at]);
     }
+    if (level.at !== at) level.time = Math.max(begin + column * width, levels.at(-1)?.time ?? begin);
     levels.push(level);
     const isLeftStanding = at === last || columnOf(at + 1) > column + 1;
     if (level.at !== at && isLeftStanding) levels.push(levelOf(at, begin + (column + 1) * width));

@@ -239,7 +239,7 @@ class TimelineChart {
       insidetextanchor: "middle",
       constraintext: "none",
       textfont: { color: color("ink"), size: 11 },
-      marker: { color: bars.map((bar) => color(bar.name % 2 ? "stage" : "stage-odd")), line: { width: 0 } },
+      marker: { color: bars.map((bar) => stageColor(bar.name)), line: { width: 0 } },
     });
     figure.layout.yaxis2 = { range: [lanes - 0.5, -0.5], visible: false, fixedrange: true };
   }
@@ -333,6 +333,11 @@ class TimelineChart {
     byId("crosshair").hidden = true;
     hideTip();
   }
+}
+
+/** Pale, so that they do not compete with the categories. Zero is several stages. */
+function stageColor(number) {
+  return number ? `${color(CATEGORIES[(number - 1) % CATEGORIES.length])}55` : color("stage");
 }
 
 function stroke(label, tone, dash) {

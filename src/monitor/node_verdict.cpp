@@ -1,0 +1,37 @@
+#include "monitor/node_verdict.hpp"
+
+#include <algorithm>
+#include <chrono>
+#include <thread>
+
+#include "formats/run_folder.hpp"
+#include "memgauge/error.hpp"
+#include "monitor/job.hpp"
+
+namespace memgauge::monitor {
+
+Duties claim_duties(const std::filesystem::path& folder, bool command_failed) try {
+  const auto own_commands = [&] { return formats::list_run(folder, is_of_this_host).commands; };
+  std::vector<ExitStatus> own = own_commands();
+  // The other ranks tend to follow at once. If not, their launcher may kill all of us unheard.
+  for (int wait = 0; std::ranges::any_of(own, &ExitStatus::running); ++wait) {
+    if (!command_failed) return {.tells_verdict = false};
+    if (wait == 60) break;
+    std::this_thread::sleep_for(std::chrono::milliseconds(50));
+    own = own_commands();
+  }
+  Duties duties;
+  // Restarts add commands, and so get a verdict of their own.
+  const std::string round = host_name() + "-" + std::to_string(own.size());
+  duties.tells_verdict = own.size() < 2 || formats::claim_verdict(folder, round);
+  const std::vector<ExitStatus> all = formats::list_run(folder).commands;
+  duties.has_other_nodes = all.size() > own.size();
+  // Another node's lock may not show here.
+  const auto is_open = [](const ExitStatus& command) { return !command.code && !command.signal; };
+  duties.is_last_node = std::ranges::count_if(all, is_open) <= std::ranges::count_if(own, is_open);
+  return duties;
+} catch (const Error&) {
+  return {};  // The report will say what is wrong with the folder.
+}
+
+}  // namespace memgauge::monitor

@@ -1,0 +1,109 @@
+#include <gtest/gtest.h>
+
+#include <csignal>
+#include <random>
+#include <thread>
+
+#include "busy_job.hpp"
+#include "formats/run_folder.hpp"
+#include "memgauge/memgauge.hpp"
+#include "monitor/child_process.hpp"
+#include "support.hpp"
+
+namespace memgauge {
+namespace {
+
+namespace fs = std::filesystem;
+using testing::BusyJob;
+
+pid_t start_job(const fs::path& folder, const std::string& steps, const std::string& leak = "0") {
+  return monitor::spawn({BUILD_FOLDER "/busy_job", folder, steps, leak}, {"MEMGAUGE_MAX_SIZE=2MiB"},
+                        {.output = STDERR_FILENO});
+}
+
+std::uintmax_t bytes_in(const fs::path& folder) {
+  // By inode, since a file may be renamed while we look.
+  std::map<ino_t, std::uintmax_t> sizes;
+  for (const fs::path& file : fs::directory_iterator(folder)) {
+    struct stat status{};
+    if (::stat(file.c_str(), &status) == 0)
+      sizes[status.st_ino] = static_cast<std::uintmax_t>(status.st_size);
+  }
+  std::uintmax_t total = 0;
+  for (const auto& [inode, size] : sizes) total += size;
+  return total;
+}
+
+/// Checks each event against the plan, and returns the steps that have any.
+std::set<std::uint64_t> check_events(const fs::path& file, BusyJob::Plan plan) {
+  std::set<std::uint64_t> steps;
+  std::uint64_t wrong = 0;
+  const auto check = [&](const History& history, const Event& next) {
+    const auto* const made = std::get_if<event::Allocate>(&next);
+    if (made == nullptr) return;
+    const std::uint64_t step = history.ledger.state().steps;
+    const std::uint64_t place = (history.ledger.device(made->device).events - 1) % 1000;
+    if (place == 0) steps.insert(step);
+    if (place >= BusyJob::blocks || made->size != plan.size_of(step, place)) ++wrong;
+  };
+  const History history = formats::read_recording(file, {check});
+  EXPECT_EQ(wrong, 0);
+  EXPECT_EQ(history.damaged_places, 0);
+  return steps;
+}
+
+TEST(Endurance, ALongRunStaysUnderItsCapAndKeepsWhatMatters) {
+  const testing::TemporaryFolder folder;
+  const pid_t job = start_job(folder.path(), "3500");
+  std::uintmax_t most = 0;
+  while (::waitpid(job, nullptr, WNOHANG) == 0) {
+    most = std::max(most, bytes_in(folder.path()));
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
+  EXPECT_LE(most, 2 * mib);
+  const Report report = load(folder.path());
+  const ProcessReport& process = report.processes.at(0);
+  const BusyJob::Plan plan{.spike_step = 1500};
+  std::uint64_t peak = 0;
+  for (std::uint64_t block = 0; block < BusyJob::blocks; ++block) peak += plan.size_of(1500, block);
+  EXPECT_EQ(process.devices.at(0).peak_allocated, peak);
+  EXPECT_EQ(process.devices.at(0).events, 3'500'000);
+  EXPECT_GT(process.dropped_events, 1'000'000);
+  EXPECT_TRUE(report.complete);
+  EXPECT_TRUE(report.notices.back().starts_with("to stay under --max-size"))
+      << report.notices.back();
+  const std::set<std::uint64_t> steps = check_events(process.recording, plan);
+  EXPECT_TRUE(steps.contains(0));
+  // A busy machine may lose events on their way to the disk, which is another matter.
+  EXPECT_TRUE(process.lost_events > 0 || (steps.contains(1500) && steps.contains(3499)));
+}
+
+TEST(Endurance, ALeakIsMeasuredExactlyAcrossWhatWasDropped) {
+  const testing::TemporaryFolder folder;
+  ::waitpid(start_job(folder.path(), "1500", "1048576"), nullptr, 0);
+  const Report report = load(folder.path());
+  EXPECT_GT(report.processes.at(0).dropped_events, 0);
+  ASSERT_EQ(report.findings.at(0).kind, Kind::leak);
+  EXPECT_EQ(report.findings[0].bytes_per_step, mib);
+}
+
+TEST(Endurance, TwoHundredKillsLeaveTwoHundredTrueRecordings) {
+  std::mt19937_64 random(0);
+  int with_steps = 0;
+  for (int kill = 0; kill < 200; ++kill) {
+    const testing::TemporaryFolder folder;
+    const pid_t job = start_job(folder.path(), "1000000000");
+    while (bytes_in(folder.path()) == 0) std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    std::this_thread::sleep_for(std::chrono::microseconds(random() % 120'000));
+    ::kill(job, SIGKILL);
+    ::waitpid(job, nullptr, 0);
+    const Report report = load(folder.path());
+    ASSERT_EQ(report.processes.size(), 1);
+    EXPECT_EQ(report.outcome, Outcome::unknown);
+    with_steps += check_events(report.processes[0].recording, {}).empty() ? 0 : 1;
+  }
+  EXPECT_GT(with_steps, 150);
+}
+
+}  // namespace
+}  // namespace memgauge
