@@ -37,10 +37,23 @@ endforeach()
 add_library(memgauge SHARED ${core_sources})
 target_link_libraries(memgauge PRIVATE
   memgauge_options robin_map nlohmann_json cuda_headers Threads::Threads ${CMAKE_DL_LIBS})
+# An allocation passes through all of these, and runs faster as one piece of code.
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_BUILD_TYPE STREQUAL Release)
+  set(hot_sources model/catalog ledger/ledger ledger/loop_finder ledger/streak formats/encoder
+    formats/recording_buffer probes/autograd_probe probes/cpu_probe probes/gpu_block_probe
+    probes/takeover monitor/device_tracker monitor/monitor monitor/process monitor/site_finder
+    monitor/stack_table monitor/stage_tracker monitor/thread_slot)
+  list(TRANSFORM hot_sources REPLACE ".+" "src/\\0.cpp")
+  set_source_files_properties(${hot_sources} PROPERTIES COMPILE_OPTIONS -flto)
+  target_link_options(memgauge PRIVATE -flto=auto)
+endif()
 # Never unloaded: PyTorch's tables point into it.
 target_link_options(memgauge PRIVATE
   "LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/memgauge.map" LINKER:-Bsymbolic-functions
-  LINKER:-z,nodelete LINKER:-z,defs)
+  LINKER:-z,nodelete)
+if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")  # Clang's sanitizers come with the executable.
+  target_link_options(memgauge PRIVATE LINKER:-z,defs)
+endif()
 set_target_properties(memgauge PROPERTIES LINK_DEPENDS "${PROJECT_SOURCE_DIR}/cmake/memgauge.map")
 install(TARGETS memgauge LIBRARY DESTINATION memgauge)
 
@@ -62,4 +75,5 @@ endif()
 if(MEMGAUGE_TESTS)
   enable_testing()
   add_subdirectory(tests/cpp)
+  add_subdirectory(tests/fuzz)
 endif()

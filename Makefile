@@ -31,6 +31,7 @@ define build
 endef
 
 .PHONY: bench demo test test-cpp test-python test-cuda12 build lint format lock system-packages
+.PHONY: tools test-sanitizers test-asan test-tsan fuzz
 .NOTPARALLEL:
 
 demo: $(UV)
@@ -40,8 +41,10 @@ demo: $(UV)
 
 test: test-cpp test-python
 
-build: $(UV) $(GOOGLETEST)
+tools: $(UV) $(GOOGLETEST)
 	$(call install,$(VENV),test.txt)
+
+build: tools
 	$(call build,-Ccmake.define.MEMGAUGE_TESTS=ON -Ccmake.define.GOOGLETEST_SOURCE=$(GOOGLETEST))
 
 test-cpp: build
@@ -56,6 +59,36 @@ test-cuda12: $(UV)
 	$(UV) pip install --quiet --python $(VENV_CUDA12) --no-deps --reinstall-package memgauge .
 	$(VENV_CUDA12)/bin/python -m pytest -q -n auto --maxprocesses 4 -m every_torch $(PYTEST_ARGS)
 
+# $(call configure,NAME,FLAGS,OPTIONS): the core and its tests, without Python, in a folder of its own.
+define configure
+	@cmake -S . -B $(BUILD)-$(1) -G Ninja --log-level=ERROR -DCMAKE_BUILD_TYPE=None -DMEMGAUGE_TESTS=ON \
+	  -DGOOGLETEST_SOURCE=$(GOOGLETEST) -DPython_EXECUTABLE=$(VENV)/bin/python \
+	  -DCMAKE_CXX_FLAGS="-O1 -g1 -D_GLIBCXX_ASSERTIONS -fno-sanitize-recover=all $(2)" $(3) >/dev/null
+endef
+
+test-sanitizers: test-asan test-tsan
+test-asan: SANITIZERS = address,undefined
+test-tsan: SANITIZERS = thread
+# ThreadSanitizer cannot cope with the wide address randomisation of newer kernels.
+test-asan test-tsan: tools
+	$(call configure,$@,-fsanitize=$(SANITIZERS))
+	@cmake --build $(BUILD)-$@ --target memgauge_tests -- --quiet
+	$$(setarch -R true 2>/dev/null && echo setarch -R) $(BUILD)-$@/tests/cpp/memgauge_tests \
+	  --gtest_brief=1 --gtest_filter=-*TwoHundredKills*
+
+# Needs Clang 16 or later, with its runtime libraries.
+FUZZ_CXX ?= clang++
+FUZZ_SECONDS ?= 600
+FUZZ_TARGETS ?= recording pickle kernel_text sizes
+fuzz: SANITIZERS = fuzzer-no-link,address,undefined
+fuzz: tools
+	$(call configure,$@,-fsanitize=$(SANITIZERS),-DCMAKE_CXX_COMPILER=$(FUZZ_CXX))
+	@cmake --build $(BUILD)-$@ --target $(FUZZ_TARGETS:%=fuzz_%) -- --quiet
+	for name in $(FUZZ_TARGETS); do mkdir -p $(BUILD)-$@/corpus/$$name && \
+	  $(BUILD)-$@/tests/fuzz/fuzz_$$name -max_total_time=$(FUZZ_SECONDS) -timeout=10 -verbosity=0 \
+	    -rss_limit_mb=1500 -malloc_limit_mb=256 -print_final_stats=1 -artifact_prefix=$(BUILD)-$@/ \
+	    $(BUILD)-$@/corpus/$$name tests/fuzz/seeds/$$name || exit 1; done
+
 system-packages:
 	apt-get update -qq
 	DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends \
@@ -63,6 +96,7 @@ system-packages:
 
 bench: build
 	python benchmarks/overhead.py
+	python benchmarks/footprint.py $(BUILD)/tests/cpp/busy_job
 
 lint: build
 	ruff check .

@@ -16,7 +16,7 @@ def size_setting(max_size: int | str) -> dict[str, str]:
 
 def join(folder: str) -> None:
     """Records the rest of this process's life, and its children's, in a run that exists."""
-    os.environ[FOLDER_VARIABLE] = folder
+    os.environ.setdefault(FOLDER_VARIABLE, folder)
     _core.join_recording(folder)
     _frameworks.name_stages()
 

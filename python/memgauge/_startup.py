@@ -16,6 +16,8 @@ def start() -> None:
     _facts.note_library(__file__)
     if "--multiprocessing-fork" in getattr(sys, "argv", ()):
         _facts.note("spawned", "1")
+    if (getattr(sys, "argv", None) or [""])[0].endswith("ray/_private/workers/default_worker.py"):
+        _facts.note("pool_role", "worker")
     if not _core.has_stacks:
         _facts.note("notice.stacks", f"lines are unknown on Python {sys.version.split()[0]}")
     if "torch" in sys.modules:

@@ -72,6 +72,11 @@ Outcome outcome_of_success(const Report& report) {
 Outcome outcome_of(const History& history) {
   const FactReader facts(history, DeviceId::process);
   const auto code = facts.number<int>(fact::exit_code);
+  // A pool hands a task's exception to its driver, and keeps the worker.
+  if (facts.text(fact::pool_role) == "worker" && !history.still_written &&
+      oom_since_last_step(history.ledger.state())) {
+    return Outcome::device_oom;
+  }
   if (code == 0) return Outcome::finished;
   if (facts.has(fact::exception_is_oom)) return Outcome::device_oom;
   if (const auto exception = facts.text(fact::exception)) {

@@ -123,6 +123,11 @@ void ReportBuilder::add(History history, const std::optional<Cure>& cure) {
   }
   if (auto dataset = find_shared_dataset(inquest)) datasets_.push_back(std::move(*dataset));
   witnesses_.hear(inquest, process);
+  const std::optional<std::string> pool_role = inquest.facts().text(fact::pool_role);
+  has_driver_finished_ |= pool_role == "driver" && process.outcome == Outcome::finished;
+  if (pool_role == "worker" && process.outcome == Outcome::unknown) {
+    pooled_.push_back(report_.processes.size() - 1);
+  }
   if (process.outcome != Outcome::finished) endings_.push_back(describe_last_moments(inquest));
 }
 
@@ -180,6 +185,10 @@ void ReportBuilder::add_notices(const History& history) {
 }
 
 Report ReportBuilder::finish(std::span<const ExitStatus> commands) && {
+  const auto has_succeeded = [](const ExitStatus& command) { return command.code == 0; };
+  if (commands.empty() ? has_driver_finished_ : std::ranges::all_of(commands, has_succeeded)) {
+    for (const std::size_t place : pooled_) report_.processes[place].outcome = Outcome::finished;
+  }
   arrange_processes(report_.processes);
   decide_outcome(report_, commands);
   find_worker_growth(report_, worker_gains_, datasets_);

@@ -33,6 +33,9 @@ class ReportBuilder {
   std::vector<SharedDataset> datasets_;
   std::vector<LastMoments> endings_;
   FailureWitnesses witnesses_;
+  /// Places in the report, of workers that a pool may have let go without a word.
+  std::vector<std::size_t> pooled_;
+  bool has_driver_finished_ = false;
   std::set<std::string> notices_;
   /// By the recording's name.
   std::map<std::string, std::string> dropped_steps_;

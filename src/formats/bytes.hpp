@@ -21,7 +21,7 @@ constexpr std::uint64_t zigzag(std::uint64_t difference) {
 
 constexpr std::uint64_t unzigzag(std::uint64_t code) { return (code >> 1U) ^ (0 - (code & 1U)); }
 
-inline void put_varint(std::string& out, std::uint64_t value) {
+[[gnu::always_inline]] inline void put_varint(std::string& out, std::uint64_t value) {
   for (; value >= 0x80; value >>= 7U) out.push_back(static_cast<char>(value | 0x80U));
   out.push_back(static_cast<char>(value));
 }

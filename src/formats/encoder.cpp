@@ -127,11 +127,16 @@ void ChunkEncoder::put_address(std::uint64_t address, std::uint64_t expected) {
 }
 
 void ChunkEncoder::add(Time time, const event::Allocate& event) {
-  const auto [at, added] =
-      shapes_.try_emplace(Shape{event.site, event.stage, event.device, event.size, event.requested},
-                          ShapeUse{static_cast<std::uint32_t>(shapes_.size() + 1), last_address_});
-  ShapeUse& use = at.value();
-  put_head(Tag::allocate, added ? 0 : use.number, time);
+  const Shape shape{event.site, event.stage, event.device, event.size, event.requested};
+  std::uint32_t place = next_shape_;
+  if (place >= shapes_.size() || shapes_[place].shape != shape) {
+    place =
+        shape_places_.try_emplace(shape, static_cast<std::uint32_t>(shapes_.size())).first->second;
+  }
+  next_shape_ = place + 1;
+  const bool added = place == shapes_.size();
+  ShapeUse& use = added ? shapes_.emplace_back(ShapeUse{shape, last_address_}) : shapes_[place];
+  put_head(Tag::allocate, added ? 0 : place + 1, time);
   if (added) {
     put(event.device);
     put(event.site);

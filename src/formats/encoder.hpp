@@ -33,7 +33,7 @@ class ChunkEncoder {
     }
   };
   struct ShapeUse {
-    std::uint32_t number = 0;
+    Shape shape;
     std::uint64_t last_address = 0;
   };
   /// The chunk's own numbers for one kind of id, from 1. Zero means not spelled out yet.
@@ -64,7 +64,10 @@ class ChunkEncoder {
   std::string* out_;
   Time time_;
   Numbering texts_, stacks_, sites_, devices_;
-  tsl::robin_map<Shape, ShapeUse, ShapeHash> shapes_;
+  /// By number, less one. Each step meets them in this order again, which spares most look-ups.
+  std::vector<ShapeUse> shapes_;
+  tsl::robin_map<Shape, std::uint32_t, ShapeHash> shape_places_;
+  std::uint32_t next_shape_ = 0;
   /// The chunk numbers blocks afresh, so that the decoder can derive each new number.
   BlockNumbers block_numbers_;
   std::vector<BlockId> chunk_block_;

@@ -40,6 +40,8 @@ constexpr std::string_view trains = "trains";
 constexpr std::string_view was_warned = "was_warned";
 /// Present when the process was forked from another of the job, and so shares its pages.
 constexpr std::string_view forked = "forked";
+/// In a Ray job: "driver", or "worker" for a process that is killed once it is no longer needed.
+constexpr std::string_view pool_role = "pool_role";
 /// Present when multiprocessing started it as a new Python.
 constexpr std::string_view spawned = "spawned";
 /// The rest of the key is a number, a blank and a module's class. The value is the module's name.

@@ -28,11 +28,8 @@ void DeviceTracker::retire(BlockId block) {
   block_numbers_.give_back(block);
 }
 
-void DeviceTracker::reconcile(DeviceId device, Level level, bool must_match) {
+void DeviceTracker::correct(DeviceId device, Level level, bool must_match) {
   const Level ours = journal_->ledger().device(device).now;
-  if (ours == level) [[likely]] {
-    return;
-  }
   journal_->emit(event::Totals{device, level, level});
   counters_due_ = true;
   if (!must_match || uses_counters(device) || journal_->is_frozen()) return;

@@ -103,7 +103,12 @@ class DeviceTracker {
     return journal_->ledger().state().blocks[index_of(block)];
   }
   void retire(BlockId block);
-  void reconcile(DeviceId device, Level level, bool must_match);
+  void reconcile(DeviceId device, Level level, bool must_match) {
+    if (journal_->ledger().device(device).now != level) [[unlikely]] {
+      correct(device, level, must_match);
+    }
+  }
+  [[gnu::cold]] void correct(DeviceId device, Level level, bool must_match);
 
   Journal* journal_;
   BlockNumbers block_numbers_;

@@ -15,6 +15,8 @@ namespace memgauge::monitor {
 namespace {
 
 constexpr std::chrono::milliseconds sample_interval{5};
+constexpr std::chrono::milliseconds quiet_interval{20};
+constexpr std::chrono::milliseconds longest_unread{100};
 /// Smaller changes wait for a later sample, which keeps an idle job's file from growing.
 constexpr std::uint64_t smallest_sampled_change = 256 * kib;
 /// The mark wobbles a little by itself. A larger fall means that somebody has reset it.
@@ -60,7 +62,10 @@ void HostSampler::release() {
 
 void HostSampler::run() {
   std::unique_lock lock(mutex_);
-  while (!wanted_.wait_for(lock, sample_interval, [this] { return stopping_; })) {
+  std::chrono::nanoseconds pause = sample_interval;
+  std::uint64_t faults = 0;
+  Allowance::Clock::time_point read_at;
+  while (!wanted_.wait_for(lock, pause, [this] { return stopping_; })) {
     if (holders_ == 0) {
       asleep_ = true;
       wanted_.wait(lock, [this] { return holders_ > 0 || stopping_; });
@@ -68,7 +73,20 @@ void HostSampler::run() {
       continue;
     }
     lock.unlock();
-    sample(smallest_sampled_change);
+    // Resident memory cannot rise without a page fault, and those are far cheaper to count.
+    const std::uint64_t faults_now = sensors::count_page_faults();
+    const bool may_have_risen = std::exchange(faults, faults_now) != faults_now;
+    const auto now = Allowance::Clock::now();
+    pause = std::min<std::chrono::nanoseconds>(2 * pause, quiet_interval);
+    if (may_have_risen || now - read_at >= longest_unread) {
+      const auto start = thread_cpu_time();
+      sample(smallest_sampled_change);
+      read_at = now;
+      if (may_have_risen) {
+        pause = std::clamp<std::chrono::nanoseconds>(150 * (thread_cpu_time() - start),
+                                                     sample_interval, quiet_interval);
+      }
+    }
     read_slow_gauges();
     lock.lock();
   }

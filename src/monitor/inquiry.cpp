@@ -68,7 +68,7 @@ bool Inquiry::may_look() const {
 bool Inquiry::is_due() const {
   const LedgerState& state = journal_->ledger().state();
   const bool has_news = peak_count() != peaks_seen_ || state.rounds >= next_round_ ||
-                        Allowance::Clock::now() - asked_at_ > std::chrono::seconds(1);
+                        state.time > asked_at_ + 1'000'000;
   const bool is_early = state.rounds <= first_steps && censuses_ < 4 * first_steps;
   return has_news && (is_early || allowance_.has_credit()) && may_look();
 }
@@ -85,7 +85,7 @@ std::optional<Questions> Inquiry::ask(Occasion occasion) {
     occasion = Occasion::failure;
   }
   if (occasion == Occasion::routine ? !is_due() : !may_look()) return std::nullopt;
-  asked_at_ = Allowance::Clock::now();
+  asked_at_ = journal_->ledger().state().time;
   cpu_time_when_asked_ = thread_cpu_time();
   is_ending_ = occasion != Occasion::routine;
   const std::uint64_t rounds = journal_->ledger().state().rounds;

@@ -119,7 +119,7 @@ class Inquiry {
   StackTable* stacks_;
 
   Allowance allowance_{std::chrono::milliseconds(50)};
-  Allowance::Clock::time_point asked_at_;
+  Time asked_at_ = 0;
   std::chrono::nanoseconds cpu_time_when_asked_{};
   bool is_searching_ = false;
   bool is_ending_ = false;

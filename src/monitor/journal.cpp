@@ -22,7 +22,7 @@ std::optional<std::string_view> Journal::fact(DeviceId device, std::string_view 
 }
 
 void Journal::add_last_word(Tap& tap, std::string_view key, std::string_view value) {
-  tap.buffer.add(now(),
+  tap.buffer.add(clock_.now(),
                  event::Fact{DeviceId::process, catalog_.intern(key), catalog_.intern(value)});
 }
 
@@ -36,7 +36,7 @@ void Journal::note_full_table() {
 Tap& Journal::add_tap(formats::ChunkLimits limits) {
   std::optional<Ledger> own;
   Ledger& ledger = taps_.empty() ? ledger_ : own.emplace(ledger_);
-  const Time time = now();
+  const Time time = clock_.now();
   ledger.restart(time);
   ledger.apply(time, event::Fact{DeviceId::process, catalog_.intern(fact::recording_start),
                                  catalog_.intern(std::to_string(time))});

@@ -11,6 +11,7 @@
 #include "formats/recording_buffer.hpp"
 #include "ledger/ledger.hpp"
 #include "model/catalog.hpp"
+#include "monitor/event_clock.hpp"
 
 namespace memgauge::monitor {
 
@@ -41,7 +42,7 @@ class Journal {
   template <class Kind>
   void emit(const Kind& event) {
     if (frozen_ && !std::is_same_v<Kind, event::Fact>) return;
-    const Time time = taps_.empty() ? ledger_.state().time : now();
+    const Time time = taps_.empty() ? ledger_.state().time : clock_.now();
     ledger_.apply(time, event);
     for (Tap& tap : taps_) {
       if (tap.own_ledger) tap.own_ledger->apply(time, event);
@@ -77,13 +78,9 @@ class Journal {
 
  private:
   void note_full_table();
-  [[nodiscard]] Time now() const {
-    return static_cast<Time>((std::chrono::steady_clock::now() - start_) /
-                             std::chrono::microseconds(1));
-  }
 
   std::mutex mutex_;
-  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+  EventClock clock_;
   Catalog catalog_;
   Ledger ledger_;
   std::list<Tap> taps_;

@@ -24,7 +24,7 @@ class SiteFinder {
 
  private:
   void trace_back(const Caller& caller, Site& site) const;
-  SiteId intern(Site site);
+  SiteId intern(Site site, SiteId latest);
 
   Journal* journal_;
   /// Each thread numbers its own nodes. Those that checkpointing makes in a backward pass, on

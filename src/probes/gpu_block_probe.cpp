@@ -78,22 +78,32 @@ void tracer(const TraceEntry& entry) {
 
 void hooked_report(void* block, std::int64_t signed_size, std::size_t allocated,
                    std::size_t reserved, TorchDevice device) {
-  const Traced call = std::exchange(traced, {});
+  Traced& call = traced;
   const std::uint64_t address = address_of(block);
-  const bool known = call.address == address;
-  const Claim claim{{allocated, reserved}, known};
+  const bool known = std::exchange(call.address, 0) == address;
   if (!gpu_in_use.load(std::memory_order_relaxed)) gpu_in_use = true;
   if (signed_size > 0) {
-    const auto size = static_cast<std::uint64_t>(signed_size);
-    notify_gpu(device, Allocated{.device = device,
-                                 .address = address,
-                                 .size = size,
-                                 .requested = known ? call.requested : size,
-                                 .stream = call.stream,
-                                 .pool = call.pool,
-                                 .claim = claim});
+    // Filled in place: to copy fields that were stored a moment ago stalls the processor.
+    Observation observation(std::in_place_type<Allocated>);
+    auto& made = std::get<Allocated>(observation);
+    made.device = device;
+    made.address = address;
+    made.requested = made.size = static_cast<std::uint64_t>(signed_size);
+    made.claim.emplace(Level{allocated, reserved}, known);
+    if (known) {
+      made.requested = call.requested;
+      made.stream = call.stream;
+      made.pool = call.pool;
+    }
+    notify_gpu(device, observation);
   } else {
-    notify_gpu(device, Freed{device, known && !call.reusable, address, claim});
+    Observation observation(std::in_place_type<Freed>);
+    auto& freed = std::get<Freed>(observation);
+    freed.device = device;
+    freed.pending = known && !call.reusable;
+    freed.address = address;
+    freed.claim.emplace(Level{allocated, reserved}, known);
+    notify_gpu(device, observation);
   }
   real_report(block, signed_size, allocated, reserved, device);
 }

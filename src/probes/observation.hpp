@@ -41,6 +41,8 @@ struct PoolId {
 
 /// The allocator's own totals just after a call.
 struct Claim {
+  Claim(Level after, bool is_complete) : totals(after), must_match(is_complete) {}
+
   Level totals;
   /// The probes see all that changes these totals, so a difference from ours is a fault.
   bool must_match = false;

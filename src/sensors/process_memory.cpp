@@ -1,5 +1,6 @@
 #include "sensors/process_memory.hpp"
 
+#include <sys/resource.h>
 #include <sys/statvfs.h>
 
 #include <algorithm>
@@ -15,6 +16,12 @@ std::optional<ResidentMemory> read_resident_memory(const std::filesystem::path& 
   if (!now) return std::nullopt;
   return ResidentMemory{*now, std::max(*now, find_amount(status, "VmHWM").value_or(0)),
                         find_amount(status, "RssAnon")};
+}
+
+std::uint64_t count_page_faults() {
+  rusage usage{};
+  ::getrusage(RUSAGE_SELF, &usage);
+  return static_cast<std::uint64_t>(usage.ru_minflt + usage.ru_majflt);
 }
 
 std::optional<std::uint64_t> read_unshared_memory(const std::filesystem::path& process) {

@@ -17,6 +17,9 @@ struct ResidentMemory {
 /// `process` is a folder like /proc/self.
 std::optional<ResidentMemory> read_resident_memory(const std::filesystem::path& process);
 
+/// Of the calling process, since it began.
+std::uint64_t count_page_faults();
+
 /// Written pages that no other process maps. As slow as `read_pss`.
 std::optional<std::uint64_t> read_unshared_memory(const std::filesystem::path& process);
 

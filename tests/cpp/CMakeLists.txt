@@ -23,7 +23,7 @@ file(GLOB sources CONFIGURE_DEPENDS *_test.cpp)
 add_executable(memgauge_tests ${sources} ${PROJECT_SOURCE_DIR}/src/virtual_gpu/contents.cpp)
 add_dependencies(memgauge_tests patched_lazy patched_now c10_xpu)
 target_link_libraries(memgauge_tests PRIVATE
-  memgauge memgauge_options robin_map scripted_nvml GTest::gtest_main Threads::Threads ${CMAKE_DL_LIBS})
+  fuzz_targets memgauge memgauge_options robin_map scripted_nvml GTest::gtest_main Threads::Threads ${CMAKE_DL_LIBS})
 target_compile_options(memgauge_tests PRIVATE -O0)
 target_compile_definitions(memgauge_tests PRIVATE
   BUILD_FOLDER="${CMAKE_CURRENT_BINARY_DIR}" FIXTURES="${PROJECT_SOURCE_DIR}/tests/fixtures"

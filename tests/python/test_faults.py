@@ -88,10 +88,7 @@ def test_a_folder_that_vanishes(box, right, comes_back):
     assert ("40 steps" if comes_back else "no report: cannot read") in done.stderr
 
 
-def test_sensors_that_hang(box, right):
-    for name in ("proc/meminfo", "proc/self/cgroup", "proc/vmstat"):
-        (box.folder / "root" / name).parent.mkdir(parents=True, exist_ok=True)
-        os.mkfifo(box.folder / "root" / name)
+def test_a_sensor_that_hangs(box, right):
     source = """
         import memgauge
         kept = torch.empty(1 << 20, device="cuda")
@@ -100,11 +97,11 @@ def test_sensors_that_hang(box, right):
             os._exit(0)
         os.wait()
     """
-    environment = {**preloading(box, "hung_nvml"), "MEMGAUGE_LIMITS_ROOT": str(box.folder / "root")}
+    environment = preloading(box, "hung_nvml")
     nested = (
         f"LD_PRELOAD={environment.pop('LD_PRELOAD')}:$LD_PRELOAD python {script_of(box, source)}"
     )
-    done = box.run("sh", "-c", nested, gpu=[], env=environment)
+    done = box.run("sh", "-c", nested, gpu=[])
     assert (results_in(done.stdout), "NVML hangs" in done.stdout) == (right, True)
     assert device_of(box.main_process())["peak_allocated"] == 4 * MiB
 

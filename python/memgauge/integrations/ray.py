@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from typing import Any
 
-from memgauge import _core, _recording
+from memgauge import _core, _facts, _recording
 
 # Not MEMGAUGE_RUN itself: on another node the folder may have yet to be made.
 _FOLDER_VARIABLE = "MEMGAUGE_RAY_FOLDER"
@@ -17,21 +17,24 @@ def runtime_env(folder: str | os.PathLike[str], *, max_size: int | str | None = 
     Raises `memgauge.Error` if the folder cannot be written or holds another job.
     """
     variables = {} if max_size is None else _recording.size_setting(max_size)
-    claimed = _core.prepare_run_folder(os.path.expanduser(folder), "ray", None)
+    # The driver's own recording tells how the job ended.
+    claimed = _core.record_in(os.path.expanduser(folder))
+    _facts.note("pool_role", "driver")
     return {
         "worker_process_setup_hook": f"{__name__}.start_worker",
-        "env_vars": {**variables, _FOLDER_VARIABLE: os.path.abspath(claimed)},
+        "env_vars": {**variables, _FOLDER_VARIABLE: os.fspath(claimed)},
     }
 
 
 def start_worker() -> None:
     """The set-up hook. An exception here would fail the user's tasks, so it only warns."""
     folder = os.environ.get(_FOLDER_VARIABLE)
-    if not folder or _recording.FOLDER_VARIABLE in os.environ:
+    if not folder or os.environ.get(_recording.FOLDER_VARIABLE) == folder:
         return
     try:
         os.makedirs(folder, exist_ok=True)
     except OSError as error:
         _core.warn_once("ray", f"this worker is not recorded: {error!a}")
         return
+    _facts.note("pool_role", "worker")
     _recording.join(folder)

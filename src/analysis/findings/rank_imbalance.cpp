@@ -98,7 +98,8 @@ std::optional<Finding> find_fullest(std::vector<Rank> ranks) {
   std::uint64_t even_until = 0;
   for (const TrendPoint& point : high.device->trend) {
     const std::uint64_t other = peak_in(*usual.device, point.step, point.step);
-    if (point.step < first && point.peak <= other + (other / 20)) even_until = point.step;
+    if (point.step < first && point.peak <= other + ((high.peak - usual.peak) / 10))
+      even_until = point.step;
   }
   if (even_until > 0) finding.evidence.push_back({"Since", "about step " + grouped(even_until)});
   add_differences(high, usual, finding);
