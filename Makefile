@@ -9,8 +9,11 @@ BUILD := $(CACHE)/build/$(PYTHON_TAG)-$(firstword $(shell echo '$(CURDIR)' | cks
 UV_VERSION := 0.13.15
 UV := $(CACHE)/uv-$(UV_VERSION)/bin/uv
 GOOGLETEST := $(CACHE)/googletest-1.15.1/src/gtest_vendor
-CXX_FILES = $(shell find include src tests -name '*.[ch]pp' -o -name '*.[ch]')
+CXX_FILES = $(shell find examples include src tests -name '*.[ch]pp' -o -name '*.[ch]')
+# Built by projects of their own.
+OUTSIDE_FILES = $(wildcard examples/*/*.cpp tests/python/programs/*/*.cpp)
 
+OWN_PATH := $(PATH)
 export PATH := $(VENV)/bin:$(PATH)
 export PYTHONPYCACHEPREFIX := $(CACHE)/bytecode
 unexport PYTHONDONTWRITEBYTECODE
@@ -31,7 +34,7 @@ define build
 endef
 
 .PHONY: bench demo test test-cpp test-python test-cuda12 build lint format lock system-packages
-.PHONY: tools test-sanitizers test-asan test-tsan fuzz
+.PHONY: tools test-sanitizers test-asan test-tsan fuzz test-portable test-installs test-versions test-gpu
 .NOTPARALLEL:
 
 demo: $(UV)
@@ -63,7 +66,7 @@ test-cuda12: $(UV)
 define configure
 	@cmake -S . -B $(BUILD)-$(1) -G Ninja --log-level=ERROR -DCMAKE_BUILD_TYPE=None -DMEMGAUGE_TESTS=ON \
 	  -DGOOGLETEST_SOURCE=$(GOOGLETEST) -DPython_EXECUTABLE=$(VENV)/bin/python \
-	  -DCMAKE_CXX_FLAGS="-O1 -g1 -D_GLIBCXX_ASSERTIONS -fno-sanitize-recover=all $(2)" $(3) >/dev/null
+	  -DCMAKE_CXX_FLAGS="-O1 -g1 -w -D_GLIBCXX_ASSERTIONS -fno-sanitize-recover=all $(2)" $(3) >/dev/null
 endef
 
 test-sanitizers: test-asan test-tsan
@@ -89,6 +92,24 @@ fuzz: tools
 	    -rss_limit_mb=1500 -malloc_limit_mb=256 -print_final_stats=1 -artifact_prefix=$(BUILD)-$@/ \
 	    $(BUILD)-$@/corpus/$$name tests/fuzz/seeds/$$name || exit 1; done
 
+# Without probes, /proc or the virtual GPU, as macOS and Windows get it. It borrows the frameworks.
+PACKAGES = $$($(VENV)/bin/python -c 'import site; print(site.getsitepackages()[0])')
+test-portable: tools
+	@test -d $(VENV)-portable || $(UV) venv --quiet --python $(VENV)/bin/python $(VENV)-portable
+	@echo $(PACKAGES) > $$(echo $(VENV)-portable/lib/*/site-packages)/frameworks.pth
+	@$(UV) pip install --quiet --python $(VENV)-portable --no-build-isolation --no-deps \
+	  --reinstall-package memgauge -Cbuild-dir=$(BUILD)-portable -Ccmake.define.MEMGAUGE_PORTABLE=ON \
+	  -Ccmake.define.CMAKE_CXX_FLAGS_RELEASE=-O0 .
+	$(VENV)-portable/bin/python -m pytest -q -n auto --maxprocesses 4 tests/portable \
+	  tests/python/test_counter_backends.py $(PYTEST_ARGS)
+
+test-installs test-versions: tools
+	CACHE=$(CACHE) UV=$(UV) PYTHON=$(VENV)/bin/python PACKAGES=$(PACKAGES) tests/release/$(@:test-%=%).sh
+
+# In the environment that you train in: it installs nothing.
+test-gpu:
+	@PATH='$(OWN_PATH)' $(PYTHON) tests/gpu/run.py
+
 system-packages:
 	apt-get update -qq
 	DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends \
@@ -103,7 +124,10 @@ lint: build
 	ruff format --check .
 	mypy
 	@clang-format --dry-run --Werror $(CXX_FILES)
-	@printf '%s\n' $(filter %.cpp %.c,$(CXX_FILES)) | xargs -n 4 -P "$$(nproc)" clang-tidy --quiet -p $(BUILD)
+	@printf '%s\n' $(filter-out $(OUTSIDE_FILES),$(filter %.cpp %.c,$(CXX_FILES))) | \
+	  xargs -n 4 -P "$$(nproc)" clang-tidy --quiet -p $(BUILD)
+	@torch=$(PACKAGES)/torch/include; printf '%s\n' $(OUTSIDE_FILES) | xargs -I FILE -P "$$(nproc)" \
+	  clang-tidy --quiet FILE -- -std=c++20 -Iinclude -isystem $$torch -isystem $$torch/torch/csrc/api/include
 
 format: $(UV)
 	$(call install,$(VENV),test.txt)

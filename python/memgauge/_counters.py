@@ -6,7 +6,7 @@ import _thread
 import os
 import time
 
-from memgauge import _backends, _core, _facts
+from memgauge import _backends, _core, _facts, _resident
 
 _SAMPLE_SECONDS = 0.005
 
@@ -25,6 +25,8 @@ _sampler_runs = False
 
 def refresh(*, reset_peaks: bool = False, force: bool = False, kind: str | None = None) -> None:
     """`force` reads the counters of hooked devices even when no check is due."""
+    if _core.is_portable and kind is None:
+        _resident.offer()
     for backend in _backends.BY_KIND.values() if kind is None else (_backends.BY_KIND[kind],):
         if backend.kind in _hooked and not (_core.take_counters_are_due() or force):
             continue
@@ -106,9 +108,13 @@ def stage_ended() -> None:
         _open_stages = max(_open_stages - 1, 0)
 
 
+def _is_sampling_due() -> bool:
+    return _open_stages > 0 and (_core.is_portable or bool(_sampled))
+
+
 def _start_sampler() -> None:
     global _sampler_runs  # noqa: PLW0603
-    if _sampled and _open_stages and not _sampler_runs:
+    if _is_sampling_due() and not _sampler_runs:
         _sampler_runs = True
         _thread.start_new_thread(_sample, ())
 
@@ -118,16 +124,20 @@ def _sample() -> None:
     while True:
         time.sleep(_SAMPLE_SECONDS)
         with _lock:
-            if not (_sampled and _open_stages):
+            if not _is_sampling_due():
                 _sampler_runs = False
                 return
+            if _core.is_portable:
+                _resident.offer()
             for backend in _sampled:
                 refresh(kind=backend.kind)
 
 
 def stop_sampling() -> None:
     """A thread that is inside a framework when the interpreter ends can abort the process."""
+    global _open_stages  # noqa: PLW0603
     with _lock:
+        _open_stages = 0
         _sampled.clear()
 
 
@@ -141,4 +151,5 @@ def _forget_parent() -> None:
     _sampled.clear()
 
 
-os.register_at_fork(after_in_child=_forget_parent)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_parent)

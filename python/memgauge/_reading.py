@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from memgauge import _backends, _core, _counters
+from memgauge import _backends, _core, _counters, _resident
 from memgauge._devices import HOST_DEVICES, device_name
 
 
@@ -52,4 +52,8 @@ def read(device: object = "cuda") -> Reading:
     name = device_name(device)
     if name not in HOST_DEVICES:
         _counters.refresh(kind=name.partition(":")[0])
+    elif _core.is_portable:
+        if name == "cpu":
+            raise ValueError("the portable build does not count CPU tensors; read 'host'")
+        _resident.offer()
     return Reading(name)

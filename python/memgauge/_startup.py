@@ -25,7 +25,8 @@ def start() -> None:
         _facts.note("estimate.allocated", reason, "cpu")
     when_imported("torch", _torch.attach)
     atexit.register(_at_exit)
-    os.register_at_fork(after_in_child=_in_forked_child)
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=_in_forked_child)
     if folder := os.environ.get(_recording.FOLDER_VARIABLE):
         _recording.join(folder)
 

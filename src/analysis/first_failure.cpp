@@ -1,11 +1,12 @@
 #include "analysis/first_failure.hpp"
 
 #include <algorithm>
-#include <csignal>
 #include <set>
 
 #include "model/facts.hpp"
 #include "model/text.hpp"
+
+#include "model/signals.hpp"
 
 namespace memgauge::analysis {
 namespace {
@@ -21,9 +22,12 @@ enum class Ending : std::uint8_t {
 };
 
 std::string name_of_signal(int signal) {
-  static const std::map<int, std::string_view> names{{SIGKILL, "SIGKILL"}, {SIGSEGV, "SIGSEGV"},
-                                                     {SIGABRT, "SIGABRT"}, {SIGBUS, "SIGBUS"},
-                                                     {SIGILL, "SIGILL"},   {SIGFPE, "SIGFPE"}};
+  static const std::map<int, std::string_view> names{{signals::kill, "SIGKILL"},
+                                                     {signals::segmentation_fault, "SIGSEGV"},
+                                                     {signals::abort, "SIGABRT"},
+                                                     {signals::bus_error, "SIGBUS"},
+                                                     {signals::illegal_instruction, "SIGILL"},
+                                                     {signals::arithmetic_error, "SIGFPE"}};
   const auto known = names.find(signal);
   return known == names.end() ? "signal " + std::to_string(signal) : std::string(known->second);
 }
@@ -32,12 +36,15 @@ Ending classify(const ProcessReport& process, bool lost_its_peer, int signal) {
   if (process.outcome == Outcome::device_oom) return Ending::own_fault;
   if (process.outcome == Outcome::failed) {
     // What a handler exits with, by the shell's custom.
-    if (process.exit_code == 128 + SIGTERM) return Ending::stopped;
+    if (process.exit_code == 128 + signals::terminate) return Ending::stopped;
     return lost_its_peer ? Ending::lost_its_peer : Ending::own_fault;
   }
   if (process.outcome != Outcome::unknown) return Ending::stopped;
-  if (signal == SIGTERM || signal == SIGINT || signal == SIGHUP) return Ending::stopped;
-  return signal == 0 ? Ending::silent : signal == SIGABRT ? Ending::aborted : Ending::own_fault;
+  if (signal == signals::terminate || signal == signals::interrupt || signal == signals::hangup)
+    return Ending::stopped;
+  return signal == 0                ? Ending::silent
+         : signal == signals::abort ? Ending::aborted
+                                    : Ending::own_fault;
 }
 
 std::string cause_of(const ProcessReport& process, int signal) {
@@ -72,9 +79,9 @@ void FailureWitnesses::hear(Inquest& inquest, const ProcessReport& process) {
 
 std::optional<FirstFailure> FailureWitnesses::first_in(const Report& report,
                                                        std::span<const ExitStatus> commands) const {
-  std::map<std::int64_t, int> signals = signals_;
+  std::map<std::int64_t, int> killed_by = signals_;
   for (const ExitStatus& command : commands) {
-    if (command.rank && command.signal) signals[*command.rank] = *command.signal;
+    if (command.rank && command.signal) killed_by[*command.rank] = *command.signal;
   }
   std::set<std::int64_t> ranks;
   std::map<Ending, std::size_t> counts;
@@ -89,7 +96,7 @@ std::optional<FirstFailure> FailureWitnesses::first_in(const Report& report,
     if (heard == testimonies_.end() || process.attempt != (was_saved ? 1 : process.attempts))
       continue;
     const Testimony& testimony = heard->second;
-    const int signal = signals[*process.rank];
+    const int signal = killed_by[*process.rank];
     const std::pair ending{classify(process, testimony.lost_its_peer, signal), testimony.time};
     ++counts[ending.first];
     if (ending >= earliest) continue;

@@ -2,11 +2,12 @@
 
 #include <algorithm>
 #include <array>
-#include <csignal>
 #include <set>
 
 #include "analysis/fact_reader.hpp"
 #include "model/facts.hpp"
+
+#include "model/signals.hpp"
 
 namespace memgauge::analysis {
 namespace {
@@ -23,7 +24,8 @@ bool oom_since_last_step(const LedgerState& state) {
 }
 
 Outcome outcome_of_signal(int signal) {
-  constexpr std::array crashes{SIGSEGV, SIGABRT, SIGBUS, SIGFPE, SIGILL};
+  constexpr std::array crashes{signals::segmentation_fault, signals::abort, signals::bus_error,
+                               signals::arithmetic_error, signals::illegal_instruction};
   return std::ranges::find(crashes, signal) != crashes.end() ? Outcome::failed : Outcome::killed;
 }
 

@@ -201,7 +201,7 @@ Report ReportBuilder::finish(std::span<const ExitStatus> commands) && {
   if (const auto ranked = by_interest(report_); !ranked.empty()) report_.focus = ranked.front();
   note_dropped_detail();
   if (report_.processes.empty())
-    add_unreadable("no Python process with memgauge installed was seen");
+    add_unreadable("no Python process with memgauge installed was seen, and no LibTorch program");
   return std::move(report_);
 }
 

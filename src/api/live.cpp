@@ -6,17 +6,28 @@
 #include "monitor/process.hpp"
 #include "monitor/warning.hpp"
 
+#include "system/system.hpp"
+
 namespace memgauge {
 namespace {
 
 monitor::Monitor& attached_monitor() {
-  attach();
+  static std::atomic<bool> is_attached{false};
+  if (!is_attached) is_attached = attach();
   return monitor::current();
 }
 
 }  // namespace
 
-bool attach() { return monitor::attach_to_torch().has_value(); }
+bool attach() {
+  const auto attachment = monitor::attach_to_torch();
+  // Only Python can take the snapshot that a late start needs.
+  if (attachment && attachment->needs_takeover &&
+      system::find_loaded_symbol("Py_IsInitialized") == nullptr) {
+    monitor::warn_once("late", "CUDA was in use before memgauge::attach, so it is not measured");
+  }
+  return attachment.has_value();
+}
 
 Stage::Stage(std::string_view name) : id_(index_of(attached_monitor().begin_stage(name))) {}
 

@@ -23,10 +23,10 @@ formats::RunFiles list(const fs::path& run, bool this_host_only) {
 }
 
 /// A report outlives the current folder.
-fs::path anchored(const fs::path& path) {
+std::string anchored(const fs::path& path) {
   std::error_code error;
-  fs::path whole = fs::absolute(path, error);
-  return error ? path : whole;
+  const fs::path whole = fs::absolute(path, error);
+  return (error ? path : whole).string();
 }
 
 }  // namespace

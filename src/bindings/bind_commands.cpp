@@ -12,20 +12,13 @@
 #include "memgauge/memgauge.hpp"
 #include "model/kinds.hpp"
 #include "model/size.hpp"
+#include "monitor/folder_choice.hpp"
 #include "monitor/node_verdict.hpp"
 #include "monitor/recorder.hpp"
-#include "monitor/supervisor.hpp"
 
 namespace memgauge::bindings {
 
 namespace nb = nanobind;
-
-std::vector<std::string> as_strings(const std::vector<nb::bytes>& items) {
-  std::vector<std::string> strings;
-  strings.reserve(items.size());
-  for (const nb::bytes& item : items) strings.emplace_back(item.c_str(), item.size());
-  return strings;
-}
 
 void bind_commands(nb::module_& module) {
   nb::class_<Report>(module, "Report")
@@ -41,21 +34,6 @@ void bind_commands(nb::module_& module) {
   module.def("claim_duties", [](const std::filesystem::path& folder, bool command_failed) {
     const monitor::Duties duties = monitor::claim_duties(folder, command_failed);
     return std::tuple(duties.tells_verdict, duties.has_other_nodes, duties.is_last_node);
-  });
-  module.def("supervise",
-             [](const std::vector<nb::bytes>& arguments, const std::vector<nb::bytes>& environment,
-                const std::filesystem::path& folder) {
-               const std::vector<std::string> words = as_strings(arguments);
-               const std::vector<std::string> variables = as_strings(environment);
-               const nb::gil_scoped_release for_the_metrics_server;
-               const ExitStatus status = monitor::supervise(words, variables, folder);
-               return std::pair(status.code, status.signal);
-             });
-  module.def("run_unrecorded", [](const std::vector<nb::bytes>& arguments,
-                                  const std::vector<nb::bytes>& environment) {
-    const ExitStatus status =
-        monitor::run_unrecorded(as_strings(arguments), as_strings(environment));
-    return std::pair(status.code, status.signal);
   });
 }
 

@@ -110,8 +110,9 @@ void watch_objects(nb::handle torch) {
           running->set_collecting(PyUnicode_CompareWithASCIIString(phase.ptr(), "start") == 0);
         }
       }));
-  nb::module_::import_("os").attr("register_at_fork")(nb::arg("before") =
-                                                          nb::cpp_function(inspect_before_fork));
+  if (const nb::module_ os = nb::module_::import_("os"); nb::hasattr(os, "register_at_fork")) {
+    os.attr("register_at_fork")(nb::arg("before") = nb::cpp_function(inspect_before_fork));
+  }
   monitor::set_safe_point_request(request_safe_point);
 }
 

@@ -104,16 +104,7 @@ void bind_recording(nb::module_& module) {
   });
   module.def("watch_drivers", [] { current().observe(probes::GpuStarted{}); });
   module.def("start_monitor", [] { current(); });
-  module.def(
-      "interpreter_is_exiting",
-      [] {
-        // Daemon threads go on allocating while the interpreter frees their frames.
-        monitor::set_stack_walker(nullptr);
-        monitor::set_safe_point_request(nullptr);
-        current().recordings().freeze();
-        current().recordings().flush();
-      },
-      WithoutGil());
+  module.def("interpreter_is_exiting", &monitor::interpreter_is_exiting, WithoutGil());
 }
 
 }  // namespace

@@ -10,11 +10,8 @@
 #include "bindings/parts.hpp"
 #include "formats/run_folder.hpp"
 #include "memgauge/error.hpp"
-#include "monitor/trial.hpp"
-#include "probes/cuda_allocator.hpp"
 #include "simulate/fit.hpp"
 #include "simulate/gpu_presets.hpp"
-#include "simulate/replay.hpp"
 #include "simulate/replay_plan.hpp"
 #include "simulate/search.hpp"
 
@@ -25,33 +22,7 @@ namespace nb = nanobind;
 namespace fs = std::filesystem;
 using simulate::Search;
 
-/// The allocator of the PyTorch that this process has loaded and initialised.
-class TorchAllocator : public simulate::Allocator {
- public:
-  void* allocate(std::uint64_t size, std::uint64_t stream) override {
-    try {
-      return calls_.allocate(size, stream);
-    } catch (const std::exception& error) {
-      if (std::string_view(error.what()).find("out of memory") == std::string_view::npos) throw;
-      return nullptr;
-    }
-  }
-
-  void free(void* block) override { calls_.free(block); }
-  void empty_cache() override { calls_.empty_cache(); }
-
- private:
-  probes::AllocatorCalls calls_;
-};
-
 void bind_fit(nb::module_& module) {
-  module.def("run_trial", [](const std::vector<nb::bytes>& arguments,
-                             const std::vector<nb::bytes>& environment, const fs::path& folder,
-                             double seconds, std::uint64_t steps, int output, int errors) {
-    const ExitStatus status = monitor::run_trial(as_strings(arguments), as_strings(environment),
-                                                 folder, {seconds, steps}, output, errors);
-    return status.stopped ? status.signal : std::nullopt;
-  });
   module.def(
       "with_fit",
       [](Report report, const Report* unbounded, std::optional<std::int64_t> largest) {
@@ -85,6 +56,7 @@ void bind_replay(nb::module_& module) {
       .def_ro("settings", &ReplayPlan::settings)
       .def_ro("ended_in_failure", &ReplayPlan::ended_in_failure)
       .def_ro("peak_reserved", &ReplayPlan::peak_reserved)
+      .def("is_cured", &ReplayPlan::is_cured)
       .def("is_reproduced", &ReplayPlan::is_reproduced);
   module.def("plan_replay", &simulate::plan_replay);
   module.def("awaits_replay", &simulate::awaits_replay);
@@ -94,14 +66,6 @@ void bind_replay(nb::module_& module) {
         formats::write_cure(recording, {faithful, std::move(setting)});
       },
       nb::arg(), nb::arg(), nb::arg().none());
-  module.def("replay",
-             [](const fs::path& recording, const std::string& device, bool rebuilds_layout) {
-               TorchAllocator allocator;
-               const simulate::Replayed result =
-                   simulate::replay(recording, device, allocator, rebuilds_layout);
-               return std::tuple(result.passed_the_rest, result.last_failed_again,
-                                 result.failed_again, result.fail_step, result.starts_empty);
-             });
 }
 
 }  // namespace

@@ -49,4 +49,5 @@ NB_MODULE(_core, module) {
   memgauge::bindings::bind_commands(module);
   memgauge::bindings::bind_views(module);
   memgauge::bindings::bind_simulation(module);
+  memgauge::bindings::bind_platform(module);
 }

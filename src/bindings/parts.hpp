@@ -25,7 +25,7 @@ void bind_wrapper(nanobind::module_& module);
 /// What the sensors find on this machine, for `doctor`.
 void bind_sensors(nanobind::module_& module);
 
-/// What the command line needs: reports, sizes and the supervisor.
+/// What the command line needs: reports, sizes and folders.
 void bind_commands(nanobind::module_& module);
 
 /// Reading runs: reports, timelines, diffs, exports and the live view.
@@ -34,7 +34,7 @@ void bind_views(nanobind::module_& module);
 /// The virtual GPU, `fit` and `replay`.
 void bind_simulation(nanobind::module_& module);
 
-/// Arguments and the environment are bytes, which need not be UTF-8.
-std::vector<std::string> as_strings(const std::vector<nanobind::bytes>& items);
+/// What only Linux has, such as the supervisor, or what the portable build has in its place.
+void bind_platform(nanobind::module_& module);
 
 }  // namespace memgauge::bindings

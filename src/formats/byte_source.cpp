@@ -1,7 +1,5 @@
 #include "formats/byte_source.hpp"
 
-#include <dlfcn.h>
-
 #include <cerrno>
 #include <fstream>
 #include <memory>
@@ -9,18 +7,22 @@
 #include "memgauge/error.hpp"
 #include "model/text.hpp"
 
+#include "system/system.hpp"
+
 namespace memgauge::formats {
 namespace {
 
 /// The system's zlib, loaded only when it is needed: the core lives in other people's processes.
 ByteSource open_gzipped(const std::filesystem::path& file) {
   const std::string name = in_quotes(file.string());
-  void* const zlib = ::dlopen("libz.so.1", RTLD_LAZY | RTLD_LOCAL);
+  void* const zlib = system::open_library("libz.so.1", false);
   if (zlib == nullptr) throw Error(name + " is gzipped and there is no libz.so.1; unpack it first");
-  auto* const open = reinterpret_cast<void* (*)(const char*, const char*)>(::dlsym(zlib, "gzopen"));
-  auto* const read = reinterpret_cast<int (*)(void*, void*, unsigned)>(::dlsym(zlib, "gzread"));
-  auto* const close = reinterpret_cast<int (*)(void*)>(::dlsym(zlib, "gzclose"));
-  void* const opened = open(file.c_str(), "rbe");
+  auto* const open =
+      reinterpret_cast<void* (*)(const char*, const char*)>(system::find_symbol(zlib, "gzopen"));
+  auto* const read =
+      reinterpret_cast<int (*)(void*, void*, unsigned)>(system::find_symbol(zlib, "gzread"));
+  auto* const close = reinterpret_cast<int (*)(void*)>(system::find_symbol(zlib, "gzclose"));
+  void* const opened = open(file.string().c_str(), "rbe");
   if (opened == nullptr) throw Error("cannot read " + name + ": " + describe_errno(errno));
   return [stream = std::shared_ptr<void>(opened, close), read](char* buffer, std::size_t size) {
     const int count = read(stream.get(), buffer, static_cast<unsigned>(size));

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <sys/types.h>
-
 #include <filesystem>
 #include <string_view>
 
@@ -24,7 +22,7 @@ class LockedFile {
   /// Throws Error.
   [[nodiscard]] std::string read(std::uint64_t offset, std::uint64_t count);
   /// Takes the other's name in one step, so that readers always find a whole file. Throws Error.
-  void take_place_of(const LockedFile& other);
+  void take_place_of(LockedFile& other);
   void remove();
   /// Safe in a forked child, where it leaves the parent's lock alone.
   void close();
@@ -37,6 +35,9 @@ class LockedFile {
   static bool has_writer(const std::filesystem::path& path);
 
  private:
+  static std::string name_for(const std::string& stem, int attempt, std::string_view extension) {
+    return stem + (attempt == 1 ? "" : "-" + std::to_string(attempt)) + std::string(extension);
+  }
   [[nodiscard]] bool owns_descriptor() const;
   void adopt(int descriptor);
   /// Returns an errno value, or 0.
@@ -44,9 +45,9 @@ class LockedFile {
 
   std::filesystem::path path_;
   int descriptor_ = -1;
-  dev_t device_ = 0;
-  ino_t inode_ = 0;
-  off_t size_ = 0;
+  std::uint64_t device_ = 0;
+  std::uint64_t inode_ = 0;
+  std::int64_t size_ = 0;
 };
 
 }  // namespace memgauge::formats

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdio>
 #include <filesystem>
 #include <string>
 #include <string_view>
@@ -19,13 +20,12 @@ class OutputFile {
   void commit();
 
  private:
-  void flush();
+  bool close();
   [[noreturn]] void fail(int error) const;
 
   std::filesystem::path path_;
   std::filesystem::path draft_;
-  int descriptor_ = -1;
-  std::string waiting_;
+  std::FILE* stream_ = nullptr;
 };
 
 }  // namespace memgauge::formats

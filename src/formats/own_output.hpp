@@ -1,6 +1,6 @@
 #pragma once
 
-#include <dlfcn.h>
+#include "system/system.hpp"
 
 namespace memgauge::formats {
 
@@ -15,7 +15,7 @@ class OwnOutput {
  private:
   /// Looked up as the core loads: later, the loader's lock might be held across a fork.
   static inline auto* const suspend =
-      reinterpret_cast<void (*)(int)>(::dlsym(RTLD_DEFAULT, "memgauge_guard_suspend"));
+      reinterpret_cast<void (*)(int)>(system::find_loaded_symbol("memgauge_guard_suspend"));
 
   static void suspend_guard(int change) {
     if (suspend != nullptr) suspend(change);

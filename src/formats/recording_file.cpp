@@ -104,7 +104,7 @@ std::vector<bool> RecordingFile::choose_chunks() const {
 void RecordingFile::rewrite(const std::vector<bool>& kept, std::string_view ending) {
   std::vector<Chunk> copied;
   try {
-    draft_ = std::make_unique<LockedFile>(folder_, file_->path().filename(), ".part");
+    draft_ = std::make_unique<LockedFile>(folder_, file_->path().filename().string(), ".part");
     append_to(*draft_, file_header());
     for (std::size_t at = 0; at < kept.size(); ++at) {
       if (!kept[at]) continue;

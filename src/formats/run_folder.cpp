@@ -1,8 +1,5 @@
 #include "formats/run_folder.hpp"
 
-#include <fcntl.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <cerrno>
 #include <chrono>
@@ -39,6 +36,18 @@ void create_folders(const fs::path& folder) {
   if (error) fail("create the folder", folder, error.value());
 }
 
+/// Returns an errno value, such as EEXIST, or 0.
+int create_file(const fs::path& file, const std::string& content) {
+  std::FILE* const stream = std::fopen(file.string().c_str(), "wbx");
+  if (stream == nullptr) return errno;
+  const bool is_written = std::fputs(content.c_str(), stream) >= 0;
+  if (std::fclose(stream) == 0 && is_written) return 0;
+  const int error = errno;
+  std::error_code ignored;
+  fs::remove(file, ignored);
+  return error;
+}
+
 std::string first_line(const fs::path& file) {
   std::error_code error;
   if (!fs::is_regular_file(file, error)) return "";
@@ -60,7 +69,7 @@ std::vector<fs::path> files_in(const fs::path& folder, std::string_view extensio
   std::vector<fs::path> files;
   std::error_code error;
   for (fs::directory_iterator at(folder, error), end; !error && at != end; at.increment(error)) {
-    if (at->path().native().ends_with(extension)) files.push_back(at->path());
+    if (at->path().string().ends_with(extension)) files.push_back(at->path());
   }
   if (error) fail("read", folder, error.value());
   std::ranges::sort(files);
@@ -69,7 +78,7 @@ std::vector<fs::path> files_in(const fs::path& folder, std::string_view extensio
 
 bool has_ended_run(const fs::path& folder, const std::string& seat) {
   return std::ranges::any_of(files_in(folder, machine_extension), [&seat](const fs::path& file) {
-    const std::string stem = file.stem();
+    const std::string stem = file.stem().string();
     // A file that was created this instant is empty, and not yet locked.
     std::error_code ignored;
     return stem.substr(0, stem.rfind('-')) == seat && !fs::is_empty(file, ignored) &&
@@ -113,19 +122,11 @@ void claim_folder(const fs::path& folder, const std::optional<std::string>& job,
   const bool has_recordings = !files_in(folder, recording_extension).empty();
   if (std::error_code error; has_recordings && !fs::exists(file, error)) throw Error(refusal);
 
-  const int descriptor = ::open(file.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-  if (descriptor < 0) {
-    if (errno != EEXIST) fail("write in", folder, errno);
-    if (!job || await_job_id(file) != id || (seat && has_ended_run(folder, *seat)))
-      throw Error(refusal);
-    return;
-  }
-  const std::string line = id + "\n";
-  const int error = ::write(descriptor, line.data(), line.size()) < 0 ? errno : 0;
-  ::close(descriptor);
+  const int error = create_file(file, id + "\n");
   if (error == 0) return;
-  ::unlink(file.c_str());
-  fail("write in", folder, error);
+  if (error != EEXIST) fail("write in", folder, error);
+  if (!job || await_job_id(file) != id || (seat && has_ended_run(folder, *seat)))
+    throw Error(refusal);
 }
 
 fs::file_time_type claim_time(const fs::path& folder) {
@@ -181,11 +182,7 @@ std::string encode_exit(const ExitStatus& status) {
 
 bool claim_verdict(const fs::path& folder, const std::string& name) {
   const OwnOutput own;
-  const fs::path file = folder / (name + ".told");
-  const int descriptor = ::open(file.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-  if (descriptor < 0) return errno != EEXIST;
-  ::close(descriptor);
-  return true;
+  return create_file(folder / (name + ".told"), "") != EEXIST;
 }
 
 RunFiles list_run(const fs::path& run, FileFilter is_wanted) {
@@ -197,9 +194,9 @@ RunFiles list_run(const fs::path& run, FileFilter is_wanted) {
   RunFiles files;
   for (const fs::path& file : files_in(run, "")) {
     if (is_wanted != nullptr && !is_wanted(file)) continue;
-    if (file.native().ends_with(recording_extension)) files.recordings.push_back(file);
-    if (file.native().ends_with(machine_extension)) files.machines.push_back(file);
-    if (file.native().ends_with(exit_extension)) files.commands.push_back(read_exit(file));
+    if (file.string().ends_with(recording_extension)) files.recordings.push_back(file);
+    if (file.string().ends_with(machine_extension)) files.machines.push_back(file);
+    if (file.string().ends_with(exit_extension)) files.commands.push_back(read_exit(file));
   }
   if (files.recordings.empty() && files.commands.empty()) {
     throw Error(in_quotes(run.string()) + " holds no recording (no .mgr file)" + suggest_run(run));

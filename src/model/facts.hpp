@@ -46,7 +46,8 @@ constexpr std::string_view pool_role = "pool_role";
 constexpr std::string_view spawned = "spawned";
 /// The rest of the key is a number, a blank and a module's class. The value is the module's name.
 constexpr std::string_view module_prefix = "module.";
-/// Why the recording ended while the process went on: "stopped" or "exec".
+/// Why the recording ended while the process went on: "stopped" or "exec". Or "exit", where
+/// the exit code cannot be had.
 constexpr std::string_view ended = "ended";
 
 // About a process under `fit`.

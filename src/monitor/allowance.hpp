@@ -2,16 +2,12 @@
 
 #include <algorithm>
 #include <chrono>
-#include <ctime>
+
+#include "system/system.hpp"
 
 namespace memgauge::monitor {
 
-/// The measure of work. Work that only had to wait is no reason to do less.
-inline std::chrono::nanoseconds thread_cpu_time() {
-  timespec time{};
-  ::clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
-  return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
-}
+using system::thread_cpu_time;
 
 /// Keeps optional work to a hundredth of the time that passes, after a head start.
 class Allowance {

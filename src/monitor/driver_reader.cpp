@@ -1,13 +1,13 @@
 #include "monitor/driver_reader.hpp"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <vector>
 
 #include "model/facts.hpp"
 #include "model/text.hpp"
 #include "sensors/drm.hpp"
+
+#include "system/system.hpp"
 
 namespace memgauge::monitor {
 
@@ -23,10 +23,10 @@ sensors::Sensed<sensors::GpuMemory> DriverReader::read(DeviceId device) {
 
   if (uuid) {
     std::call_once(nvml_loaded_, [this] { nvml_ = std::make_unique<sensors::Nvml>(); });
-    return nvml_->read(*uuid, ::getpid());
+    return nvml_->read(*uuid, system::process_id());
   }
   if (pci_address || name.starts_with("xpu:")) {
-    return sensors::read_drm_memory("/", ::getpid(), pci_address, capacity);
+    return sensors::read_drm_memory("/", system::process_id(), pci_address, capacity);
   }
   return sensors::Unknown{"memgauge reads no driver for this device"};
 }

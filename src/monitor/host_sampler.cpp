@@ -16,7 +16,7 @@ namespace {
 
 constexpr std::chrono::milliseconds sample_interval{5};
 constexpr std::chrono::milliseconds quiet_interval{20};
-constexpr std::chrono::milliseconds longest_unread{100};
+constexpr std::chrono::milliseconds longest_unread{200};
 /// Smaller changes wait for a later sample, which keeps an idle job's file from growing.
 constexpr std::uint64_t smallest_sampled_change = 256 * kib;
 /// The mark wobbles a little by itself. A larger fall means that somebody has reset it.

@@ -1,7 +1,5 @@
 #include "monitor/job.hpp"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <array>
 #include <cstdlib>
@@ -9,6 +7,8 @@
 #include "formats/run_folder.hpp"
 #include "model/facts.hpp"
 #include "model/text.hpp"
+
+#include "system/system.hpp"
 
 namespace memgauge::monitor {
 namespace {
@@ -27,7 +27,8 @@ std::optional<std::string> job_id() {
     if (const auto id = environment_value(name); id && id != "none") return name + (" " + *id);
   }
   // torchrun without a run id: its ranks on one node are the children of one agent.
-  if (environment_value("LOCAL_RANK")) return host_name() + " " + std::to_string(::getppid());
+  if (environment_value("LOCAL_RANK"))
+    return host_name() + " " + std::to_string(system::parent_id());
   return std::nullopt;
 }
 
@@ -56,9 +57,7 @@ std::optional<std::string> id_among_tasks(const std::optional<std::string>& laun
 }
 
 std::string host_name() {
-  std::array<char, 256> buffer{};
-  ::gethostname(buffer.data(), buffer.size() - 1);
-  std::string name = environment_value("MEMGAUGE_HOSTNAME").value_or(buffer.data());
+  std::string name = environment_value("MEMGAUGE_HOSTNAME").value_or(system::host_name());
   std::ranges::replace(name, '/', '_');
   return name;
 }
@@ -71,8 +70,10 @@ std::string seat_name() {
   return host_name();
 }
 
+std::string file_stem() { return seat_name() + "-" + std::to_string(system::process_id()); }
+
 bool is_of_this_host(const std::filesystem::path& file) {
-  const std::string name = file.stem();
+  const std::string name = file.stem().string();
   const std::string host = host_name();
   return name.starts_with(host) && name.find_first_of(".-", host.size()) == host.size() &&
          name.find_first_not_of(".-0123456789", host.size()) == std::string::npos;

@@ -19,6 +19,9 @@ std::string host_name();
 /// name.
 std::string seat_name();
 
+/// What this process's files in a run's folder are called.
+std::string file_stem();
+
 /// Whether a file of a run is named for a seat on this machine.
 bool is_of_this_host(const std::filesystem::path& file);
 

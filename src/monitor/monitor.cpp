@@ -1,7 +1,5 @@
 #include "monitor/monitor.hpp"
 
-#include <unistd.h>
-
 #include <algorithm>
 
 #include "ledger/releasable.hpp"
@@ -15,6 +13,8 @@
 #include "sensors/cuda_driver.hpp"
 #include "sensors/process_memory.hpp"
 
+#include "system/system.hpp"
+
 namespace memgauge::monitor {
 namespace {
 
@@ -26,8 +26,8 @@ bool is_host_memory(std::string_view device) { return device == "cpu" || device 
 
 Monitor::Monitor(const std::filesystem::path& proc)
     : serial_(++last_serial), proc_(proc), host_(journal_, devices_, proc / "self") {
-  set_fact("", fact::pid, std::to_string(::getpid()));
-  set_fact("", fact::parent_pid, std::to_string(::getppid()));
+  set_fact("", fact::pid, std::to_string(system::process_id()));
+  set_fact("", fact::parent_pid, std::to_string(system::parent_id()));
   set_fact("", fact::hostname, host_name());
 }
 

@@ -37,7 +37,7 @@ void Poller::run(Shared& shared, std::chrono::milliseconds interval,
     const auto start = thread_cpu_time();
     poll();
     const auto pause =
-        std::clamp<Clock::duration>(100 * (thread_cpu_time() - start), interval, longest_pause);
+        std::clamp<Clock::duration>(200 * (thread_cpu_time() - start), interval, longest_pause);
     lock.lock();
     shared.done = asked;
     shared.changed.notify_all();

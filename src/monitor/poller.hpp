@@ -13,7 +13,7 @@ namespace memgauge::monitor {
 /// `poll` must own all that it uses.
 class Poller {
  public:
-  /// Polls at once, and then every `interval`, or less often if polling would take over 1% of a
+  /// Polls at once, and then every `interval`, or less often if polling would take over 0.5% of a
   /// core. Throws std::system_error if there can be no thread.
   Poller(const char* name, std::chrono::milliseconds interval, std::function<void()> poll);
   Poller(const Poller&) = delete;

@@ -1,8 +1,5 @@
 #include "monitor/process.hpp"
 
-#include <pthread.h>
-#include <unistd.h>
-
 #include <atomic>
 #include <cstdlib>
 #include <string>
@@ -15,13 +12,16 @@
 #include "monitor/warning.hpp"
 #include "probes/exit_probe.hpp"
 
+#include "system/system.hpp"
+
 namespace memgauge::monitor {
 namespace {
 
 // Nothing here is ever destroyed: tensors are still freed after static destructors have run.
 std::atomic<Monitor*> instance{nullptr};
-std::atomic<pid_t> owner_pid{0};
+std::atomic<std::int64_t> owner_pid{0};
 std::atomic<bool> broken{false};
+bool sees_exit = false;
 const Monitor::Inheritance* inheritance = nullptr;
 
 /// Guards creating the monitor and attaching the probes.
@@ -50,7 +50,7 @@ void after_fork_in_child() {
 }
 
 /// Null in a child that has not used the monitor, and in one made by `vfork`, which shares ours.
-Monitor* own_monitor() { return owner_pid == ::getpid() ? instance.load() : nullptr; }
+Monitor* own_monitor() { return owner_pid == system::process_id() ? instance.load() : nullptr; }
 
 template <class Work>
 void harmlessly(Work work) noexcept {
@@ -91,14 +91,14 @@ Monitor& create_monitor() {
   const std::scoped_lock lock(setup_mutex);
   if (Monitor* const monitor = instance) return *monitor;
   if (owner_pid == 0) {
-    ::pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
-    ::on_exit([](int code, void* /*unused*/) { exiting(code); }, nullptr);
+    system::at_fork(before_fork, after_fork_in_parent, after_fork_in_child);
+    sees_exit = system::at_exit(exiting);
   }
   auto* const monitor = new Monitor;
   for (const auto& [key, value] : inheritance != nullptr ? inheritance->facts : facts_of_job()) {
     monitor->set_fact("", key, value);
   }
-  owner_pid = ::getpid();
+  owner_pid = system::process_id();
   instance = monitor;
   if (inheritance != nullptr) {
     for (const auto& folder : inheritance->folders) monitor->recordings().start(folder);
@@ -140,6 +140,15 @@ std::optional<probes::Attachment> attach_to_torch() {
 
 void watch_interpreter_exits(const void* interpreter_symbol) {
   probes::attach_exit_probe(interpreter_symbol, {exiting, replacing});
+}
+
+void interpreter_is_exiting() {
+  // Daemon threads go on allocating while the interpreter frees their frames.
+  set_stack_walker(nullptr);
+  set_safe_point_request(nullptr);
+  Recordings& recordings = current().recordings();
+  recordings.freeze();
+  sees_exit ? void(recordings.flush()) : recordings.stop_all({{std::string(fact::ended), "exit"}});
 }
 
 std::filesystem::path record_in(const std::filesystem::path& folder) {

@@ -1,7 +1,5 @@
 #include "monitor/recorder.hpp"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <chrono>
 #include <iterator>
@@ -13,6 +11,8 @@
 #include "model/text.hpp"
 #include "monitor/background_thread.hpp"
 #include "monitor/job.hpp"
+
+#include "system/system.hpp"
 
 namespace memgauge::monitor {
 namespace {
@@ -45,8 +45,7 @@ Recorder::Recorder(std::shared_ptr<Journal> journal, std::filesystem::path folde
     : journal_(std::move(journal)),
       folder_(std::move(folder)),
       max_size_(max_size_setting()),
-      file_(folder_, seat_name() + "-" + std::to_string(::getpid()), std::string(extension),
-            max_size_) {}
+      file_(folder_, file_stem(), std::string(extension), max_size_) {}
 
 std::shared_ptr<Recorder> Recorder::start(std::shared_ptr<Journal> journal,
                                           std::filesystem::path folder,

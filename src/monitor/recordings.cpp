@@ -1,12 +1,12 @@
 #include "monitor/recordings.hpp"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <system_error>
 
 #include "formats/framing.hpp"
 #include "monitor/warning.hpp"
+
+#include "system/system.hpp"
 
 namespace memgauge::monitor {
 
@@ -16,8 +16,9 @@ Recordings::Recordings(std::shared_ptr<Journal> journal, HostSampler& host,
 
 void Recordings::start(const std::filesystem::path& folder, bool with_machine) {
   host_->sample_now();
-  Active started{Recorder::start(journal_, folder, formats::recording_extension),
-                 with_machine ? std::make_shared<MachineRecorder>(folder, ::getpid()) : nullptr};
+  Active started{
+      Recorder::start(journal_, folder, formats::recording_extension),
+      with_machine ? std::make_shared<MachineRecorder>(folder, system::process_id()) : nullptr};
   host_->hold();
   auto lock = journal_->lock();
   active_.push_back(std::move(started));

@@ -59,45 +59,7 @@ void wait_for_stragglers(const fs::path& folder) {
   }
 }
 
-std::string file_name_part(std::string text) {
-  text.resize(std::min<std::size_t>(text.size(), 60));
-  std::ranges::replace_if(
-      text, [](unsigned char c) { return std::isalnum(c) == 0 && c != '_' && c != '.'; }, '-');
-  return text;
-}
-
-std::string local_time() {
-  const std::time_t now = std::time(nullptr);
-  std::tm parts{};
-  ::localtime_r(&now, &parts);
-  std::array<char, 32> text{};
-  return {text.data(), std::strftime(text.data(), text.size(), "%Y%m%d-%H%M%S", &parts)};
-}
-
 }  // namespace
-
-fs::path prepare_run_folder(const std::optional<fs::path>& requested, const std::string& program,
-                            const std::optional<std::string>& launched_job) {
-  const std::optional<std::string> shared = requested ? std::nullopt : id_among_tasks(launched_job);
-  // An id can come again, and then every task passes over the same used folders.
-  for (int attempt = 1; shared; ++attempt) {
-    const fs::path folder =
-        fs::path("memgauge-runs") /
-        ("job-" + file_name_part(*shared) + (attempt == 1 ? "" : "-" + std::to_string(attempt)));
-    try {
-      claim_for_job(folder, launched_job);
-      return folder;
-    } catch (const Error&) {
-      if (formats::claim_time(folder) == fs::file_time_type::min()) throw;
-    }
-  }
-  const fs::path folder = requested
-                              ? *requested
-                              : formats::create_unique_folder(
-                                    "memgauge-runs", local_time() + "-" + file_name_part(program));
-  claim_for_job(folder, launched_job);
-  return folder;
-}
 
 ExitStatus run_unrecorded(const std::vector<std::string>& arguments,
                           const std::vector<std::string>& environment) {
@@ -108,8 +70,7 @@ ExitStatus run_unrecorded(const std::vector<std::string>& arguments,
 
 ExitStatus supervise(const std::vector<std::string>& arguments,
                      const std::vector<std::string>& environment, const fs::path& folder) {
-  formats::LockedFile exit_file(folder, seat_name() + "-" + std::to_string(::getpid()),
-                                formats::exit_extension);
+  formats::LockedFile exit_file(folder, file_stem(), formats::exit_extension);
   const HeldSignals signals(relayed_signals());
   SignalWitness witness;
   pid_t command = 0;

@@ -1,13 +1,13 @@
 #include "monitor/survey.hpp"
 
-#include <unistd.h>
-
 #include "model/size.hpp"
 #include "sensors/cgroup.hpp"
 #include "sensors/drm.hpp"
 #include "sensors/nvml.hpp"
 #include "sensors/process_memory.hpp"
 #include "sensors/process_tree.hpp"
+
+#include "system/system.hpp"
 
 namespace memgauge::monitor {
 namespace {
@@ -26,10 +26,11 @@ void survey_gpus(std::vector<SensorState>& states) {
   const auto [uuids, reason] = nvml.list();
   if (!uuids) states.push_back({false, "NVML", reason});
   for (const std::string& uuid : uuids.value_or(std::vector<std::string>{})) {
-    states.push_back(state_of("NVML", nvml.read(uuid, ::getpid()), [&uuid](const auto& memory) {
-      return uuid + ": " + in_use(saturating_sub(memory.total, memory.free), memory.total) +
-             (memory.unified ? ", shared with the host" : "");
-    }));
+    states.push_back(
+        state_of("NVML", nvml.read(uuid, system::process_id()), [&uuid](const auto& memory) {
+          return uuid + ": " + in_use(saturating_sub(memory.total, memory.free), memory.total) +
+                 (memory.unified ? ", shared with the host" : "");
+        }));
   }
   for (const sensors::AmdCard& card : sensors::list_amd_cards("/sys/class/drm")) {
     states.push_back(
@@ -41,7 +42,7 @@ void survey_gpus(std::vector<SensorState>& states) {
 
 std::vector<SensorState> survey_sensors() {
   std::vector<SensorState> states;
-  states.push_back(state_of("Process tree", sensors::read_tree_pss("/proc", ::getpid()),
+  states.push_back(state_of("Process tree", sensors::read_tree_pss("/proc", system::process_id()),
                             [](std::uint64_t) { return std::string("PSS can be read"); }));
   const auto shm = sensors::read_shared_memory("/dev/shm");
   states.push_back({shm.has_value(), "/dev/shm",

@@ -54,8 +54,7 @@ ExitStatus wait_for(pid_t command, const HeldSignals& signals, double seconds) {
 ExitStatus run_trial(const std::vector<std::string>& arguments,
                      std::vector<std::string> environment, const std::filesystem::path& folder,
                      TrialLimits limits, int output, int errors) {
-  formats::LockedFile exit_file(folder, seat_name() + "-" + std::to_string(::getpid()),
-                                formats::exit_extension);
+  formats::LockedFile exit_file(folder, file_stem(), formats::exit_extension);
   environment.push_back(std::string(trial_supervisor_variable) + "=" + std::to_string(::getpid()));
   environment.push_back(std::string(trial_steps_variable) + "=" + std::to_string(limits.steps));
   const HeldSignals signals({SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, trial_stop_signal});

@@ -1,12 +1,11 @@
 #include "monitor/warning.hpp"
 
-#include <sys/uio.h>
-#include <unistd.h>
-
 #include <array>
 #include <atomic>
 #include <functional>
 #include <tuple>
+
+#include "system/system.hpp"
 
 namespace memgauge::monitor {
 namespace {
@@ -23,14 +22,11 @@ bool is_first_time(std::string_view topic) {
   return false;
 }
 
-iovec piece(std::string_view text) { return {const_cast<char*>(text.data()), text.size()}; }
-
 }  // namespace
 
 void warn_once(std::string_view topic, std::string_view message) noexcept {
   if (!is_first_time(topic)) return;
-  const std::array line{piece("memgauge: "), piece(message), piece("\n")};
-  std::ignore = ::writev(STDERR_FILENO, line.data(), line.size());
+  system::write_to_stderr("memgauge: ", message, "\n");
 }
 
 }  // namespace memgauge::monitor

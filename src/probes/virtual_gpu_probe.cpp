@@ -25,7 +25,7 @@ int stop_by_name() {
 
 template <std::size_t... Slots>
 constexpr auto make_stops(std::index_sequence<Slots...> /*slots*/) {
-  return std::array{stop_by_name<Slots>...};
+  return std::array<int (*)(), sizeof...(Slots)>{stop_by_name<Slots>...};
 }
 
 bool needs_gpu(std::string_view symbol) {

@@ -1,27 +1,28 @@
 #pragma once
 
-#include <dlfcn.h>
-
 #include <string>
+
+#include "system/system.hpp"
 
 namespace memgauge::sensors {
 
 /// A vendor's library, found at run time. It is never unloaded: its threads may outlive us.
 class SharedLibrary {
  public:
+  SharedLibrary() = default;
   static SharedLibrary load(const std::string& path) {
-    return SharedLibrary(::dlopen(path.c_str(), RTLD_LAZY | RTLD_LOCAL));
+    return SharedLibrary(system::open_library(path.c_str(), false));
   }
 
   static SharedLibrary if_loaded(const std::string& path) {
-    return SharedLibrary(::dlopen(path.c_str(), RTLD_LAZY | RTLD_NOLOAD));
+    return SharedLibrary(system::open_library(path.c_str(), true));
   }
 
   explicit operator bool() const { return handle_ != nullptr; }
 
   template <class Function>
   [[nodiscard]] Function* find(const char* symbol) const {
-    return handle_ == nullptr ? nullptr : reinterpret_cast<Function*>(::dlsym(handle_, symbol));
+    return reinterpret_cast<Function*>(system::find_symbol(handle_, symbol));
   }
 
   /// Calls `symbol`, or returns `missing` if there is none.
@@ -34,7 +35,7 @@ class SharedLibrary {
  private:
   explicit SharedLibrary(void* handle) : handle_(handle) {}
 
-  void* handle_;
+  void* handle_ = nullptr;
 };
 
 }  // namespace memgauge::sensors

@@ -27,6 +27,10 @@ struct ReplayPlan {
                                    std::uint64_t replayed_peak) const {
     return passed_the_rest && failed_again == ooms && replayed_peak == peak_reserved;
   }
+  /// Whether a replay got through, the request that ended the run included.
+  [[nodiscard]] bool is_cured(bool passed_the_rest, bool last_failed_again) const {
+    return passed_the_rest && !(ended_in_failure && last_failed_again);
+  }
 };
 
 /// Throws Error if the report has no requests to replay.

@@ -1,4 +1,5 @@
 include(CheckLinkerFlag)
+memgauge_headers(cuda12_headers cuda_runtime_api.h nvidia/cuda_runtime/include)
 
 add_library(cuda12_properties OBJECT device_properties.cpp)
 # CUDA 12's wheel lacks the compiler's crt/ headers; CUDA 13's serve, coming second.

@@ -1,14 +1,53 @@
-"""The manual's Python examples run as they stand."""
+"""The manual's examples run as they stand, and its links lead somewhere."""
 
 import re
+import shlex
 from pathlib import Path
 
 import pytest
 
-PAGE = (Path(__file__).parents[2] / "docs/python.md").read_text()
-EXAMPLES = re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)
+from memgauge.cli import cli
+
+ROOT = Path(__file__).parents[2]
+PAGES = {page: page.read_text() for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
 
 
-@pytest.mark.parametrize("example", EXAMPLES, ids=range(len(EXAMPLES)))
+def blocks(language):
+    return [
+        b for text in PAGES.values() for b in re.findall(f"```{language}\n(.*?)```", text, re.S)
+    ]
+
+
+@pytest.mark.parametrize("example", blocks("python"), ids=range(len(blocks("python"))))
 def test_example_runs_without_a_warning(box, example):
     assert box.python(example).stderr == ""
+
+
+def test_the_gate_for_ci_works_as_shown(box):
+    (gate,) = [block for block in blocks("sh") if "git checkout" in block]
+    box.write("import torch; torch.empty(1 << 20, device='cuda')")
+    commit = "git -c user.name=test -c user.email=test@example.invalid commit -qm start"
+    box.execute("sh", "-ec", f"git init -qb main; git add train.py; {commit}; git branch branch")
+    assert "SAME" in box.execute("sh", "-ec", gate).stdout
+
+
+def test_every_command_shown_has_the_options_that_it_is_given():
+    assert all("memgauge " + name in command.help for name, command in cli.commands.items())
+    shown = "\n".join([*blocks("sh"), *(command.help for command in cli.commands.values())])
+    lines = re.findall(r"(?:^|&&) *memgauge ([^#>\n]*)", shown, re.M)
+    assert len(lines) > 20
+    for line in lines:
+        name, *arguments = shlex.split(line)
+        cli.commands[name].make_context(name, arguments)
+
+
+def test_every_link_leads_somewhere():
+    broken = []
+    for page, text in PAGES.items():
+        for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
+            target = (page.parent / path).resolve() if path else page
+            titles = re.findall(r"^#+ (.*)", PAGES.get(target, ""), re.M)
+            anchors = {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
+            if not target.exists() or (anchor and anchor not in anchors):
+                broken.append(f"{page.name}: {path}#{anchor}")
+    assert broken == []

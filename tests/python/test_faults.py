@@ -204,7 +204,7 @@ BESIDE = {
     """,
     "pdb": """
         import io, pdb
-        commands = io.StringIO("break steady.py:17\\n" + "continue\\np step\\n" * 3 + "clear 1\\nc\\n")
+        commands = io.StringIO("break steady.py:17\\n" + "c\\np step\\n" * 3 + "clear 1\\nc\\n")
         said = io.StringIO()
         pdb.Pdb(stdin=commands, stdout=said).runcall(train)
         assert "(Pdb) 2" in said.getvalue(), said.getvalue()

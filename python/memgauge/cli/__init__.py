@@ -8,8 +8,9 @@ from typing import NoReturn
 
 import click
 
-from memgauge import __version__
+from memgauge import __version__, _core
 from memgauge._core import Error
+from memgauge.cli.cmake_dir import cmake_dir
 from memgauge.cli.completion import completion
 from memgauge.cli.diff import diff
 from memgauge.cli.doctor import doctor
@@ -23,10 +24,11 @@ from memgauge.cli.top import top
 from memgauge.render.text import printable
 
 OWN_ERROR = 2
+_LINUX_ONLY = ("fit", "replay", "emulate", "cmake-dir")
 
 
 @click.group(
-    commands=[run, report, top, diff, export, fit, replay, emulate, doctor, completion],
+    commands=[run, report, top, diff, export, fit, replay, emulate, doctor, completion, cmake_dir],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     invoke_without_command=True,
 )
@@ -41,6 +43,8 @@ def cli(context: click.Context) -> None:
     """
     if context.invoked_subcommand is None:
         click.echo(context.get_help())
+    elif _core.is_portable and context.invoked_subcommand in _LINUX_ONLY:
+        raise Error(f"`{context.invoked_subcommand}` needs Linux; this is the portable build")
 
 
 def _fail(message: str) -> NoReturn:

@@ -58,6 +58,9 @@ def check_torch() -> Iterator[Check]:
         torch.__version__,
         "its libc10.so was not found",
     )
+    if _core.is_portable:
+        yield "absent", "Hooks", "the portable build has totals and stage peaks from counters"
+        return
     with memgauge.stage("doctor") as stage:
         torch.empty(_BYTES, dtype=torch.uint8)
     seen = stage["cpu"].peak - stage["cpu"].begin

@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING
 
 import click
 
+from memgauge import _core
+
 if TYPE_CHECKING:
     from memgauge.cli.checks import Check
 
@@ -44,6 +46,9 @@ def _all_checks() -> Iterator[Check]:
 
     yield from _run_group("host", dict(os.environ))
     yield from _run_group("torch", dict(os.environ))
+    if _core.is_portable:
+        yield "absent", "Virtual GPU", "it needs Linux"
+        return
     virtual = gpu_environment("H100", None, 1)
     virtual.pop("CUDA_VISIBLE_DEVICES", None)
     yield from _run_group("virtual", virtual)

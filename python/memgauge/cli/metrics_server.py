@@ -28,14 +28,16 @@ class MetricsServer(Collector):
         collector, registry = cls(), CollectorRegistry()
         registry.register(collector)
         # Signals are for the main thread, which hands them on to the job.
-        mask = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+        set_mask = getattr(signal, "pthread_sigmask", None)
+        mask = set_mask and set_mask(signal.SIG_BLOCK, signal.valid_signals())
         try:
             server, _ = start_http_server(port, address, registry)
         except (OSError, UnicodeError) as error:
             cause = getattr(error, "strerror", "that is not an address")
             raise _core.Error(f"cannot serve metrics on {address}:{port}: {cause}") from None
         finally:
-            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+            if set_mask:
+                set_mask(signal.SIG_SETMASK, mask)
         # A client that hangs up must not put a traceback among the job's output.
         server.handle_error = lambda *_: None  # type: ignore[method-assign]
         host = f"[{address}]" if ":" in address else address

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
-import resource
+import re
 import shutil
 import signal
 import sys
@@ -14,6 +14,7 @@ from memgauge import _recording
 from memgauge._core import Error
 
 _BOOT_FOLDER = os.path.join(os.path.dirname(_recording.__file__), "_boot")
+_MOST_SYMBOL_BYTES = 16 << 20
 
 
 def resolve(command: Sequence[str]) -> list[str]:
@@ -57,6 +58,26 @@ def monitor(environment: MutableMapping[str, str], folder: str | os.PathLike[str
     prepend(environment, "PYTHONPATH", _BOOT_FOLDER)
 
 
+def uses_libtorch(executable: str) -> bool:
+    """The names of the libraries that a program needs lie near its start."""
+    try:
+        with open(shutil.which(executable) or executable, "rb") as file:
+            start = file.read(_MOST_SYMBOL_BYTES)
+    except OSError:
+        return False
+    return (
+        start.startswith(b"\x7fELF") and re.search(rb"\0lib(c10|torch\w*)\.so", start) is not None
+    )
+
+
+def preload(environment: MutableMapping[str, str], folder: str, *libraries: str) -> None:
+    # LD_PRELOAD cannot hold a path with a blank in it; the library path can.
+    if " " in folder:
+        prepend(environment, "LD_LIBRARY_PATH", folder)
+        folder = ""
+    prepend(environment, "LD_PRELOAD", *(os.path.join(folder, name) for name in libraries))
+
+
 def encoded(
     arguments: Sequence[str], environment: MutableMapping[str, str]
 ) -> tuple[list[bytes], list[bytes]]:
@@ -70,6 +91,8 @@ def end_as(code: int | None, signal_number: int | None) -> int:
     """Shells and schedulers tell a death by signal from an exit code."""
     if signal_number is None:
         return code or 0
+    import resource
+
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # Ours would replace the program's.
     with contextlib.suppress(OSError):
         sys.stderr.flush()

@@ -56,7 +56,7 @@ def _trial(
     passed, last_failed, failed_again, step, empty, peak = json.loads(done.stdout.splitlines()[-1])
     return {
         "conf": settings,
-        "fits": passed and not (plan.ended_in_failure and last_failed),
+        "fits": plan.is_cured(passed, last_failed),
         "peak_reserved": peak,
         "fail_step": step,
         "starts_empty": empty,

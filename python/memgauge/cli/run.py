@@ -6,6 +6,7 @@ import contextlib
 import os
 import shlex
 import signal
+import sys
 
 import click
 
@@ -42,6 +43,7 @@ from memgauge.cli.report import write_page
     metavar="ADDRESS",
     help="Where to serve them. Default: 127.0.0.1, this machine only.",
 )
+@click.option("--libtorch", is_flag=True, help="Also record C++ programs that CMD starts.")
 @program_argument
 def run(
     output: str | None,
@@ -49,6 +51,7 @@ def run(
     release: str | None,
     metrics_port: int | None,
     metrics_host: str | None,
+    libtorch: bool,
     command: tuple[str, ...],
 ) -> int:
     """Run CMD unchanged, record every process, and print the report.
@@ -78,8 +81,15 @@ def run(
     program.monitor(environment, folder)
     if release:
         environment[_release.POLICY_VARIABLE] = release
-    _outlast_warnings()
-    ending = _core.supervise(*program.encoded(arguments, environment), folder)
+    if _core.is_portable:
+        from memgauge.cli.portable import supervise
+
+        ending = supervise(arguments, environment, folder)
+    else:
+        if libtorch or (arguments[0] != sys.executable and program.uses_libtorch(arguments[0])):
+            program.preload(environment, os.path.dirname(_core.__file__), "libmemgauge_preload.so")
+        _outlast_warnings()
+        ending = _core.supervise(*program.encoded(arguments, environment), folder)
     # Nothing that goes wrong from here on may change how the job is seen to have ended.
     with contextlib.suppress(OSError, KeyboardInterrupt, SystemExit):
         tells, has_other_nodes, is_last = _core.claim_duties(folder, ending != (0, None))

@@ -7,9 +7,7 @@ import os
 import select
 import signal
 import sys
-import termios
 import time
-import tty
 from collections.abc import Callable, Iterator
 from typing import Literal
 
@@ -23,6 +21,12 @@ _STDIN = 0
 @contextlib.contextmanager
 def _single_keys() -> Iterator[list[int]]:
     """Gives the descriptors from which keys can be read."""
+    if sys.platform == "win32":
+        yield []
+        return
+    import termios
+    import tty
+
     try:
         saved = termios.tcgetattr(_STDIN)
     except termios.error:
@@ -57,6 +61,9 @@ def show_live(
                 width, height = console.size = drawn = size
                 shown = [*lines(width, height - 1)[: height - 1], Text("q leaves", style="dim")]
                 screen.update(Group(*shown))
+            if not keys:
+                time.sleep(_TICK_SECONDS)
+                continue
             is_typed = select.select(keys, [], [], _TICK_SECONDS)[0]
             if is_typed and b"q" in (os.read(_STDIN, 64).lower() or b"q"):
                 break

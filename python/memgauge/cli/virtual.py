@@ -29,16 +29,10 @@ _TRACKERS_OFF = {
 }
 
 
-def _preload(environment: dict[str, str], *libraries: str) -> None:
-    # LD_PRELOAD cannot hold a path with a blank in it; the library path can.
-    folder = "" if " " in _LIBRARY_FOLDER else _LIBRARY_FOLDER
-    program.prepend(environment, "LD_PRELOAD", *(os.path.join(folder, name) for name in libraries))
-
-
 def gpu_environment(gpu: str, capacity: int | None, count: int) -> dict[str, str]:
     described = _core.virtual_gpu_environment(_facts.encodable(gpu), capacity, count)
     environment = {**os.environ, **described, "TRITON_LIBCUDA_PATH": _LIBRARY_FOLDER}
-    _preload(environment, *_GPU_LIBRARIES)
+    program.preload(environment, _LIBRARY_FOLDER, *_GPU_LIBRARIES)
     program.prepend(environment, "LD_LIBRARY_PATH", _LIBRARY_FOLDER)
     return environment
 
@@ -91,7 +85,7 @@ def guarded(environment: dict[str, str], scratch: str) -> Iterator[dict[str, str
         "MEMGAUGE_GUARD": scratch,
         "MEMGAUGE_GUARD_EXEMPT": "\n".join(_download_folders()),
     }
-    _preload(environment, _GUARD_LIBRARY)
+    program.preload(environment, _LIBRARY_FOLDER, _GUARD_LIBRARY)
     try:
         yield environment
     finally:
@@ -100,6 +94,8 @@ def guarded(environment: dict[str, str], scratch: str) -> Iterator[dict[str, str
 
 def missing_torch() -> str | None:
     """Why this interpreter's PyTorch cannot use the virtual GPU, without importing it."""
+    if _core.is_portable:
+        return "the virtual GPU needs Linux"
     spec = importlib.util.find_spec("torch")
     if spec is None or spec.origin is None:
         return "PyTorch is not installed here; run `pip install torch`"

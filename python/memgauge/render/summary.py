@@ -9,6 +9,7 @@ from typing import NamedTuple
 from memgauge._report import Finding, Process, Report
 from memgauge.render.text import count, duration, location
 
+_SIGKILL = 9  # Windows has no name for it.
 _OUTCOMES = {
     "finished": ("HEALTHY", "good"),
     "device_oom": ("OUT OF MEMORY", "error"),
@@ -87,7 +88,7 @@ class Summary:
             yield "Restarts", f"{restarts:,}"
         if self.verdict is not None:
             return
-        if report.signal == signal.SIGKILL or report.exit_code == 128 + signal.SIGKILL:
+        if report.signal == _SIGKILL or report.exit_code == 128 + _SIGKILL:
             counted = any(host.oom_kills is not None for host in report.hosts)
             why = (
                 "the kernel killed nothing for memory" if counted else "nothing shows what sent it"

@@ -1,13 +1,14 @@
 #include "analysis/findings/host_limit.hpp"
 
 #include <algorithm>
-#include <csignal>
 
 #include "analysis/climb.hpp"
 #include "analysis/findings/findings.hpp"
 #include "analysis/wording.hpp"
 #include "model/facts.hpp"
 #include "model/size.hpp"
+
+#include "model/signals.hpp"
 
 namespace memgauge::analysis {
 namespace {
@@ -99,7 +100,7 @@ void explain_kill(const Report& report, const LastMoments* ending, Finding& find
 std::optional<Finding> find_kill(const Report& report, const HostReport& host,
                                  std::span<const LastMoments> endings) {
   const ProcessReport* const victim = find_victim(report, host);
-  const bool other_signal = report.signal && report.signal != SIGKILL;
+  const bool other_signal = report.signal && report.signal != signals::kill;
   if (host.oom_kills.value_or(0) == 0 || victim == nullptr || other_signal) return std::nullopt;
   const bool job_survived = report.outcome == Outcome::finished;
   Finding finding =

@@ -1,6 +1,7 @@
 """Allocates at random on several threads, streams and devices, and checks memgauge as it goes.
 
-Usage: random_allocations.py SEED. Records into out/ and prints PyTorch's counters.
+Usage: random_allocations.py SEED [--shared]. Records into out/ and prints PyTorch's counters.
+With --shared, others may be changing the GPU's free memory.
 """
 
 import json
@@ -56,7 +57,7 @@ def main():
                 now, expected = memgauge.read(index), counters(index)
                 assert now.allocated == expected["allocated"]
                 assert now.reserved == expected["reserved"]
-                assert now.free == torch.cuda.mem_get_info(index)[0]
+                assert "--shared" in sys.argv or now.free == torch.cuda.mem_get_info(index)[0]
                 assert whole[index].peak == expected["peak_allocated"]
                 assert whole[index].peak_reserved == expected["peak_reserved"]
                 if NATIVE:

@@ -24,8 +24,7 @@ LockedFile::LockedFile(const std::filesystem::path& folder, const std::string& s
                        std::string_view extension) {
   const OwnOutput own;
   for (int attempt = 1;; ++attempt) {
-    const std::string suffix = attempt == 1 ? "" : "-" + std::to_string(attempt);
-    path_ = folder / (stem + suffix + std::string(extension));
+    path_ = folder / name_for(stem, attempt, extension);
     const int descriptor = ::open(path_.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
     if (descriptor >= 0) {
       adopt(descriptor);
@@ -80,7 +79,7 @@ std::string LockedFile::read(std::uint64_t offset, std::uint64_t count) {
   return bytes;
 }
 
-void LockedFile::take_place_of(const LockedFile& other) {
+void LockedFile::take_place_of(LockedFile& other) {
   const OwnOutput own;
   if (::rename(path_.c_str(), other.path_.c_str()) != 0) {
     const int error = errno;

@@ -1,0 +1,46 @@
+#include <cxxabi.h>
+
+#include <cerrno>
+#include <cstdlib>
+#include <exception>
+#include <memory>
+
+#include "memgauge/memgauge.hpp"
+#include "model/facts.hpp"
+#include "monitor/process.hpp"
+#include "monitor/warning.hpp"
+
+namespace memgauge {
+namespace {
+
+std::terminate_handler next_handler = nullptr;
+
+/// An exception that nobody catches ends in `abort`, which runs no exit handler.
+[[noreturn]] void end_recordings() {
+  if (const std::type_info* const type = abi::__cxa_current_exception_type()) {
+    const std::unique_ptr<char, void (*)(void*)> plain(
+        abi::__cxa_demangle(type->name(), nullptr, nullptr, nullptr), std::free);
+    const std::string name = plain ? plain.get() : type->name();
+    monitor::Facts facts{{std::string(fact::exception), name}};
+    if (name == "c10::OutOfMemoryError") facts.emplace_back(fact::exception_is_oom, "1");
+    monitor::current().recordings().stop_all(facts);
+  }
+  next_handler();
+  std::abort();
+}
+
+}  // namespace
+}  // namespace memgauge
+
+/// Called by libmemgauge_preload.so, before `main`.
+extern "C" void memgauge_join_run(const char* folder) noexcept {
+  using namespace memgauge;
+  try {
+    attach();
+    monitor::current().set_fact("", fact::program, program_invocation_short_name);
+    monitor::current().recordings().start(folder);
+    next_handler = std::set_terminate(end_recordings);
+  } catch (const std::exception& error) {
+    monitor::warn_once("native", error.what());
+  }
+}

@@ -1,0 +1,83 @@
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/vector.h>
+
+#include "bindings/parts.hpp"
+#include "monitor/supervisor.hpp"
+#include "monitor/trial.hpp"
+#include "probes/cuda_allocator.hpp"
+#include "simulate/replay.hpp"
+
+namespace memgauge::bindings {
+namespace {
+
+namespace nb = nanobind;
+namespace fs = std::filesystem;
+
+/// Arguments and the environment are bytes, which need not be UTF-8.
+std::vector<std::string> as_strings(const std::vector<nb::bytes>& items) {
+  std::vector<std::string> strings;
+  strings.reserve(items.size());
+  for (const nb::bytes& item : items) strings.emplace_back(item.c_str(), item.size());
+  return strings;
+}
+
+/// The allocator of the PyTorch that this process has loaded and initialised.
+class TorchAllocator : public simulate::Allocator {
+ public:
+  void* allocate(std::uint64_t size, std::uint64_t stream) override {
+    try {
+      return calls_.allocate(size, stream);
+    } catch (const std::exception& error) {
+      if (std::string_view(error.what()).find("out of memory") == std::string_view::npos) throw;
+      return nullptr;
+    }
+  }
+
+  void free(void* block) override { calls_.free(block); }
+  void empty_cache() override { calls_.empty_cache(); }
+
+ private:
+  probes::AllocatorCalls calls_;
+};
+
+}  // namespace
+
+void bind_platform(nb::module_& module) {
+  module.attr("is_portable") = false;
+  module.def("supervise",
+             [](const std::vector<nb::bytes>& arguments, const std::vector<nb::bytes>& environment,
+                const std::filesystem::path& folder) {
+               const std::vector<std::string> words = as_strings(arguments);
+               const std::vector<std::string> variables = as_strings(environment);
+               const nb::gil_scoped_release for_the_metrics_server;
+               const ExitStatus status = monitor::supervise(words, variables, folder);
+               return std::pair(status.code, status.signal);
+             });
+  module.def("run_unrecorded", [](const std::vector<nb::bytes>& arguments,
+                                  const std::vector<nb::bytes>& environment) {
+    const ExitStatus status =
+        monitor::run_unrecorded(as_strings(arguments), as_strings(environment));
+    return std::pair(status.code, status.signal);
+  });
+  module.def("run_trial", [](const std::vector<nb::bytes>& arguments,
+                             const std::vector<nb::bytes>& environment, const fs::path& folder,
+                             double seconds, std::uint64_t steps, int output, int errors) {
+    const ExitStatus status = monitor::run_trial(as_strings(arguments), as_strings(environment),
+                                                 folder, {seconds, steps}, output, errors);
+    return status.stopped ? status.signal : std::nullopt;
+  });
+  module.def("replay",
+             [](const fs::path& recording, const std::string& device, bool rebuilds_layout) {
+               TorchAllocator allocator;
+               const simulate::Replayed result =
+                   simulate::replay(recording, device, allocator, rebuilds_layout);
+               return std::tuple(result.passed_the_rest, result.last_failed_again,
+                                 result.failed_again, result.fail_step, result.starts_empty);
+             });
+}
+
+}  // namespace memgauge::bindings

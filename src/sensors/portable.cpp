@@ -1,0 +1,75 @@
+#include "sensors/portable.hpp"
+
+#include <atomic>
+
+#include "sensors/cgroup.hpp"
+#include "sensors/cuda_driver.hpp"
+#include "sensors/drm.hpp"
+#include "sensors/heap.hpp"
+#include "sensors/kernel_text.hpp"
+#include "sensors/nvml.hpp"
+#include "sensors/process_tree.hpp"
+
+namespace memgauge::sensors {
+namespace {
+
+namespace fs = std::filesystem;
+
+// No lock, which a fork could leave held.
+std::atomic<std::uint64_t> resident, highest, total, available;
+
+Unknown absent() { return {"the portable build has no such sensor"}; }
+
+}  // namespace
+
+void offer_memory(ResidentMemory process, MachineMemory machine) {
+  highest = process.highest;
+  resident = process.now;
+  available = machine.available;
+  total = machine.total;
+}
+
+std::optional<ResidentMemory> read_resident_memory(const fs::path& /*process*/) {
+  const std::uint64_t now = resident;
+  if (now == 0) return std::nullopt;
+  return ResidentMemory{now, std::max(now, highest.load()), std::nullopt};
+}
+
+std::optional<MachineMemory> read_machine_memory(const fs::path& /*proc*/) {
+  return total == 0 ? std::nullopt : std::optional(MachineMemory{total, available});
+}
+
+std::uint64_t count_page_faults() { return resident; }
+std::optional<std::uint64_t> read_unshared_memory(const fs::path& /*process*/) { return {}; }
+std::optional<std::uint64_t> read_oom_kills(const fs::path& /*proc*/) { return {}; }
+std::optional<MachineMemory> read_shared_memory(const fs::path& /*mount*/) { return {}; }
+std::optional<std::uint64_t> read_malloc_free() { return {}; }
+Sensed<CgroupMemory> read_cgroup_memory(const fs::path& /*root*/) { return absent(); }
+
+std::optional<std::string> read_text(const fs::path& /*file*/) { return {}; }
+std::vector<std::string> list_folder(const fs::path& /*folder*/) { return {}; }
+std::vector<std::int64_t> list_processes(const fs::path& /*proc*/) { return {}; }
+Sensed<std::uint64_t> read_tree_pss(const fs::path& /*proc*/, std::int64_t /*root*/) {
+  return absent();
+}
+
+std::vector<CudaDevice> list_cuda_devices() { return {}; }
+std::optional<std::uint64_t> read_cuda_free(int /*index*/) { return {}; }
+std::vector<AmdCard> list_amd_cards(const fs::path& /*drm_folder*/) { return {}; }
+
+Sensed<GpuMemory> read_drm_memory(const fs::path& /*root*/, std::int64_t /*pid*/,
+                                  std::optional<std::string> /*pci_address*/,
+                                  std::optional<std::uint64_t> /*capacity*/) {
+  return absent();
+}
+
+Nvml::Nvml(const std::string& /*library*/, fs::path proc)
+    : proc_(std::move(proc)), failure_(absent().reason) {}
+Nvml::~Nvml() = default;  // NOLINT(performance-trivially-destructible)
+Sensed<std::vector<std::string>> Nvml::list() const { return Unknown{failure_}; }
+Sensed<GpuMemory> Nvml::read(const std::string& /*uuid*/, std::int64_t /*pid*/) const {
+  return Unknown{failure_};
+}
+GpuCensus Nvml::take_census(const std::string& /*uuid*/) const { return {}; }
+
+}  // namespace memgauge::sensors
