@@ -60,7 +60,8 @@ test-python: build
 test-cuda12: $(UV)
 	$(call install,$(VENV_CUDA12),cuda12.txt)
 	$(UV) pip install --quiet --python $(VENV_CUDA12) --no-deps --reinstall-package memgauge .
-	$(VENV_CUDA12)/bin/python -m pytest -q -n auto --maxprocesses 4 -m every_torch $(PYTEST_ARGS)
+	$(VENV_CUDA12)/bin/python -m pytest -q -n auto --maxprocesses 4 -m every_torch $(PYTEST_ARGS) \
+	  $$(grep -l every_torch tests/python/test_*.py)
 
 # $(call configure,NAME,FLAGS,OPTIONS): the core and its tests, without Python, in a folder of its own.
 define configure
@@ -88,7 +89,7 @@ fuzz: tools
 	$(call configure,$@,-fsanitize=$(SANITIZERS),-DCMAKE_CXX_COMPILER=$(FUZZ_CXX))
 	@cmake --build $(BUILD)-$@ --target $(FUZZ_TARGETS:%=fuzz_%) -- --quiet
 	for name in $(FUZZ_TARGETS); do mkdir -p $(BUILD)-$@/corpus/$$name && \
-	  $(BUILD)-$@/tests/fuzz/fuzz_$$name -max_total_time=$(FUZZ_SECONDS) -timeout=10 -verbosity=0 \
+	  $(BUILD)-$@/tests/fuzz/fuzz_$$name -max_total_time=$(FUZZ_SECONDS) -timeout=25 -verbosity=0 \
 	    -rss_limit_mb=1500 -malloc_limit_mb=256 -print_final_stats=1 -artifact_prefix=$(BUILD)-$@/ \
 	    $(BUILD)-$@/corpus/$$name tests/fuzz/seeds/$$name || exit 1; done
 

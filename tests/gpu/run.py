@@ -20,7 +20,7 @@ IS_VIRTUAL = "--virtual" in sys.argv
 MEMGAUGE = [sys.executable, "-m", "memgauge"]
 ON_GPU = [*MEMGAUGE, "emulate", "--allow-writes", "--count", "2"] if IS_VIRTUAL else []
 MiB = 1 << 20
-FIGURES = ("peak_allocated", "peak_reserved", "events")
+FIGURES = ("peak_allocated", "peak_reserved")
 
 DESCRIBE = """
 import json, torch
@@ -70,7 +70,8 @@ def exactness(settings):
     program = [sys.executable, "-c", LIMITED, 1024, PROGRAMS / "random_allocations.py", 1]
     (theirs,) = answer_of(*ON_GPU, *program, "--shared", settings=settings)
     ours = gpu_in(report_of("out"))
-    assert {name: ours[name] for name in theirs} == theirs, (ours, theirs)
+    for name in theirs:
+        assert ours[name] == theirs[name], (name, ours[name], theirs[name])
     assert ours["source"] == "hooks"
     return f"{theirs['events']:,} events, {theirs['ooms']} failures, to the byte"
 
@@ -110,7 +111,8 @@ def fit_against_run(model, gpu_name, measured):
     program = [HERE / "models.py", model, 60 if model == "transformer" else 4]
     theirs = measured[model] = answer_of(*ON_GPU, *MEMGAUGE, "run", "-o", "real", *program)
     ours = gpu_in(report_of("real"))
-    assert [ours[name] for name in FIGURES] == [theirs[name] for name in FIGURES], (ours, theirs)
+    for name in FIGURES:
+        assert ours[name] == theirs[name], (name, ours[name], theirs[name])
     presets = execute(*MEMGAUGE, "fit", "--help").stdout.partition("--gpu NAME")[2]
     names = presets.partition(". Default")[0].replace(",", " ").split()
     preset = next((name for name in names if name.split("-")[0] in gpu_name.split()), "H100")

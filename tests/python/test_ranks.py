@@ -82,7 +82,10 @@ def test_a_real_ray_cluster_names_the_leaking_rank(box):
         store = f"file://{{os.getcwd()}}/store"
         assert ray.get([t.train.remote(i, store) for i, t in enumerate(trainers)]) == [0, 60]
     """)
-    box.execute(sys.executable, driver, env={**LOOPBACK, "RAY_USAGE_STATS_ENABLED": "0"})
+    # Without this file Ray asks cloud metadata services where it is, even with statistics off.
+    box.write("provider: {type: local}", "ray_bootstrap_config.yaml")
+    settings = {"HOME": str(box.folder), "RAY_USAGE_STATS_ENABLED": "0", "RAY_worker_niceness": "0"}
+    box.execute(sys.executable, driver, env={**LOOPBACK, **settings})
     report = box.report()
     assert [(p["rank"], p["steps"]) for p in report["processes"][:2]] == [(0, 60), (1, 60)]
     assert kinds_of(report) == [("host_leak", 1), ("rank_imbalance", 1)]

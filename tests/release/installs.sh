@@ -9,6 +9,9 @@ cd "$scratch"
 git clone --quiet "$checkout" source
 cp source/examples/tiny_gpt.py .
 
+# It is the packaging that is tested, and four optimised builds would take long.
+export SKBUILD_CMAKE_DEFINE=CMAKE_CXX_FLAGS_RELEASE=-O0
+
 try() {
   local name=$1
   "$PYTHON" -m venv "$name"
@@ -33,7 +36,7 @@ try from-wheel repaired/*.whl
 
 # The core by CMake alone, with headers from a folder of packages in place of the system's.
 cmake -S source -B core -G Ninja -DCMAKE_INSTALL_PREFIX="$scratch/prefix" \
-  -DMEMGAUGE_PACKAGE_FOLDER="$PACKAGES" >/dev/null
+  -DCMAKE_CXX_FLAGS_RELEASE=-O0 -DMEMGAUGE_PACKAGE_FOLDER="$PACKAGES" >/dev/null
 cmake --build core --target install >/dev/null
 cmake -S source/examples/libtorch -B example -G Ninja -DCMAKE_PREFIX_PATH="$scratch/prefix" \
   -DTORCH_ROOT="$PACKAGES/torch" >/dev/null

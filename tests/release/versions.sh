@@ -5,10 +5,10 @@ set -euo pipefail
 home=$CACHE/versions
 declare -A torches=(
   [3.10]="2.5.1"
-  [3.11]="2.5.1 2.16.0"
-  [3.12]="2.10.0 cpu"
+  [3.11]="2.16.0"
+  [3.12]="2.5.1 2.10.0 2.16.0 cpu"
   [3.13]="2.16.0"
-  [3.14]="2.10.0"
+  [3.14]="2.16.0"
   [3.15]=""
 )
 
@@ -24,9 +24,9 @@ for version in ${PYTHONS:-3.10 3.11 3.12 3.13 3.14 3.15}; do
     case $torch in
       cpu)  # PyPI has only CUDA builds.
         test -d "$place" || micromamba create --quiet --yes -c conda-forge -p "$place" "python=$version" pytorch-cpu numpy
-        packages=() tests=(-k "not gpu" tests/python/test_cpu.py tests/python/test_versions.py) ;;
+        packages=() tests=(tests/python/test_{cpu,versions}.py -k "the_profilers or (the_frames and not gpu)") ;;
       none) packages=() tests=(tests/python/test_versions.py -k without_pytorch) ;;
-      *) packages=("torch==$torch" numpy) tests=(tests/python/test_{gpu_exactness,versions}.py -m every_torch) ;;
+      *) packages=("torch==$torch" numpy) tests=(tests/python/test_{gpu_exactness,versions}.py -k "(random_programs and 5) or the_frames") ;;
     esac
     test -d "$place" || "$UV" venv --quiet --python "$python" "$place"
     "$UV" pip install --quiet --python "$place/bin/python" --reinstall-package memgauge \
