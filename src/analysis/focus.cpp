@@ -28,6 +28,7 @@ std::vector<std::size_t> by_interest(const Report& report) {
     const bool died_of_it = is_named && report.findings[0].severity == Severity::error;
     return std::tuple(died_of_it, failed_first, is_named, is_current,
                       process.outcome == Outcome::device_oom, process.outcome == Outcome::failed,
+                      process.outcome == Outcome::unknown && report.outcome == Outcome::unknown,
                       process.devices.empty() ? 0 : process.devices[0].peak_allocated);
   });
   return working;

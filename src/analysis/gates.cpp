@@ -25,7 +25,7 @@ std::vector<std::string> over_budget(const Report& report, std::uint64_t budget)
                          " over the budget of " + format_size(budget));
     }
   }
-  if (excesses.empty() && !report.complete) {
+  if (excesses.empty() && (!report.complete || report.outcome == Outcome::unknown)) {
     throw Error("cannot check the budget: a recording is missing, truncated or damaged");
   }
   return excesses;
@@ -45,7 +45,7 @@ std::vector<std::string> findings_matching(const Report& report, std::string_vie
                              &severity_names.at(index_of(finding.severity)) <= severity;
     if (name == kind || is_as_grave) matches.push_back(std::string(name) + ": " + finding.summary);
   }
-  if (matches.empty() && !report.complete) {
+  if (matches.empty() && (!report.complete || report.outcome == Outcome::unknown)) {
     throw Error("cannot check for findings: a recording is missing, truncated or damaged");
   }
   return matches;

@@ -55,6 +55,7 @@ ProcessReport describe_process(History& history, Inquest& inquest) {
   process.program = facts.text(fact::program).value_or("");
   process.recording = history.name;
   process.rank = facts.number<std::int64_t>(fact::rank);
+  process.attempts = process.attempt = 1 + facts.number<std::uint32_t>(fact::restarts).value_or(0);
   process.outcome = outcome_of(history);
   process.exit_code = facts.number<int>(fact::exit_code);
   process.exception = facts.text(fact::exception);
@@ -123,6 +124,9 @@ void ReportBuilder::add(History history, const std::optional<Cure>& cure) {
   }
   if (auto dataset = find_shared_dataset(inquest)) datasets_.push_back(std::move(*dataset));
   witnesses_.hear(inquest, process);
+  if (const auto size = inquest.facts().number<std::uint64_t>(fact::world_size)) {
+    started_and_world_size_ = std::max(started_and_world_size_, {process.started, *size});
+  }
   const std::optional<std::string> pool_role = inquest.facts().text(fact::pool_role);
   has_driver_finished_ |= pool_role == "driver" && process.outcome == Outcome::finished;
   if (pool_role == "worker" && process.outcome == Outcome::unknown) {
@@ -142,6 +146,17 @@ void ReportBuilder::add_unreadable(const std::string& why) {
 
 void ReportBuilder::add_notice(const std::string& notice) {
   if (notices_.insert(notice).second) report_.notices.push_back(notice);
+}
+
+void ReportBuilder::note_missing_ranks() {
+  std::set<std::int64_t> ranks;
+  for (const ProcessReport& process : report_.processes) {
+    if (process.rank) ranks.insert(*process.rank);
+  }
+  const std::uint64_t expected = started_and_world_size_.second;
+  if (!is_whole_job_ || report_.outcome == Outcome::running || ranks.size() >= expected) return;
+  add_unreadable("only " + grouped(ranks.size()) + " of " + grouped(expected) +
+                 " ranks are recorded here");
 }
 
 void ReportBuilder::note_dropped_detail() {
@@ -170,7 +185,7 @@ void ReportBuilder::add_notices(const History& history) {
   if (const std::uint64_t steps = history.ledger.state().steps; steps > 0) {
     for (const auto& [first, last] : history.dropped_steps | std::views::take(8)) {
       std::string& text = dropped_steps_[history.name];
-      text += (text.empty() ? ", in steps " : " and ") + grouped(std::min(first, steps)) + " to " +
+      text += (text.empty() ? ", in steps " : ", ") + grouped(std::min(first, steps)) + "-" +
               grouped(std::min(last, steps));
     }
   }
@@ -193,8 +208,10 @@ Report ReportBuilder::finish(std::span<const ExitStatus> commands) && {
   decide_outcome(report_, commands);
   find_worker_growth(report_, worker_gains_, datasets_);
   find_host_limits(report_, endings_);
-  find_rank_imbalance(report_);
+  // A `record` block may be meant for one rank alone.
+  if (!commands.empty()) note_missing_ranks();
   report_.first_failure = witnesses_.first_in(report_, commands);
+  find_rank_imbalance(report_);
   sort_findings(report_);
   relate_findings(report_);
   thin_out_processes(report_);

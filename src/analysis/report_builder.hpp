@@ -19,6 +19,8 @@ namespace memgauge::analysis {
 class ReportBuilder {
  public:
   void add(History history, const std::optional<Cure>& cure = std::nullopt);
+  /// Other nodes' files are left out on purpose, so their ranks are not missed.
+  void cover_one_node() { is_whole_job_ = false; }
   void add_machine(const History& history);
   void add_unreadable(const std::string& why);
   void add_notice(const std::string& notice);
@@ -27,6 +29,7 @@ class ReportBuilder {
  private:
   void add_notices(const History& history);
   void note_dropped_detail();
+  void note_missing_ranks();
 
   Report report_;
   std::vector<WorkerGain> worker_gains_;
@@ -36,6 +39,9 @@ class ReportBuilder {
   /// Places in the report, of workers that a pool may have let go without a word.
   std::vector<std::size_t> pooled_;
   bool has_driver_finished_ = false;
+  bool is_whole_job_ = true;
+  /// Of the process that started last, since an elastic job may shrink.
+  std::pair<double, std::uint64_t> started_and_world_size_;
   std::set<std::string> notices_;
   /// By the recording's name.
   std::map<std::string, std::string> dropped_steps_;

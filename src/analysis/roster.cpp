@@ -41,7 +41,8 @@ void assign_roles(std::vector<ProcessReport>& processes) {
   }
 }
 
-/// A restart is the same program in the same rank, begun after the one before had ended badly.
+/// Where no launcher has counted it, a restart is the same program in the same rank, begun after
+/// the one before had ended badly.
 void number_attempts(std::vector<ProcessReport>& processes) {
   std::map<std::pair<std::int64_t, std::string>, std::vector<ProcessReport*>> seats;
   for (ProcessReport& process : processes) {
@@ -55,11 +56,12 @@ void number_attempts(std::vector<ProcessReport>& processes) {
       const bool ended_badly =
           before.outcome != Outcome::finished && before.outcome != Outcome::running;
       if (ended_badly && attempts[i]->started >= before.started + before.seconds) {
-        attempts[i]->attempt = before.attempt + 1;
+        attempts[i]->attempt = std::max(attempts[i]->attempt, before.attempt + 1);
       }
     }
     for (std::size_t i = attempts.size(); i-- > 0;) {
-      const bool is_followed = i + 1 < attempts.size() && attempts[i + 1]->attempt > 1;
+      const bool is_followed =
+          i + 1 < attempts.size() && attempts[i + 1]->attempt > attempts[i]->attempt;
       attempts[i]->attempts = is_followed ? attempts[i + 1]->attempts : attempts[i]->attempt;
     }
   }

@@ -110,7 +110,9 @@ std::string export_run(const Report& report, std::string_view format, const Sele
                                 ? export_perfetto(report, processes, out, progress)
                                 : export_snapshot(processes, selection.steps, out, progress);
   out.commit();
-  return words;
+  const auto lacks_detail = [](auto* each) { return each->dropped_events + each->lost_events > 0; };
+  if (std::ranges::none_of(processes, lacks_detail)) return words;
+  return words + "; the recording lacks the detail of some steps, as its report says";
 }
 
 void refuse_own_file(const Report& report, const std::filesystem::path& path) {

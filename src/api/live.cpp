@@ -59,6 +59,11 @@ void step() { attached_monitor().mark_step(); }
 
 Recording::Recording(const std::filesystem::path& folder) {
   attach();
+#ifdef __GLIBC__
+  if (!monitor::current().fact("", fact::program)) {
+    monitor::current().set_fact("", fact::program, program_invocation_short_name);
+  }
+#endif
   folder_ = monitor::record_in(folder);
 }
 

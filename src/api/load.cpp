@@ -36,6 +36,7 @@ Report api::load(const fs::path& run, const Progress& progress, bool this_host_o
   double total = 0;
   for (const fs::path& file : files.recordings) total += size_of(file);
   analysis::ReportBuilder builder;
+  if (this_host_only) builder.cover_one_node();
   std::size_t unreadable = 0;
   double done = 0;
   for (const fs::path& file : files.recordings) {

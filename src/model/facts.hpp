@@ -12,6 +12,9 @@ constexpr std::string_view hostname = "hostname";
 /// The script's or module's name. Never its arguments, which may hold secrets.
 constexpr std::string_view program = "program";
 constexpr std::string_view rank = "rank";
+/// As the launcher tells them: how many ranks there are, and how often it has started them anew.
+constexpr std::string_view world_size = "world_size";
+constexpr std::string_view restarts = "restarts";
 /// Unix time in microseconds at which the events' clock read zero.
 constexpr std::string_view clock_start = "clock_start";
 /// The events' clock when the recording began.

@@ -13,8 +13,20 @@
 namespace memgauge::monitor {
 namespace {
 
-bool is_above(const char* name, unsigned floor) {
-  return parse_number<unsigned>(environment_value(name).value_or("")) > floor;
+std::uint64_t number_in(const char* name) {
+  return parse_number<unsigned>(environment_value(name).value_or("")).value_or(0);
+}
+
+std::uint64_t world_size() {
+  for (const char* name :
+       {"WORLD_SIZE", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"}) {
+    if (const std::uint64_t size = number_in(name); size > 0) return size;
+  }
+  return 1;
+}
+
+std::uint64_t restarts() {
+  return number_in("TORCHELASTIC_RESTART_COUNT") + number_in("SLURM_RESTART_COUNT");
 }
 
 /// The same for every process of one job. Nothing without a launcher.
@@ -49,9 +61,7 @@ std::optional<std::string> rank() {
 }
 
 std::optional<std::string> id_among_tasks(const std::optional<std::string>& launched_job) {
-  const bool has_company = launched_job || environment_value("MEMGAUGE_JOB") ||
-                           is_above("WORLD_SIZE", 1) || is_above("OMPI_COMM_WORLD_SIZE", 1) ||
-                           is_above("PMI_SIZE", 1) || is_above("SLURM_STEP_NUM_TASKS", 1);
+  const bool has_company = launched_job || environment_value("MEMGAUGE_JOB") || world_size() > 1;
   const std::optional<std::string> id = job_id();
   return !has_company ? std::nullopt : id ? id : launched_job;
 }
@@ -81,9 +91,7 @@ bool is_of_this_host(const std::filesystem::path& file) {
 
 void claim_for_job(const std::filesystem::path& folder,
                    const std::optional<std::string>& launched_job) {
-  const bool shared_on_purpose = environment_value("MEMGAUGE_JOB") ||
-                                 is_above("TORCHELASTIC_RESTART_COUNT", 0) ||
-                                 is_above("SLURM_RESTART_COUNT", 0);
+  const bool shared_on_purpose = environment_value("MEMGAUGE_JOB") || restarts() > 0;
   const std::optional<std::string> id = job_id();
   formats::claim_folder(folder, id ? id : launched_job,
                         shared_on_purpose ? std::nullopt : std::optional(seat_name()));
@@ -91,7 +99,13 @@ void claim_for_job(const std::filesystem::path& folder,
 
 std::vector<std::pair<std::string, std::string>> facts_of_job() {
   std::vector<std::pair<std::string, std::string>> facts;
-  if (const auto value = rank()) facts.emplace_back(fact::rank, *value);
+  if (const auto value = rank()) {
+    facts.emplace_back(fact::rank, *value);
+    facts.emplace_back(fact::restarts, std::to_string(restarts()));
+    // Under `fit`, one rank stands for all.
+    if (!environment_value("MEMGAUGE_FIT"))
+      facts.emplace_back(fact::world_size, std::to_string(world_size()));
+  }
   if (environment_value("MEMGAUGE_VIRTUAL_GPU")) facts.emplace_back(fact::is_virtual, "1");
   return facts;
 }

@@ -62,7 +62,8 @@ void poll_limits(Journal& journal, const std::filesystem::path& root, Figure& fi
 
 MachineRecorder::MachineRecorder(const std::filesystem::path& folder, std::int64_t top_process,
                                  const std::filesystem::path& root) {
-  const std::filesystem::path limits = environment_value("MEMGAUGE_LIMITS_ROOT").value_or(root.string());
+  const std::filesystem::path limits =
+      environment_value("MEMGAUGE_LIMITS_ROOT").value_or(root.string());
   const auto journal = std::make_shared<Journal>();
   journal->set_fact(DeviceId::process, fact::hostname, host_name());
   try {

@@ -12,6 +12,13 @@ namespace memgauge::monitor {
 
 Duties claim_duties(const std::filesystem::path& folder, bool command_failed) try {
   const auto own_commands = [&] { return formats::list_run(folder, is_of_this_host).commands; };
+  // A very short task may end before its neighbours have begun.
+  const auto young = formats::claim_time(folder) + std::chrono::seconds(1);
+  const auto now = std::filesystem::file_time_type::clock::now();
+  if (rank() && young > now) {
+    std::this_thread::sleep_for(
+        std::min<std::chrono::nanoseconds>(young - now, std::chrono::seconds(1)));
+  }
   std::vector<ExitStatus> own = own_commands();
   // The other ranks tend to follow at once. If not, their launcher may kill all of us unheard.
   for (int wait = 0; std::ranges::any_of(own, &ExitStatus::running); ++wait) {

@@ -46,6 +46,15 @@ class Replayer {
                next);
   }
 
+  /// Events are missing, so what was live is unknown until here. It starts again from this state.
+  void resume(const History& history) {
+    if (!result_.passed_the_rest || !find_device(history)) return;
+    for (const auto& [address, block] : std::exchange(live_, {})) allocator_->free(block);
+    allocator_->empty_cache();
+    start();
+    result_.starts_empty = false;
+  }
+
   Replayed finish(const History& history) {
     if (find_device(history) && !has_started_) start();
     return result_;
@@ -192,7 +201,10 @@ Replayed replay(const std::filesystem::path& recording, const std::string& devic
   Replayer replayer(device, allocator, rebuilds_layout);
   return replayer.finish(formats::read_recording(
       recording,
-      {[&replayer](const History& history, const Event& next) { replayer.see(history, next); }}));
+      {[&replayer](const History& history, const Event& next) { replayer.see(history, next); },
+       [&replayer](const History& history, bool after_gap) {
+         if (after_gap) replayer.resume(history);
+       }}));
 }
 
 }  // namespace memgauge::simulate

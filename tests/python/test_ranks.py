@@ -135,6 +135,25 @@ def test_restarted_ranks_with_a_supervisor_each_do_not_collide(box):
     assert (report["outcome"], report["first_failure"]["rank"]) == ("finished", 0)
 
 
+def slurm_task(box, rank, steps, **variables):
+    step = {"SLURM_JOB_ID": "5", "SLURM_STEP_ID": "0", "SLURM_STEP_NUM_TASKS": "2"}
+    script = box.write(f"import memgauge\nfor _ in range({steps}): memgauge.step()")
+    return box.run(script, env={**step, "SLURM_PROCID": str(rank), **variables}).stderr
+
+
+def test_a_job_with_a_rank_missing_does_not_pass_a_gate(box):
+    slurm_task(box, 0, 3)
+    assert "only 1 of 2 ranks" in box.memgauge("report", "out", "--fail-on=leak", status=2).stdout
+    slurm_task(box, 1, 3)
+    box.memgauge("report", "out", "--fail-on=leak")
+
+
+def test_a_requeued_job_shows_its_latest_attempt(box):
+    for steps, restarts in ((41, "0"), (30, "1")):
+        said = [slurm_task(box, rank, steps, SLURM_RESTART_COUNT=restarts) for rank in (0, 1)]
+    assert ("finished, 30 steps" in said[1], "Restarts  1" in said[1]) == (True, True)
+
+
 def test_many_restarts_do_not_bloat_the_report(box):
     script = box.write("import memgauge, sys; memgauge.step(); sys.exit(int(sys.argv[1]))")
     loop = f"for code in {'1 ' * 11} 0; do RANK=0 python {script} $code; done"
@@ -197,4 +216,6 @@ def test_a_capped_recording_says_what_it_dropped_and_still_serves_every_view(box
     assert device_of(box.main_process("kept.pickle"))["peak_allocated"] == json.loads(done.stdout)
     rows = box.memgauge("export", "out", "--to", "csv", "-o", "-").stdout
     assert f",{json.loads(done.stdout)}," in rows
+    replayed = box.memgauge("replay", "out", "--json", "--conf=max_split_size_mb:64")
+    assert json.loads(replayed.stdout).items() >= {"faithful": True, "starts_empty": False}.items()
     assert "at least 1MiB" in box.run("--max-size", "4K", script, output="no", status=2).stderr

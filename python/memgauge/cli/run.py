@@ -119,7 +119,7 @@ def _print_report(folder: str, *, has_other_nodes: bool, with_page: bool) -> Non
         report = Report(native)
         print_lines([Text(), *report_lines(report)], stderr=True)
         if has_other_nodes:
-            print_lines([row("Note", "this is one node; the details are of all")], stderr=True)
+            print_lines([row("Note", "this verdict is for this node's ranks only")], stderr=True)
         if with_page:
             missing, page = "page", os.path.join(folder, "report.html")
             # The ends of the files have every figure, and all of a large job would take too long.

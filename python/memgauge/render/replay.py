@@ -36,4 +36,4 @@ def replay_lines(result: dict[str, Any]) -> Iterator[Text]:
             yield row("Fix", f"PYTORCH_CUDA_ALLOC_CONF={cure}")
         yield row("Caveat", "the recording ends at the failing request; later steps are unknown")
     if not result["starts_empty"]:
-        yield row("Caveat", "it starts mid-run, and other settings get that memory packed")
+        yield row("Caveat", "it starts mid-run or skips dropped steps; other settings start packed")

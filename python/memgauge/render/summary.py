@@ -80,6 +80,8 @@ class Summary:
         if first := report.first_failure:
             where = f" at {location(first)}" if first.file else ""
             when = f"after {count(first.step, 'step')}"
+            if any(each.attempts > 1 for each in self.working):
+                when += f" of attempt {first.attempt:,}"
             yield (
                 "First",
                 f"rank {first.rank} on {first.hostname} failed {when}: {first.cause}{where}",

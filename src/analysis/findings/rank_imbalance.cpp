@@ -145,7 +145,11 @@ void find_rank_imbalance(Report& report) {
     if (!process->devices.empty()) ranks.push_back({process, &main_device(*process)});
   }
   for (auto& finding : {find_fullest(ranks), find_guests(ranks)}) {
-    if (finding) report.findings.push_back(*finding);
+    if (!finding) continue;
+    Finding& added = report.findings.emplace_back(*finding);
+    // It must not pass for the cause of a failure that had another.
+    if (report.first_failure && report.outcome != Outcome::finished)
+      added.severity = Severity::note;
   }
 }
 
