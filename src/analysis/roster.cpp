@@ -78,7 +78,7 @@ std::string listed(const std::set<std::int64_t>& ranks) {
     }
     const std::int64_t first = *at;
     std::int64_t last = first;
-    while (++at != ranks.end() && *at - 1 == last) ++last;
+    for (++at; at != ranks.end() && *at - 1 == last; ++at) ++last;
     text += (runs == 1 ? "" : ", ") + std::to_string(first);
     if (last != first) text += "-" + std::to_string(last);
   }

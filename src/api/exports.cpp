@@ -105,10 +105,10 @@ std::string export_run(const Report& report, std::string_view format, const Sele
   if (selection.steps.first > steps + 1) {
     throw Error("the run has only " + analysis::counted(steps, "step"));
   }
-  const std::string words = format == "csv" ? export_csv(processes, selection.steps, out, progress)
-                            : format == "perfetto"
-                                ? export_perfetto(report, processes, out, progress)
-                                : export_snapshot(processes, selection.steps, out, progress);
+  std::string words = format == "csv" ? export_csv(processes, selection.steps, out, progress)
+                      : format == "perfetto"
+                          ? export_perfetto(report, processes, out, progress)
+                          : export_snapshot(processes, selection.steps, out, progress);
   out.commit();
   const auto lacks_detail = [](auto* each) { return each->dropped_events + each->lost_events > 0; };
   if (std::ranges::none_of(processes, lacks_detail)) return words;

@@ -8,7 +8,7 @@ namespace memgauge::formats {
 namespace {
 
 std::string text_cell(std::string_view text) {
-  const std::string plain = printable(text);
+  std::string plain = printable(text);
   const std::size_t first = plain.find_first_not_of(' ');
   const bool is_formula =
       first != std::string::npos && std::string_view("=+-@").find(plain[first]) != plain.npos;

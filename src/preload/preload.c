@@ -1,6 +1,6 @@
 // `memgauge run` preloads this into a LibTorch program, and so into all of its children too. It
 // needs libc alone, and loads the core only where there is something to measure.
-#define _GNU_SOURCE
+#define _GNU_SOURCE  // NOLINT(bugprone-reserved-identifier)
 #include <dlfcn.h>
 #include <stdlib.h>
 

@@ -57,9 +57,10 @@ std::vector<CudaDevice> list_cuda_devices() { return {}; }
 std::optional<std::uint64_t> read_cuda_free(int /*index*/) { return {}; }
 std::vector<AmdCard> list_amd_cards(const fs::path& /*drm_folder*/) { return {}; }
 
-Sensed<GpuMemory> read_drm_memory(const fs::path& /*root*/, std::int64_t /*pid*/,
-                                  std::optional<std::string> /*pci_address*/,
-                                  std::optional<std::uint64_t> /*capacity*/) {
+Sensed<GpuMemory> read_drm_memory(
+    const fs::path& /*root*/, std::int64_t /*pid*/,
+    // NOLINTNEXTLINE(performance-unnecessary-value-param): as declared.
+    std::optional<std::string> /*pci_address*/, std::optional<std::uint64_t> /*capacity*/) {
   return absent();
 }
 

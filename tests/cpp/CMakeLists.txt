@@ -33,3 +33,7 @@ add_test(NAME memgauge_tests COMMAND memgauge_tests)
 add_executable(busy_job busy_job.cpp)
 target_link_libraries(busy_job PRIVATE memgauge memgauge_options robin_map)
 add_dependencies(memgauge_tests busy_job)
+
+# The Python tests compile these themselves. This tells clang-tidy how.
+file(GLOB preloaded CONFIGURE_DEPENDS ../python/programs/*.c)
+add_library(preloaded_faults OBJECT EXCLUDE_FROM_ALL ${preloaded})

@@ -1,5 +1,5 @@
 // Preloaded. Writes to recordings fail or stall while a file named `full` or `stalled` exists.
-#define _GNU_SOURCE
+#define _GNU_SOURCE  // NOLINT(bugprone-reserved-identifier)
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -10,7 +10,6 @@
 static int is_recording(int descriptor) {
   char link[64];
   char path[4096] = {0};
-  // NOLINTNEXTLINE(clang-analyzer-security.insecureAPI.*)
   return snprintf(link, sizeof link, "/proc/self/fd/%d", descriptor) > 0 &&
          readlink(link, path, sizeof path - 1) > 0 && strstr(path, ".mgr") != NULL;
 }

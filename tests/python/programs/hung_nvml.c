@@ -1,5 +1,5 @@
 // Preloaded. Opening NVML gives this library instead, and it never answers.
-#define _GNU_SOURCE
+#define _GNU_SOURCE  // NOLINT(bugprone-reserved-identifier)
 #include <dlfcn.h>
 #include <stdio.h>
 #include <string.h>
