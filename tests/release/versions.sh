@@ -15,7 +15,8 @@ declare -A torches=(
 for version in ${PYTHONS:-3.10 3.11 3.12 3.13 3.14 3.15}; do
   python=$home/python$version/bin/python
   test -x "$python" || micromamba create --quiet --yes -c conda-forge -p "$home/python$version" "python=$version"
-  # One build folder, so that the core is compiled once.
+  # One build folder, so that the core is compiled once. Seeing these, the back end would empty it.
+  rm -f "$home"/build/{CMakeCache.txt,.skbuild-info.json}
   "$UV" build --quiet --wheel --clear --python "$python" --out-dir "$home/wheel$version" \
     -Cbuild-dir="$home/build" -Ccmake.define.MEMGAUGE_PACKAGE_FOLDER="$PACKAGES" \
     -Ccmake.define.CMAKE_MAKE_PROGRAM="$(command -v ninja)"

@@ -4,13 +4,14 @@ import json
 import sys
 from pathlib import Path
 
+import torch
+
 import memgauge
 
 kept = []
 for name in json.loads(Path(__file__).with_suffix(".json").read_text()):
-    allocate = eval(
-        compile("lambda: torch.empty(1 << 20, device='cuda')", f"/x/{name}<b>.py", "eval")
-    )
+    code = compile("lambda: torch.empty(1 << 20, device='cuda')", f"/x/{name}<b>.py", "eval")
+    allocate = eval(code, {"torch": torch})
     allocate.__code__ = allocate.__code__.replace(co_name=name)
     with memgauge.stage(name):
         kept.append(allocate())
