@@ -29,7 +29,7 @@ class Stage {
   /// So far, or once ended, in all.
   [[nodiscard]] StageResult result() const;
 
-  /// Zeros for a device that was not used.
+  /// Zeros for a device that was not used. Throws Error if it names none, as `read` does.
   StageFigures operator[](const std::string& device) const;
 
  private:

@@ -3,9 +3,9 @@
 
 #include "memgauge/memgauge.hpp"
 #include "model/facts.hpp"
+#include "model/text.hpp"
 #include "monitor/process.hpp"
 #include "monitor/warning.hpp"
-
 #include "system/system.hpp"
 
 namespace memgauge {
@@ -15,6 +15,20 @@ monitor::Monitor& attached_monitor() {
   static std::atomic<bool> is_attached{false};
   if (!is_attached) is_attached = attach();
   return monitor::current();
+}
+
+/// A mistyped name would otherwise read as zeros.
+std::string_view checked(std::string_view device) {
+  if (device == "cpu" || device == "host" || device == "pinned") return device;
+  for (const std::string_view kind : {"cuda:", "xpu:"}) {
+    if (!device.starts_with(kind)) continue;
+    const std::string_view digits = device.substr(kind.size());
+    const auto index = parse_number<unsigned>(digits);
+    if (index && std::to_string(*index) == digits) return device;
+  }
+  // Python may be feeding the monitor another kind's counters.
+  if (!device.empty() && monitor::current().fact(device, fact::source)) return device;
+  throw Error(in_quotes(device) + " is not a device; write one like 'cuda:0', 'cpu' or 'host'");
 }
 
 }  // namespace
@@ -47,12 +61,14 @@ StageResult Stage::result() const {
   return result_ ? *result_ : monitor::current().peek_stage(static_cast<StageId>(id_));
 }
 
-StageFigures Stage::operator[](const std::string& device) const { return result()[device]; }
+StageFigures Stage::operator[](const std::string& device) const {
+  return result()[std::string(checked(device))];
+}
 
-Reading read(std::string_view device) { return attached_monitor().read(device); }
+Reading read(std::string_view device) { return attached_monitor().read(checked(device)); }
 
 std::optional<std::uint64_t> read_free(std::string_view device) {
-  return attached_monitor().read_free(device);
+  return attached_monitor().read_free(checked(device));
 }
 
 void step() { attached_monitor().mark_step(); }

@@ -34,7 +34,7 @@ std::uintmax_t bytes_in(const fs::path& folder) {
   return total;
 }
 
-/// Checks each event against the plan, and returns the steps that have any.
+/// Checks each event against the plan, and returns the steps whose highest point is there.
 std::set<std::uint64_t> check_events(const fs::path& file, BusyJob::Plan plan) {
   std::set<std::uint64_t> steps;
   std::uint64_t wrong = 0;
@@ -43,7 +43,7 @@ std::set<std::uint64_t> check_events(const fs::path& file, BusyJob::Plan plan) {
     if (made == nullptr) return;
     const std::uint64_t step = history.ledger.state().steps;
     const std::uint64_t place = (history.ledger.device(made->device).events - 1) % 1000;
-    if (place == 0) steps.insert(step);
+    if (place == BusyJob::blocks - 1) steps.insert(step);
     if (place >= BusyJob::blocks || made->size != plan.size_of(step, place)) ++wrong;
   };
   const History history = formats::read_recording(file, {check});
@@ -75,7 +75,8 @@ TEST(Endurance, ALongRunStaysUnderItsCapAndKeepsWhatMatters) {
   const std::set<std::uint64_t> steps = check_events(process.recording, plan);
   EXPECT_TRUE(steps.contains(0));
   // A busy machine may lose events on their way to the disk, which is another matter.
-  EXPECT_TRUE(process.lost_events > 0 || (steps.contains(1500) && steps.contains(3499)));
+  EXPECT_TRUE(steps.contains(1500) || process.lost_events > 0);
+  EXPECT_TRUE(steps.contains(3499) || process.lost_events > 0);
 }
 
 TEST(Endurance, ALeakIsMeasuredExactlyAcrossWhatWasDropped) {

@@ -7,6 +7,7 @@
 #include "formats/run_folder.hpp"
 #include "memgauge/memgauge.hpp"
 #include "model/size.hpp"
+#include "monitor/process.hpp"
 #include "support.hpp"
 
 namespace memgauge::monitor {
@@ -132,6 +133,18 @@ TEST(PublicApi, RecordsNestedStagesAndSteps) {
   EXPECT_EQ(report.processes.at(0).steps, 1);
   EXPECT_EQ(report.processes.at(0).stages.at(1).name, "train/load");
   EXPECT_THROW(Recording{folder.path()}, Error);
+}
+
+TEST(PublicApi, AMistypedDeviceIsRefusedRatherThanReadAsZeros) {
+  const Stage stage("any");
+  for (const char* const name : {"", "cuda", "cdua:0", "cuda:00", "cuda:-1", "cuda:0 ", "mps:0"}) {
+    EXPECT_THROW(read(name), Error) << name;
+    EXPECT_THROW(read_free(name), Error) << name;
+    EXPECT_THROW(stage[name], Error) << name;
+  }
+  EXPECT_EQ(read("cuda:7").allocated + stage["xpu:0"].peak, 0);
+  current().use_counters("npu:0");
+  EXPECT_EQ(read("npu:0").allocated, 0);
 }
 
 }  // namespace

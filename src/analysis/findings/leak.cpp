@@ -164,8 +164,10 @@ std::optional<Finding> blame_growth(Inquest& inquest, const Death& death, const 
   }
   const bool is_rising = growth.course == Course::by_step || growth.course == Course::by_iteration;
   const std::uint64_t gained = is_rising ? growth.gained : growth.kept;
-  // Small growth is the cause only if all else is as it was in steps that passed.
-  const bool only_change = growth.course == Course::by_step && !death.is_swollen();
+  // Small growth is the cause only if all else is as it was in steps that passed. Were it so, the
+  // request would have fitted without the growth.
+  const bool only_change =
+      growth.course == Course::by_step && !death.is_swollen() && gained >= death.shortfall();
   if (gained < death.shortfall() / 2 || (gained < death.room / 5 && !only_change)) {
     return std::nullopt;
   }
