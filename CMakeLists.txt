@@ -65,6 +65,7 @@ else()
     target_link_options(memgauge PRIVATE -flto=auto)
   endif()
 endif()
+set_target_properties(memgauge PROPERTIES ${unity})
 target_link_libraries(memgauge PRIVATE
   memgauge_options robin_map nlohmann_json Threads::Threads ${CMAKE_DL_LIBS})
 
@@ -88,6 +89,7 @@ if(MEMGAUGE_PYTHON)
   find_package(nanobind CONFIG REQUIRED)
   nanobind_add_module(_core NB_STATIC NB_SUPPRESS_WARNINGS NOMINSIZE NB_DOMAIN memgauge
     ${binding_sources})
+  set_target_properties(_core PROPERTIES ${unity})
   target_link_libraries(_core PRIVATE memgauge memgauge_options robin_map)
   install(TARGETS _core LIBRARY DESTINATION memgauge)
   install(FILES python/memgauge.pth DESTINATION .)

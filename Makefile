@@ -63,7 +63,7 @@ test-cuda12: $(UV)
 	$(VENV_CUDA12)/bin/python -m pytest -q -n auto --maxprocesses 4 -m every_torch $(PYTEST_ARGS) \
 	  $$(grep -l every_torch tests/python/test_*.py)
 
-# $(call configure,NAME,FLAGS,OPTIONS): the core and its tests, without Python, in a folder of its own.
+# $(call configure,NAME,FLAGS,OPTIONS): the core and its tests, in a folder of its own.
 define configure
 	@cmake -S . -B $(BUILD)-$(1) -G Ninja --log-level=ERROR -DCMAKE_BUILD_TYPE=None -DMEMGAUGE_TESTS=ON \
 	  -DGOOGLETEST_SOURCE=$(GOOGLETEST) -DPython_EXECUTABLE=$(VENV)/bin/python \
@@ -120,13 +120,15 @@ bench: build
 	python benchmarks/overhead.py
 	python benchmarks/footprint.py $(BUILD)/tests/cpp/busy_job
 
-lint: build
+# clang-tidy needs a command for each file, which the usual build does not have.
+lint: tools
+	$(call configure,$@,,-DMEMGAUGE_PYTHON=ON -DMEMGAUGE_UNITY=OFF -DCMAKE_CXX_FLAGS=-DNDEBUG)
 	ruff check .
 	ruff format --check .
 	mypy
 	@clang-format --dry-run --Werror $(CXX_FILES)
 	@printf '%s\n' $(filter-out $(OUTSIDE_FILES),$(filter %.cpp %.c,$(CXX_FILES))) | \
-	  xargs -n 4 -P "$$(nproc)" clang-tidy --quiet -p $(BUILD)
+	  xargs -n 4 -P "$$(nproc)" clang-tidy --quiet -p $(BUILD)-$@
 	@torch=$(PACKAGES)/torch/include; printf '%s\n' $(OUTSIDE_FILES) | xargs -I FILE -P "$$(nproc)" \
 	  clang-tidy --quiet FILE -- -std=c++20 -Iinclude -isystem $$torch -isystem $$torch/torch/csrc/api/include
 

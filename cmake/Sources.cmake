@@ -29,3 +29,15 @@ set(hot_sources model/catalog ledger/ledger ledger/loop_finder ledger/streak for
   probes/takeover monitor/device_tracker monitor/monitor monitor/process monitor/site_finder
   monitor/stack_table monitor/stage_tracker monitor/thread_slot)
 list(TRANSFORM hot_sources REPLACE ".+" "src/\\0.cpp")
+
+# Most of a file's compile time goes to the standard headers, so a folder compiles as one unit.
+# Left out are the hooks, which keep like-named state in each file, and what includes windows.h.
+option(MEMGAUGE_UNITY "Compile each folder as one unit" ON)
+foreach(source IN LISTS core_sources binding_sources)
+  file(RELATIVE_PATH name ${PROJECT_SOURCE_DIR} ${source})
+  if(NOT name IN_LIST hot_sources AND NOT name MATCHES "^src/(probes|system)/|_windows|\\.c$")
+    string(REGEX REPLACE ".*/([a-z]+)/[^/]+$" "\\1" group ${name})
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
+  endif()
+endforeach()
+set(unity UNITY_BUILD ${MEMGAUGE_UNITY} UNITY_BUILD_MODE GROUP)

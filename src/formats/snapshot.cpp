@@ -12,7 +12,6 @@ namespace {
 using Value = Pickle::Value;
 using Action = Snapshot::Action;
 
-constexpr std::uint64_t most_devices = 128;
 constexpr std::size_t most_frames = 1024;
 constexpr std::size_t longest_name = 4096;
 /// Keeps sums of sizes and addresses from overflowing.
@@ -86,7 +85,8 @@ class Parser {
   }
 
   Snapshot::Device& device(std::uint64_t index) {
-    if (index >= most_devices) throw Error("is a snapshot past memgauge's limit of 128 devices");
+    if (index >= Snapshot::most_devices)
+      throw Error("is a snapshot past memgauge's limit of 128 devices");
     return snapshot_.devices[index];
   }
 

@@ -13,6 +13,8 @@ namespace memgauge::formats {
 
 /// A PyTorch memory snapshot, in one shape for all of its layouts.
 struct Snapshot {
+  static constexpr std::uint64_t most_devices = 128;
+
   enum class Action : std::uint8_t {
     alloc,
     free_requested,

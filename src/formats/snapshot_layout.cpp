@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <iterator>
 
+#include "model/allocator_pools.hpp"
 #include "model/ranges.hpp"
 
 namespace memgauge::formats {
@@ -11,8 +12,6 @@ namespace {
 using Action = Snapshot::Action;
 
 constexpr std::uint64_t block_unit = 512;
-/// Larger requests come from the large pool, which leaves no free piece as small as this.
-constexpr std::uint64_t largest_small_block = mib;
 
 }  // namespace
 

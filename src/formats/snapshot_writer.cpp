@@ -7,8 +7,10 @@
 
 #include "formats/pickle_writer.hpp"
 #include "formats/run_folder.hpp"
+#include "formats/snapshot.hpp"
 #include "ledger/layout.hpp"
 #include "memgauge/error.hpp"
+#include "model/allocator_pools.hpp"
 #include "model/facts.hpp"
 #include "model/overloaded.hpp"
 #include "model/ranges.hpp"
@@ -17,10 +19,6 @@
 
 namespace memgauge::formats {
 namespace {
-
-constexpr std::uint64_t most_devices = 128;
-constexpr std::uint64_t largest_small_block = mib;
-constexpr std::uint64_t small_segment = 2 * mib;
 
 /// Writes each stack's list of frames once, and then refers to it. Every pass over a recording
 /// numbers its stacks alike.
@@ -275,7 +273,7 @@ std::map<std::uint64_t, std::string> devices_to_write(const ProcessReport& proce
   for (const DeviceReport& device : process.devices) {
     const std::string_view name = device.device;
     const auto number = parse_number<std::uint64_t>(name.substr(name.rfind(':') + 1));
-    if (number && *number < most_devices && device.source != "counters" &&
+    if (number && *number < Snapshot::most_devices && device.source != "counters" &&
         device.peak_reserved.value_or(0) > 0) {
       devices[*number] = name;
     }

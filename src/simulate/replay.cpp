@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "formats/run_folder.hpp"
+#include "model/allocator_pools.hpp"
 #include "model/facts.hpp"
 #include "model/overloaded.hpp"
 #include "model/size.hpp"
@@ -12,8 +13,6 @@
 namespace memgauge::simulate {
 namespace {
 
-constexpr std::uint64_t largest_small_block = mib;
-constexpr std::uint64_t small_segment = 2 * mib;
 constexpr std::uint64_t large_page = 20 * mib;
 
 /// A private pool keeps its blocks apart, as a stream of its own would.

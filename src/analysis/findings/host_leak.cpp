@@ -9,7 +9,7 @@
 namespace memgauge::analysis {
 namespace {
 
-constexpr std::uint64_t smallest_gain = 64 * mib;
+constexpr std::uint64_t smallest_host_gain = 64 * mib;
 constexpr std::uint64_t fewest_rounds = 40;
 
 /// CPU tensors that pile up leave holes in the heap, and the virtual GPU keeps small uploads there.
@@ -25,7 +25,7 @@ bool follows_tensors(const Inquest& inquest, const Climb& climb) {
 
 std::optional<event::Held> growing_holder(const Inquest& inquest) {
   std::optional<event::Held> holder;
-  std::uint64_t most = smallest_gain / 4;
+  std::uint64_t most = smallest_host_gain / 4;
   for (const auto& [name, sightings] : inquest.state().host_holders) {
     const std::uint64_t gain = saturating_sub(sightings.latest.bytes, sightings.first.bytes);
     // The first search was made in the loop, where the line is easiest to find.
@@ -44,7 +44,7 @@ std::optional<Finding> find_host_leak(Inquest& inquest) {
   const std::uint64_t end = by_step ? state.steps : state.rounds;
   if (end < fewest_rounds) return std::nullopt;
   const auto climb = steady_climb(inquest.gauge(event::Gauge::other_anonymous), clock, 0, end);
-  if (!climb || climb->gain() < smallest_gain || follows_tensors(inquest, *climb)) {
+  if (!climb || climb->gain() < smallest_host_gain || follows_tensors(inquest, *climb)) {
     return std::nullopt;
   }
   // The gauge is a difference of two figures that are not read at quite the same moment.

@@ -11,7 +11,7 @@
 namespace memgauge::analysis {
 namespace {
 
-constexpr std::uint64_t smallest_gain = 10 * mib;
+constexpr std::uint64_t smallest_worker_gain = 10 * mib;
 /// Memory that a worker allocates for itself is more often a buffer that fills.
 constexpr std::uint64_t smallest_allocated_gain = 64 * mib;
 /// The parent's own writes also leave a worker with pages to itself, so without a dataset to blame
@@ -116,7 +116,7 @@ std::optional<WorkerGain> measure_worker(Inquest& inquest) {
   gain.bytes = saturating_sub(own.latest, value_at(own, &Sample::time, begin));
   gain.allocated = saturating_sub(allocated_by(end) + tensors, allocated_by(begin));
   gain.still_shared = saturating_sub(anonymous.latest + tensors, unshared.latest);
-  const bool copies = gradual_gain(unshared) >= gain.allocated + smallest_gain;
+  const bool copies = gradual_gain(unshared) >= gain.allocated + smallest_worker_gain;
   const bool keeps = std::min(gain.bytes, gain.allocated) >= smallest_allocated_gain &&
                      steady_climb(own, &Sample::time, own.samples.front().time, end);
   if (!copies && !keeps) return std::nullopt;
