@@ -1,4 +1,5 @@
 #include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/function.h>
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
@@ -33,12 +34,15 @@ void bind_fit(nb::module_& module) {
       nb::arg(), nb::arg().none(), nb::arg().none());
   module.def("steps_to_measure_need", &simulate::steps_to_measure_need);
   nb::class_<Search>(module, "Search")
-      .def(nb::init<std::int64_t, std::int64_t>())
+      .def(nb::init<std::int64_t, std::int64_t, std::optional<std::uint64_t>>(), nb::arg(),
+           nb::arg(), nb::arg().none())
       .def("largest", &Search::largest)
       .def("next",
            [](const Search& search) {
              const auto trial = search.next();
-             return trial ? std::optional(std::pair(trial->value, trial->is_full)) : std::nullopt;
+             return trial ? std::optional(
+                                std::tuple(trial->value, trial->is_full, search.steps_of(*trial)))
+                          : std::nullopt;
            })
       .def("record", [](Search& search, std::int64_t value, bool is_full, const Report& report) {
         const Fit fit = simulate::assess_fit(report);
@@ -60,12 +64,14 @@ void bind_replay(nb::module_& module) {
       .def("is_reproduced", &ReplayPlan::is_reproduced);
   module.def("plan_replay", &simulate::plan_replay);
   module.def("awaits_replay", &simulate::awaits_replay);
-  module.def(
-      "save_cure",
-      [](const fs::path& recording, bool faithful, std::optional<std::string> setting) {
-        formats::write_cure(recording, {faithful, std::move(setting)});
-      },
-      nb::arg(), nb::arg(), nb::arg().none());
+  using Runner = std::function<std::pair<bool, bool>(const std::string&, double)>;
+  module.def("find_and_save_cure", [](const ReplayPlan& plan, const Runner& run) {
+    const auto outcome_of = [&run](const std::string& settings, double seconds) {
+      const auto [is_reproduced, is_cured] = run(settings, seconds);
+      return simulate::ReplayOutcome{is_reproduced, is_cured};
+    };
+    formats::write_cure(plan.recording, simulate::find_cure(plan, outcome_of));
+  });
 }
 
 }  // namespace

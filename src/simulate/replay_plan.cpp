@@ -1,11 +1,15 @@
 #include "simulate/replay_plan.hpp"
 
+#include <chrono>
 #include <tuple>
 
 #include "memgauge/error.hpp"
 
 namespace memgauge::simulate {
 namespace {
+
+/// Someone is waiting for the report of a run that has just died.
+constexpr std::chrono::seconds time_for_cure{45};
 
 bool failed_on(const Report& report, const ProcessReport& process, const DeviceReport& device) {
   if (report.findings.empty() || !device.last_oom) return false;
@@ -54,6 +58,19 @@ ReplayPlan plan_replay(const Report& report) {
 bool awaits_replay(const Report& report) {
   return !report.findings.empty() && report.findings.front().kind == Kind::fragmentation &&
          report.findings.front().replay == Replay::not_run;
+}
+
+Cure find_cure(const ReplayPlan& plan, const ReplayRunner& run) {
+  const auto deadline = std::chrono::steady_clock::now() + time_for_cure;
+  const auto outcome_of = [&](const std::string& settings) {
+    const std::chrono::duration<double> left = deadline - std::chrono::steady_clock::now();
+    return run(settings, left.count());
+  };
+  if (!outcome_of(plan.settings.at(0)).is_reproduced) return {};
+  for (std::size_t i = 1; i < plan.settings.size(); ++i) {
+    if (outcome_of(plan.settings[i]).is_cured) return {true, plan.settings[i]};
+  }
+  return {true, std::nullopt};
 }
 
 }  // namespace memgauge::simulate

@@ -1,11 +1,13 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "memgauge/report.hpp"
+#include "model/cure.hpp"
 
 namespace memgauge::simulate {
 
@@ -38,5 +40,17 @@ ReplayPlan plan_replay(const Report& report);
 
 /// Whether the verdict leaves open that a setting would have helped.
 bool awaits_replay(const Report& report);
+
+struct ReplayOutcome {
+  bool is_reproduced = false;
+  bool is_cured = false;
+};
+
+/// Replays under `settings`, and throws if that takes more than `seconds`.
+using ReplayRunner = std::function<ReplayOutcome(const std::string& settings, double seconds)>;
+
+/// The first of the plan's settings that gets through. None counts unless the recorded ones fail as
+/// the run did.
+Cure find_cure(const ReplayPlan& plan, const ReplayRunner& run);
 
 }  // namespace memgauge::simulate

@@ -6,8 +6,15 @@
 #include "memgauge/error.hpp"
 
 namespace memgauge::simulate {
+namespace {
 
-Search::Search(std::int64_t low, std::int64_t high) : low_(low), failing_(high + 1) {
+/// The optimizer's state is there by the second step, and the third shows that it is steady.
+constexpr std::uint64_t short_steps = 3;
+
+}  // namespace
+
+Search::Search(std::int64_t low, std::int64_t high, std::optional<std::uint64_t> full_steps)
+    : low_(low), failing_(high + 1), full_steps_(full_steps) {
   if (low < 0 || high < low || high > 1'000'000'000'000) {
     throw Error("a search needs a range like 1..512, with the lower number first");
   }
@@ -41,15 +48,20 @@ std::int64_t Search::guess(std::int64_t fitting) const {
   return std::max(middle, failing_ - static_cast<std::int64_t>(retreat));
 }
 
+std::optional<std::uint64_t> Search::steps_of(Trial trial) const {
+  return trial.is_full ? full_steps_ : short_steps;
+}
+
 std::optional<Search::Trial> Search::next() const {
+  const bool all_are_full = !trusts_short_trials_ || (full_steps_ && *full_steps_ <= short_steps);
   if (fitting_.empty()) {
-    return failing_ > low_ ? std::optional(Trial{low_, !trusts_short_trials_}) : std::nullopt;
+    return failing_ > low_ ? std::optional(Trial{low_, all_are_full}) : std::nullopt;
   }
   const auto& [fitting, success] = *fitting_.rbegin();
   if (failing_ == fitting + 1)
     return success.is_full ? std::nullopt : std::optional(Trial{fitting, true});
   if (!trusts_short_trials_) return Trial{fitting + ((failing_ - fitting) / 2), true};
-  return Trial{std::clamp(guess(fitting), fitting + 1, failing_ - 1), false};
+  return Trial{std::clamp(guess(fitting), fitting + 1, failing_ - 1), all_are_full};
 }
 
 void Search::record(Trial trial, std::optional<Fullest> peak) {

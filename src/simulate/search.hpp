@@ -17,11 +17,14 @@ class Search {
     bool is_full = false;
   };
 
-  /// Throws Error unless 0 <= low <= high.
-  Search(std::int64_t low, std::int64_t high);
+  /// A full trial stops after `full_steps`, if given. Throws Error unless 0 <= low <= high.
+  Search(std::int64_t low, std::int64_t high, std::optional<std::uint64_t> full_steps = {});
 
   /// Nothing when the search is over.
   [[nodiscard]] std::optional<Trial> next() const;
+
+  /// Nothing if it runs to the program's end.
+  [[nodiscard]] std::optional<std::uint64_t> steps_of(Trial trial) const;
 
   /// `peak` is empty if it did not fit. A short trial that ran to the program's end is a full one.
   void record(Trial trial, std::optional<Fullest> peak);
@@ -40,6 +43,7 @@ class Search {
   std::int64_t low_;
   /// The lowest value that has failed, or one past the range.
   std::int64_t failing_;
+  std::optional<std::uint64_t> full_steps_;
   std::map<std::int64_t, Success> fitting_;
   /// Successes, or if negative, failures in a row.
   int run_ = 0;

@@ -4,6 +4,8 @@
 
 #include <random>
 
+#include "simulate/replay_plan.hpp"
+
 namespace memgauge::simulate {
 namespace {
 
@@ -36,6 +38,31 @@ TEST(Search, EndsOnAConfirmedEdgeInFewTrials) {
   }
   // Plain bisection takes nine, and one more to confirm.
   EXPECT_LT(all_trials, 10 * searches);
+}
+
+TEST(Search, NoTrialIsLongerThanAFullOne) {
+  const auto first_of = [](const Search& search) {
+    const Search::Trial trial = search.next().value_or(Search::Trial{});
+    return std::pair(trial.is_full, search.steps_of(trial).value_or(0));
+  };
+  EXPECT_EQ(first_of(Search(1, 9)), std::pair(false, 3UL));
+  EXPECT_EQ(first_of(Search(1, 9, 50)), std::pair(false, 3UL));
+  EXPECT_EQ(first_of(Search(1, 9, 2)), std::pair(true, 2UL));
+}
+
+TEST(CureSearch, StopsAtTheFirstCureAndTrustsNoneOfAnUnfaithfulReplay) {
+  ReplayPlan plan;
+  plan.settings = {"recorded", "useless", "good", "also good"};
+  for (const bool is_faithful : {true, false}) {
+    std::string tried;
+    const Cure cure = find_cure(plan, [&](const std::string& settings, double) {
+      tried += settings + ";";
+      return ReplayOutcome{is_faithful, !is_faithful || settings.ends_with("good")};
+    });
+    EXPECT_EQ(cure.is_faithful, is_faithful);
+    EXPECT_EQ(cure.setting.value_or("none"), is_faithful ? "good" : "none");
+    EXPECT_EQ(tried, is_faithful ? "recorded;useless;good;" : "recorded;");
+  }
 }
 
 }  // namespace

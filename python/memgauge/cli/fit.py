@@ -16,7 +16,6 @@ from memgauge.cli.replay import find_cure
 from memgauge.cli.trials import Interrupted, Trial, Trials
 
 _PLACEHOLDER = "{}"
-_SHORT_STEPS = 3
 _LOG_LINES_SHOWN = 15
 
 
@@ -63,7 +62,7 @@ def fit(
     """
     command, launched = launchers.without_torchrun(command)
     arguments = program.resolve(command)
-    searcher = None if search is None else _parse_search(search, arguments)
+    searcher = None if search is None else _parse_search(search, arguments, steps)
     if arguments[0] == sys.executable and (reason := virtual.missing_torch()):
         raise _core.Error(reason)
     virtual.gpu_environment(gpu, capacity, 1)  # Refuses a wrong name before a folder is made.
@@ -75,7 +74,7 @@ def fit(
             if searcher is None:
                 trial = trials.run(arguments, capacity, steps, output=2 if as_json else 1)
             else:
-                trial = _search(searcher, trials, arguments, capacity, steps)
+                trial = _search(searcher, trials, arguments, capacity)
             report = _conclude(trial, trials, searcher)
             if kept is not None:
                 shutil.copytree(trial.folder, kept, dirs_exist_ok=True)
@@ -87,32 +86,27 @@ def fit(
     return {True: 0, False: 1, None: 2}[report["fit"]["fits"]]
 
 
-def _parse_search(text: str, arguments: list[str]) -> _core.Search:
+def _parse_search(text: str, arguments: list[str], steps: int | None) -> _core.Search:
     limits = re.fullmatch(r"([0-9]{1,12})\.\.([0-9]{1,12})", text)
     if limits is None:
         raise _core.Error(f"{text!r} is not a range; write one like 1..512")
     if not any(_PLACEHOLDER in argument for argument in arguments):
         raise _core.Error("--search needs {} in the command, as in: train.py --batch {}")
-    return _core.Search(int(limits[1]), int(limits[2]))
+    return _core.Search(int(limits[1]), int(limits[2]), steps)
 
 
 def _search(
-    searcher: _core.Search,
-    trials: Trials,
-    arguments: list[str],
-    capacity: int | None,
-    steps: int | None,
+    searcher: _core.Search, trials: Trials, arguments: list[str], capacity: int | None
 ) -> Trial:
     """The trial that confirmed the answer, or else the last."""
     done: dict[int | None, Trial] = {}
     while (wanted := searcher.next()) is not None:
-        value, is_full = wanted
-        is_full = is_full or (steps is not None and steps <= _SHORT_STEPS)
+        value, is_full, steps = wanted
         click.echo(
             f"memgauge: {value}, {'full' if is_full else 'short'} trial: ", nl=False, err=True
         )
         filled = [argument.replace(_PLACEHOLDER, str(value)) for argument in arguments]
-        trial = trials.run(filled, capacity, steps if is_full else _SHORT_STEPS)
+        trial = trials.run(filled, capacity, steps)
         done[value] = done[None] = trial
         answer = Report(_core.with_fit(trial.report, None, None))["fit"]
         fits = "fits, to its end" if answer["complete"] else "fits"

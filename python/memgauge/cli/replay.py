@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import os
 import sys
-import time
 
 import click
 
@@ -19,7 +18,6 @@ if TYPE_CHECKING:
     from typing import Any
 
 _NO_LIMIT = 1 << 40
-_CURE_SECONDS = 45
 # They would change the allocator, or have the replay recorded.
 _UNWANTED = ("PYTORCH_", "CUDA_VISIBLE", "MEMGAUGE_RUN", "MEMGAUGE_FIT", "MEMGAUGE_VIRTUAL_OTHER")
 
@@ -69,13 +67,14 @@ def find_cure(report: _core.Report) -> bool:
     if not _core.awaits_replay(report) or virtual.missing_torch():
         return False
     click.echo("memgauge: replaying the run under other allocator settings", err=True)
-    deadline = time.monotonic() + _CURE_SECONDS
     with contextlib.suppress(_core.Error, KeyboardInterrupt):
         plan = _core.plan_replay(report)
-        trials = (_trial(plan, s, plan.room, deadline - time.monotonic()) for s in plan.settings)
-        faithful = next(trials)["same_as_run"]
-        cures = (trial["conf"] for trial in trials if trial["fits"])
-        _core.save_cure(plan.recording, faithful, next(cures, None) if faithful else None)
+
+        def run(settings: str, seconds: float) -> tuple[bool, bool]:
+            trial = _trial(plan, settings, plan.room, seconds)
+            return trial["same_as_run"], trial["fits"]
+
+        _core.find_and_save_cure(plan, run)
         return True
     return False
 
