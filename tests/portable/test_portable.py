@@ -33,11 +33,11 @@ def test_a_leak_on_mps_gets_a_verdict_a_page_and_exports(box):
     script = box.write("""
         import sys, torch, memgauge
         from stand_in_counters import Allocator, torch_module
+        weight = torch.ones(4, requires_grad=True)
+        optimizer = torch.optim.SGD([weight])  # Imports Dynamo, which needs the real mps module.
         gpu = Allocator()
         torch.mps = torch_module("mps", gpu)
         torch.backends.mps.is_built = torch.backends.mps.is_available = lambda: True
-        weight = torch.ones(4, requires_grad=True)
-        optimizer = torch.optim.SGD([weight])
         with memgauge.stage("train"):
             for _ in range(60):
                 gpu.change(4 << 20)
