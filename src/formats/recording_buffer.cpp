@@ -54,18 +54,22 @@ void RecordingBuffer::end_frame(FrameKind kind) {
   frame_.clear();
 }
 
+bool RecordingBuffer::needs_new_chunk() const {
+  return !encoder_ || chunk_room_ == 0 || encoder_->shape_count() > max_shapes;
+}
+
 void RecordingBuffer::end_full_frame() {
   end_frame(FrameKind::events);
   if (waiting_bytes_ > limits_.waiting_bytes) {
     encoder_.reset();
-  } else if (chunk_room_ == 0 || (encoder_ && encoder_->shape_count() > max_shapes)) {
+  } else if (needs_new_chunk()) {
     start_chunk();
   }
 }
 
 std::vector<Payload> RecordingBuffer::take() {
   end_frame(FrameKind::events);
-  if (!encoder_ || chunk_room_ == 0) start_chunk();
+  if (needs_new_chunk()) start_chunk();
   waiting_bytes_ = 0;
   return std::exchange(waiting_, {});
 }

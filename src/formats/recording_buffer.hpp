@@ -53,6 +53,7 @@ class RecordingBuffer {
   void end_frame(FrameKind kind);
   void end_full_frame();
   Landmarks new_landmarks();
+  [[nodiscard]] bool needs_new_chunk() const;
   void start_chunk();
 
   const Catalog* catalog_;

@@ -113,6 +113,27 @@ TEST(Recording, AFullQueueLosesDetailButNoFigure) {
   EXPECT_EQ(figures_of(std::move(history)), figures_of(std::move(written.truth)));
 }
 
+TEST(Recording, ASlowStreamOfNewSizesDoesNotFillTheEncoder) {
+  History run;
+  RecordingBuffer buffer(run.catalog, run.ledger, {.chunk_bytes = gib});
+  buffer.take();
+  const SiteId site = run.catalog.intern(Site{.device = DeviceId::cpu});
+  const auto add = [&](const auto& next) {
+    run.ledger.apply(0, next);
+    buffer.add(0, next);
+  };
+  std::ptrdiff_t new_chunks = 0;
+  for (std::uint64_t size = 1; size <= 40'000; ++size) {
+    add(event::Allocate{BlockId{}, DeviceId::cpu, site, 0, size, size});
+    add(event::Free{BlockId{}});
+    // Too few events to fill a frame.
+    if (size % 50 == 0) {
+      new_chunks += std::ranges::count(buffer.take(), FrameKind::checkpoint, &Payload::kind);
+    }
+  }
+  EXPECT_EQ(new_chunks, 1);
+}
+
 TEST(Recording, ATruncatedFileIsTrueUpToItsEnd) {
   const Written written(9, small_chunks, 1500);
   const std::string bytes = file_of(written.payloads);
