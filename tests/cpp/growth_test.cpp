@@ -74,6 +74,29 @@ class Loop {
   Time time_ = 0;
 };
 
+TEST(Growth, MallocsShareDoesNotDependOnWhenItWasRead) {
+  constexpr std::uint64_t period = 12;
+  for (const std::uint64_t percent : {45U, 55U}) {
+    for (std::uint64_t offset = 0; offset < period; ++offset) {
+      History history;
+      for (std::uint64_t step = 0; step < 60; ++step) {
+        const std::uint64_t gained = step * 2 * mib;
+        const Level level{gib + gained, 0};
+        const auto apply = [&](const Event& next) { history.ledger.apply(step, next); };
+        apply(event::Totals{DeviceId::host, level, level});
+        apply(event::HostRead{event::Gauge::other_anonymous, level.allocated});
+        if (step % period == offset) {
+          apply(event::HostRead{event::Gauge::malloc_free, gained * percent / 100});
+        }
+        apply(event::Step{});
+      }
+      Inquest inquest(history);
+      const std::string summary = find_host_leak(inquest).value_or(Finding{}).summary;
+      EXPECT_TRUE(summary.ends_with(percent > 50 ? "kept by malloc" : "2.0 MiB a step")) << offset;
+    }
+  }
+}
+
 TEST(Growth, ASlowLeakThatStartsLateHasItsRateInALongRun) {
   Loop loop;
   loop.keep(mib);

@@ -35,6 +35,22 @@ std::optional<event::Held> growing_holder(const Inquest& inquest) {
   return holder;
 }
 
+/// The part of `climb` that is malloc's free space. That is read less often than the memory itself,
+/// so the two are compared at the moments when it was.
+std::uint64_t freed_part(const Inquest& inquest, const Climb& climb, Clock clock,
+                         std::uint64_t end) {
+  const Curve& free = inquest.gauge(event::Gauge::malloc_free);
+  const Time from = sample_at(free, clock, end - climb.length).time;
+  const Time to = sample_at(free, clock, end - 1).time;
+  const auto rise = [from, to](const Curve& curve) {
+    return saturating_sub(value_at(curve, &Sample::time, to), value_at(curve, &Sample::time, from));
+  };
+  const std::uint64_t whole = rise(inquest.gauge(event::Gauge::other_anonymous));
+  if (whole < climb.gain() / 2) return 0;
+  const double share = std::min(1.0, static_cast<double>(rise(free)) / static_cast<double>(whole));
+  return static_cast<std::uint64_t>(share * static_cast<double>(climb.gain()));
+}
+
 }  // namespace
 
 std::optional<Finding> find_host_leak(Inquest& inquest) {
@@ -62,9 +78,7 @@ std::optional<Finding> find_host_leak(Inquest& inquest) {
                                            " over the last " +
                                            counted(climb->length, by_step ? "step" : "iteration")});
 
-  const Curve& free = inquest.gauge(event::Gauge::malloc_free);
-  const std::uint64_t freed =
-      saturating_sub(value_at(free, clock, end - 1), value_at(free, clock, end - climb->length));
+  const std::uint64_t freed = freed_part(inquest, *climb, clock, end);
   if (!holder && freed > climb->gain() / 2) {
     finding.summary = "host memory grows " + rate + ", most of it freed and kept by malloc";
     finding.advice = "set MALLOC_MMAP_THRESHOLD_=131072, or call malloc_trim(0) now and then";
