@@ -29,7 +29,7 @@ class Search {
   /// `peak` is empty if it did not fit. A short trial that ran to the program's end is a full one.
   void record(Trial trial, std::optional<Fullest> peak);
 
-  /// Once it is over. Nothing if even the lowest value does not fit.
+  /// The highest value that has passed a trial, if any. Once the search is over, it is the answer.
   [[nodiscard]] std::optional<std::int64_t> largest() const;
 
  private:

@@ -85,8 +85,42 @@ def test_search_finds_the_edge_even_if_short_trials_miss_the_peak(box):
     report = json.loads(done.stdout)
     assert (report["fit"]["largest"], report["fit"]["complete"]) == (5, True)
     assert device_of(report["processes"][0])["peak_allocated"] == 200 * MiB
-    assert "10, short trial: fits" in done.stderr
+    assert "10, 3-step trial: fits" in done.stderr
     assert "6, full trial: does not fit" in done.stderr
+
+
+def test_a_search_that_is_cut_short_says_how_far_it_got(box):
+    script = box.write("""
+        import os, signal, sys, time, torch, memgauge
+        torch.empty(1, device="cuda")
+        if sys.argv[1] == "2":
+            os.kill(os.getppid(), signal.SIGTERM)
+            time.sleep(600)
+        while True:
+            memgauge.step()
+            time.sleep(0.01)
+    """)
+    done = box.memgauge("fit", "--steps=2", "--search=1..1", script, "{}")
+    assert "1, 2-step trial: fits\n" in done.stderr
+    assert "1, for as long as the trials ran" in done.stdout
+    done = box.memgauge("fit", "--search=1..2", script, "{}", status=-signal.SIGTERM)
+    assert "2, 3-step trial: stopped; the largest to pass a trial is 1\n" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "said"),
+    [
+        ("train.py --gpu L4", "put it first: memgauge fit --gpu L4 CMD"),
+        ("train.py --gpu=a100-40 x", "put it first: memgauge fit --gpu=a100-40 CMD"),
+        ("train.py {} --search 1..9", "put it first: memgauge fit --search 1..9 CMD"),
+        ("--search train.py", "'train.py' is not a range"),
+        ("train.py --gpu 0 --search beam", "its own: --gpu 0 --search beam"),
+        ("--gpu L4 train.py --gpu L4", "its own: --gpu L4"),
+    ],
+)
+def test_our_options_after_the_script_are_not_lost(box, arguments, said):
+    box.write("import sys; sys.exit('its own: ' + ' '.join(sys.argv[1:]))")
+    assert said in box.memgauge("fit", *arguments.split(), status=2).stderr
 
 
 @pytest.mark.parametrize(

@@ -14,6 +14,7 @@ def completion(context: click.Context, shell: str) -> None:
     \b
     Examples:
       eval "$(memgauge completion bash)"
+      autoload -U compinit && compinit && eval "$(memgauge completion zsh)"
       memgauge completion fish > ~/.config/fish/completions/memgauge.fish
     """
     from click.shell_completion import shell_complete

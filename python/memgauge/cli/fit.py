@@ -6,6 +6,7 @@ import os
 import re
 import shutil
 import sys
+from collections.abc import Sequence
 
 import click
 
@@ -16,7 +17,18 @@ from memgauge.cli.replay import find_cure
 from memgauge.cli.trials import Interrupted, Trial, Trials
 
 _PLACEHOLDER = "{}"
+_RANGE = r"([0-9]{1,12})\.\.([0-9]{1,12})"
 _LOG_LINES_SHOWN = 15
+
+
+def _parse_range(
+    _context: click.Context, _option: click.Parameter, text: str | None
+) -> tuple[int, int] | None:
+    if text is None:
+        return None
+    if (limits := re.fullmatch(_RANGE, text)) is None:
+        raise click.BadParameter(f"{text!r} is not a range; write one like 1..512")
+    return int(limits[1]), int(limits[2])
 
 
 @click.command(cls=RunsProgram)
@@ -33,7 +45,12 @@ _LOG_LINES_SHOWN = 15
     default=60,
     help="Stop after this long. Default: 60.",
 )
-@click.option("--search", metavar="LO..HI", help="Find the largest value of {} in CMD that fits.")
+@click.option(
+    "--search",
+    metavar="LO..HI",
+    callback=_parse_range,
+    help="Find the largest value of {} in CMD that fits.",
+)
 @click.option(
     "-o", "--output", metavar="DIR", type=click.Path(readable=False), help="Keep the recording."
 )
@@ -45,7 +62,7 @@ def fit(
     world_size: int | None,
     steps: int | None,
     seconds: float,
-    search: str | None,
+    search: tuple[int, int] | None,
     output: str | None,
     as_json: bool,
     command: tuple[str, ...],
@@ -62,7 +79,10 @@ def fit(
     """
     command, launched = launchers.without_torchrun(command)
     arguments = program.resolve(command)
-    searcher = None if search is None else _parse_search(search, arguments, steps)
+    _refuse_misplaced_options(command)
+    if search is not None and not any(_PLACEHOLDER in argument for argument in arguments):
+        raise _core.Error("--search needs {} in the command, as in: train.py --batch {}")
+    searcher = None if search is None else _core.Search(*search, steps)
     if arguments[0] == sys.executable and (reason := virtual.missing_torch()):
         raise _core.Error(reason)
     virtual.gpu_environment(gpu, capacity, 1)  # Refuses a wrong name before a folder is made.
@@ -79,20 +99,23 @@ def fit(
             if kept is not None:
                 shutil.copytree(trial.folder, kept, dirs_exist_ok=True)
     except Interrupted as interruption:
-        click.echo("memgauge: interrupted, so there is no answer; see --seconds", err=True)
+        hint = "; see --seconds" if searcher is None else ""
+        click.echo(f"memgauge: interrupted, so there is no answer{hint}", err=True)
         return program.end_as(None, interruption.signal)
     name = next(known for known in _core.gpu_names() if known.lower() == gpu.lower())
     _show(report, f"{name} with {_core.format_size(capacity)}" if capacity else name, as_json)
     return {True: 0, False: 1, None: 2}[report["fit"]["fits"]]
 
 
-def _parse_search(text: str, arguments: list[str], steps: int | None) -> _core.Search:
-    limits = re.fullmatch(r"([0-9]{1,12})\.\.([0-9]{1,12})", text)
-    if limits is None:
-        raise _core.Error(f"{text!r} is not a range; write one like 1..512")
-    if not any(_PLACEHOLDER in argument for argument in arguments):
-        raise _core.Error("--search needs {} in the command, as in: train.py --batch {}")
-    return _core.Search(int(limits[1]), int(limits[2]), steps)
+def _refuse_misplaced_options(command: Sequence[str]) -> None:
+    """A script that ignores `--gpu L4` would be said to fit, on another GPU."""
+    source_of = click.get_current_context().get_parameter_source
+    for name, value in (("gpu", "|".join(map(re.escape, _core.gpu_names()))), ("search", _RANGE)):
+        found = re.search(rf" (--{name}[ =](?:{value})) ", " ".join(command) + " ", re.IGNORECASE)
+        if found and source_of(name) is click.core.ParameterSource.DEFAULT:
+            raise _core.Error(
+                f"{found[1]} would go to your program; put it first: memgauge fit {found[1]} CMD"
+            )
 
 
 def _search(
@@ -102,11 +125,16 @@ def _search(
     done: dict[int | None, Trial] = {}
     while (wanted := searcher.next()) is not None:
         value, is_full, steps = wanted
-        click.echo(
-            f"memgauge: {value}, {'full' if is_full else 'short'} trial: ", nl=False, err=True
-        )
+        length = "full" if steps is None else f"{steps}-step"
+        click.echo(f"memgauge: {value}, {length} trial: ", nl=False, err=True)
         filled = [argument.replace(_PLACEHOLDER, str(value)) for argument in arguments]
-        trial = trials.run(filled, capacity, steps)
+        try:
+            trial = trials.run(filled, capacity, steps)
+        except Interrupted:
+            so_far = searcher.largest()
+            note = "" if so_far is None else f"; the largest to pass a trial is {so_far}"
+            click.echo(f"stopped{note}", err=True)
+            raise
         done[value] = done[None] = trial
         answer = Report(_core.with_fit(trial.report, None, None))["fit"]
         fits = "fits, to its end" if answer["complete"] else "fits"

@@ -59,7 +59,7 @@ gpu_option = click.option(
     metavar="NAME",
     default="H100",
     shell_complete=_complete_gpu,
-    help=f"{', '.join(_core.gpu_names())}. Default: H100.",
+    help=f"Which GPU. Default: H100. One of {', '.join(_core.gpu_names())}.",
 )
 capacity_option = click.option(
     "--capacity", type=Size(), help="Exactly what PyTorch's allocator may have."

@@ -26,7 +26,8 @@ def fit_lines(report: Report, gpu: str) -> Iterator[Text]:
     yield Text()
     yield Text.assemble(title, "  ", printable(f"on {gpu}: {fit['summary']}"))
     if fit["largest"] is not None:
-        yield row("Largest", f"{fit['largest']}")
+        so_far = "" if fit["complete"] else ", for as long as the trials ran"
+        yield row("Largest", f"{fit['largest']}{so_far}")
     stop = report.stop
     if fit["fits"] is None and stop is not None and stop.file is not None:
         yield row("At", location(stop) or "", source_line(stop, started))

@@ -146,7 +146,7 @@ def _host_lines(summary: Summary, width: int) -> Iterator[Text]:
     for host in summary.report.hosts:
         if summary.focus is None or host.hostname != summary.focus.hostname:
             continue
-        parts = [f"job {size(host.pss)}"] if host.pss else []
+        parts = [f"job {size(host.pss)} PSS"] if host.pss else []
         if host.cgroup_limit and host.cgroup is not None:
             parts.append(f"cgroup {size(host.cgroup)} of {size(host.cgroup_limit)}")
         if host.shm_capacity and host.shm:
