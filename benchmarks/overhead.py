@@ -80,6 +80,8 @@ def print_results(close: Samples, far: Samples) -> None:
             f"{title}: {alone * 1e3:.3f} ms alone\n  {'':24}{'times as long':30}times the CPU time"
         )
         for samples in (close, far):
+            if samples is far and ("alone", workload) in far:
+                print("  In the fewer turns of the slower peers:")
             for (watcher, name), turns in samples.items():
                 if name == workload and watcher != "alone":
                     both = [
@@ -122,7 +124,7 @@ def main() -> None:
             for workload in ("gpt2", "cpu"):
                 # memray does not see the GPU's allocator.
                 peers = [each for each in PEERS[1:] if (each, workload) != ("memray", "gpt2")]
-                take_turns(workers, [(each, workload) for each in ("alone", *peers)], 7, far)
+                take_turns(workers, [(each, workload) for each in ("alone", OURS, *peers)], 7, far)
     print_results(close, far)
 
 

@@ -160,16 +160,24 @@ WORKLOADS: dict[str, Callable[[], Work]] = {
 }
 
 
+def cpu_time() -> float:
+    """Of all this process's threads, and under `memgauge run`, of its supervisor's too."""
+    if "MEMGAUGE_RUN" not in os.environ:
+        return time.process_time()
+    parents_clock = (~os.getppid() << 3) | 2  # As clock_getcpuclockid makes it on Linux.
+    return time.process_time() + time.clock_gettime(parents_clock)
+
+
 def time_batch(work: Work, end_step: Work) -> list[float]:
-    """Seconds for each call: on the clock, and of CPU time in all the process's threads."""
-    calls, wall, cpu = 0, time.perf_counter(), time.process_time()
+    """Seconds for each call: on the clock, and of CPU time."""
+    calls, wall, cpu = 0, time.perf_counter(), cpu_time()
     while time.perf_counter() - wall < BATCH_SECONDS:
         burst = calls // 4 + 1
         for _ in range(burst):
             work()
             end_step()
         calls += burst
-    return [(time.perf_counter() - wall) / calls, (time.process_time() - cpu) / calls]
+    return [(time.perf_counter() - wall) / calls, (cpu_time() - cpu) / calls]
 
 
 def main(watcher: str) -> None:
