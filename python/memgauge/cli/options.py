@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from typing import Any
 
 import click
@@ -35,7 +36,12 @@ class RunsProgram(click.Command):
         while position < len(args) and args[position].startswith("-") and args[position] != "--":
             if args[position].startswith(("-m", "-c", "-u")):
                 return super().parse_args(ctx, [*args[:position], "--", *args[position:]])
-            position += 2 if args[position] in takes_value else 1
+            if args[position] in takes_value:
+                option, value = args[position], "".join(args[position + 1 : position + 2])
+                if value.endswith(".py") and os.path.isfile(value) and not ctx.resilient_parsing:
+                    ctx.fail(f"{option} needs a value before the script {value!r}")
+                position += 1
+            position += 1
         return super().parse_args(ctx, args)
 
 
