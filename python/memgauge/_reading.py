@@ -9,7 +9,8 @@ from memgauge._devices import HOST_DEVICES, device_name
 class Reading:
     """A device's memory at one moment, in bytes. What cannot be known is None."""
 
-    __slots__ = ("active", "allocated", "device", "ooms", "reserved", "retries", "total")
+    __slots__ = ("_free", "active", "allocated", "device", "ooms", "reserved", "retries", "total")
+    _free: int | None  # Set only in copies.
 
     def __init__(self, device: str) -> None:
         self.device = device
@@ -20,6 +21,8 @@ class Reading:
     @property
     def free(self) -> int | None:
         """What the driver could still give. Slow next to the rest, so it is read when asked for."""
+        if hasattr(self, "_free"):
+            return self._free
         free = _core.read_free(self.device)
         if free is not None or self.device in HOST_DEVICES or not (self.allocated or self.reserved):
             return free
@@ -38,6 +41,10 @@ class Reading:
             "free": "no driver tells it without a context, and memgauge never creates one",
         }
         return {name: why for name, why in reasons.items() if getattr(self, name) is None}
+
+    def __getstate__(self) -> tuple[None, dict[str, object]]:
+        """Takes `free` along: another process would read its own device's."""
+        return None, {slot: getattr(self, slot.lstrip("_")) for slot in Reading.__slots__}
 
     def __repr__(self) -> str:
         names = ("device", "allocated", "reserved", "free", "total", "retries", "ooms")

@@ -257,11 +257,32 @@ class Report(Part):
     def __init__(self, native: _core.Report) -> None:
         import json
 
-        self._native = native
-        super().__init__(json.loads(native.to_json()))
+        self._loaded: _core.Report | None = native
+        self._json = native.to_json()
+        super().__init__(json.loads(self._json))
+
+    @property
+    def _native(self) -> _core.Report:
+        if self._loaded is None:
+            raise _core.Error("a pickled report has only its figures and text; use memgauge.load")
+        return self._loaded
+
+    def __getstate__(self) -> dict[str, object]:
+        return {**vars(self), "_loaded": None}
+
+    def __copy__(self) -> Report:
+        """Unlike a pickle, a copy shares the core's report, which never changes."""
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        return twin
+
+    def __deepcopy__(self, _memo: object) -> Report:
+        twin = self.__copy__()
+        twin._fields = self.to_dict()
+        return twin
 
     def to_json(self) -> str:
-        return self._native.to_json()
+        return self._json
 
     def over_budget(self, budget: float | str) -> list[str]:
         """A sentence for each device whose peak reserved bytes exceed `budget`."""
@@ -289,10 +310,10 @@ class Report(Part):
 
         return page(self)
 
-    def _repr_html_(self) -> str:
+    def _repr_html_(self) -> str | None:
         from memgauge.render.html import framed
 
-        return framed(self.to_html())
+        return None if self._loaded is None else framed(self.to_html())
 
 
 _PART_TYPES: dict[str, type[Part]] = {

@@ -120,6 +120,10 @@ class Stage:
     def keys(self) -> list[str]:
         return list(self)
 
+    def __getstate__(self) -> dict[str, object]:
+        """A copy is closed, with the figures so far: elsewhere, our number is another stage's."""
+        return {**vars(self), "_open": [], "_last": self._figures() if self._open else self._last}
+
     def __repr__(self) -> str:
         figures = self._figures() if self._open or self._last else Figures({})
         return f"Stage({self.name!r}, { {device: figures[device] for device in figures} })"
