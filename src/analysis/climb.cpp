@@ -18,16 +18,12 @@ std::uint64_t floor_between(const Curve& curve, Clock clock, std::uint64_t begin
 
 }  // namespace
 
-Sample sample_at(const Curve& curve, Clock clock, std::uint64_t when) {
-  Sample latest = curve.samples.empty() ? Sample{} : curve.samples.front();
-  for (const Sample& sample : curve.samples) {
-    if (sample.*clock <= when) latest = sample;
-  }
-  return latest;
-}
-
 std::uint64_t value_at(const Curve& curve, Clock clock, std::uint64_t when) {
-  return sample_at(curve, clock, when).low;
+  std::uint64_t value = curve.samples.empty() ? 0 : curve.samples.front().low;
+  for (const Sample& sample : curve.samples) {
+    if (sample.*clock <= when) value = sample.low;
+  }
+  return value;
 }
 
 std::optional<Climb> steady_climb(const Curve& curve, Clock clock, std::uint64_t begin,

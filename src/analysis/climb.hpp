@@ -22,7 +22,6 @@ struct Climb {
 };
 
 /// The latest reading by `when`, or failing that, the first.
-Sample sample_at(const Curve& curve, Clock clock, std::uint64_t when);
 std::uint64_t value_at(const Curve& curve, Clock clock, std::uint64_t when);
 
 /// The rise of the curve's floor between `begin` and `end`, if it rose all along. The first fifth

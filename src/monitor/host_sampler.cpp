@@ -24,7 +24,7 @@ constexpr std::uint64_t high_water_wobble = 4 * mib;
 constexpr std::chrono::milliseconds shortest_slow_interval{100};
 constexpr std::chrono::milliseconds longest_slow_interval{5000};
 /// malloc is asked again only after memory has moved by this much.
-constexpr std::uint64_t smallest_heap_change = 8 * mib;
+constexpr std::uint64_t smallest_heap_change = 2 * mib;
 
 std::uint64_t distance(std::uint64_t a, std::uint64_t b) { return std::max(a, b) - std::min(a, b); }
 

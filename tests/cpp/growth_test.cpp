@@ -3,6 +3,8 @@
 #include <gtest/gtest.h>
 
 #include <deque>
+#include <functional>
+#include <optional>
 #include <random>
 
 #include "analysis/findings/findings.hpp"
@@ -74,25 +76,50 @@ class Loop {
   Time time_ = 0;
 };
 
+/// A host that grows 2 MiB a step, `percent` of it free. `read` gives the temporaries that fill the
+/// free space when malloc is asked at a step, or nothing when it is not.
+bool is_blamed_on_malloc(std::uint64_t percent, std::uint64_t steps,
+                         const std::function<std::optional<std::uint64_t>(std::uint64_t)>& read) {
+  History history;
+  for (std::uint64_t step = 0; step < steps; ++step) {
+    const std::uint64_t gained = step * 2 * mib;
+    const Level level{gib + gained, 0};
+    const auto apply = [&](const Event& next) { history.ledger.apply(step, next); };
+    apply(event::Totals{DeviceId::host, level, level});
+    apply(event::HostRead{event::Gauge::other_anonymous, level.allocated});
+    if (const auto temporaries = read(step)) {
+      const std::uint64_t free = (512 * mib) + (gained * percent / 100);
+      apply(event::HostRead{event::Gauge::malloc_free, free - *temporaries});
+    }
+    apply(event::Step{});
+  }
+  Inquest inquest(history);
+  const std::optional<Finding> finding = find_host_leak(inquest);
+  EXPECT_TRUE(finding);
+  return finding && finding->summary.ends_with("kept by malloc");
+}
+
 TEST(Growth, MallocsShareDoesNotDependOnWhenItWasRead) {
   constexpr std::uint64_t period = 12;
   for (const std::uint64_t percent : {45U, 55U}) {
     for (std::uint64_t offset = 0; offset < period; ++offset) {
-      History history;
-      for (std::uint64_t step = 0; step < 60; ++step) {
-        const std::uint64_t gained = step * 2 * mib;
-        const Level level{gib + gained, 0};
-        const auto apply = [&](const Event& next) { history.ledger.apply(step, next); };
-        apply(event::Totals{DeviceId::host, level, level});
-        apply(event::HostRead{event::Gauge::other_anonymous, level.allocated});
-        if (step % period == offset) {
-          apply(event::HostRead{event::Gauge::malloc_free, gained * percent / 100});
-        }
-        apply(event::Step{});
+      const auto read = [offset](std::uint64_t step) {
+        return step % period == offset ? std::optional<std::uint64_t>(0) : std::nullopt;
+      };
+      EXPECT_EQ(is_blamed_on_malloc(percent, 60, read), percent > 50) << offset;
+    }
+  }
+}
+
+TEST(Growth, AStepsTemporariesDoNotChangeMallocsShare) {
+  for (const std::uint64_t percent : {45U, 55U}) {
+    for (const std::uint64_t steps : {60U, 600U}) {
+      for (std::uint64_t offset = 0; offset < 5; ++offset) {
+        // Four readings in five fall inside a step.
+        const auto read = [offset](std::uint64_t step) { return (step + offset) % 5 * 100 * mib; };
+        EXPECT_EQ(is_blamed_on_malloc(percent, steps, read), percent > 50)
+            << steps << ' ' << offset;
       }
-      Inquest inquest(history);
-      const std::string summary = find_host_leak(inquest).value_or(Finding{}).summary;
-      EXPECT_TRUE(summary.ends_with(percent > 50 ? "kept by malloc" : "2.0 MiB a step")) << offset;
     }
   }
 }

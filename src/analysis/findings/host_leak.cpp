@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <vector>
 
 #include "analysis/climb.hpp"
 #include "analysis/findings/findings.hpp"
@@ -35,20 +36,45 @@ std::optional<event::Held> growing_holder(const Inquest& inquest) {
   return holder;
 }
 
-/// The part of `climb` that is malloc's free space. That is read less often than the memory itself,
-/// so the two are compared at the moments when it was.
+/// malloc is read less often than the memory itself, so the two are paired at its moments.
+struct Heap {
+  std::uint64_t whole = 0;
+  std::uint64_t free = 0;
+};
+
+/// The reading that holds at `begin`, and those after it and before `end`.
+std::vector<Heap> heap_between(const Inquest& inquest, Clock clock, std::uint64_t begin,
+                               std::uint64_t end) {
+  const Curve& whole = inquest.gauge(event::Gauge::other_anonymous);
+  std::vector<Heap> readings;
+  for (const Sample& free : inquest.gauge(event::Gauge::malloc_free).samples) {
+    if (free.*clock >= end) break;
+    if (free.*clock <= begin) readings.clear();
+    readings.push_back({value_at(whole, &Sample::time, free.time), free.high});
+  }
+  return readings;
+}
+
+/// The part of `climb` that is malloc's free space. A step's temporaries fill that space, which
+/// lowers the share in a late reading and raises it in an early one. So each early reading takes
+/// the late one that gives the most, and the least of those counts: two readings at rest suffice.
 std::uint64_t freed_part(const Inquest& inquest, const Climb& climb, Clock clock,
                          std::uint64_t end) {
-  const Curve& free = inquest.gauge(event::Gauge::malloc_free);
-  const Time from = sample_at(free, clock, end - climb.length).time;
-  const Time to = sample_at(free, clock, end - 1).time;
-  const auto rise = [from, to](const Curve& curve) {
-    return saturating_sub(value_at(curve, &Sample::time, to), value_at(curve, &Sample::time, from));
-  };
-  const std::uint64_t whole = rise(inquest.gauge(event::Gauge::other_anonymous));
-  if (whole < climb.gain() / 2) return 0;
-  const double share = std::min(1.0, static_cast<double>(rise(free)) / static_cast<double>(whole));
-  return static_cast<std::uint64_t>(share * static_cast<double>(climb.gain()));
+  const std::uint64_t begin = end - climb.length;
+  const std::uint64_t third = climb.length / 3;
+  const std::vector<Heap> late_readings = heap_between(inquest, clock, end - third, end);
+  std::optional<double> least;
+  for (const Heap& early : heap_between(inquest, clock, begin, begin + third)) {
+    std::optional<double> most;
+    for (const Heap& late : late_readings) {
+      const std::uint64_t rise = saturating_sub(late.whole, early.whole);
+      if (rise < climb.gain() / 4) continue;
+      const auto freed = static_cast<double>(saturating_sub(late.free, early.free));
+      most = std::max(most.value_or(0), freed / static_cast<double>(rise));
+    }
+    if (most) least = std::min(least.value_or(1), *most);
+  }
+  return static_cast<std::uint64_t>(least.value_or(0) * static_cast<double>(climb.gain()));
 }
 
 }  // namespace
