@@ -114,7 +114,7 @@ test-gpu:
 system-packages:
 	apt-get update -qq
 	DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends \
-	  chromium fonts-dejavu-core prometheus tmux
+	  chromium fish fonts-dejavu-core prometheus tmux zsh
 
 bench: build
 	python benchmarks/overhead.py

@@ -46,6 +46,10 @@ def wait_until(condition):
     return result
 
 
+def screen_with(terminal, text):
+    return wait_until(lambda: text in (screen := terminal("capture-pane", "-p")) and screen)
+
+
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as holder:
         return holder.getsockname()[1]

@@ -11,10 +11,9 @@ import subprocess
 import urllib.parse
 import urllib.request
 
-import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from harness import MEMGAUGE, PROGRAMS, MiB, emulated, free_port, wait_until
+from harness import MEMGAUGE, PROGRAMS, MiB, emulated, free_port, screen_with, wait_until
 
 LEAKING = """
     import sys, time, torch, memgauge
@@ -39,22 +38,6 @@ def waiting_job(box, *arguments):
         finally:
             job.stdin.close()
             job.wait(120)
-
-
-@pytest.fixture
-def terminal(box):
-    assert shutil.which("tmux"), "these tests need tmux; see the README"
-
-    def tmux(*arguments):
-        return box.execute("tmux", "-u", "-S", "socket", "-f", "/dev/null", *arguments).stdout
-
-    tmux("new-session", "-d", "-x", 120, "-y", 30, "env LANG=C.UTF-8 sh")
-    yield tmux
-    tmux("kill-server")
-
-
-def screen_with(terminal, text):
-    return wait_until(lambda: text in (screen := terminal("capture-pane", "-p")) and screen)
 
 
 def get(url):
@@ -151,15 +134,3 @@ def test_a_port_in_use_is_refused_before_anything_starts(box):
         refusal = box.run("--metrics-port", holder.getsockname()[1], "true", status=2)
     assert "already in use" in refusal.stderr
     assert not (box.folder / "out").exists()
-
-
-def test_tab_completes_commands_and_gpus(box):
-    script = """
-        eval "$(memgauge completion bash)"
-        try() {
-            COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1)); COMPREPLY=(); _memgauge_completion memgauge
-        }
-        try memgauge ex; echo "${COMPREPLY[@]}"
-        try memgauge fit --gpu h1; echo "${COMPREPLY[@]}"
-    """
-    assert box.execute("bash", "-c", script).stdout.split() == ["export", "H100"]

@@ -53,6 +53,10 @@ def _fail(message: str) -> NoReturn:
 
 
 def main() -> NoReturn:
+    if "_MEMGAUGE_COMPLETE" in os.environ:
+        from memgauge.cli.suggestions import register_shells
+
+        register_shells()
     try:
         sys.exit(cli(prog_name="memgauge", standalone_mode=False))
     except click.ClickException as error:

@@ -49,6 +49,13 @@ def _complete_gpu(_context: click.Context, _option: click.Parameter, typed: str)
     return [name for name in _core.gpu_names() if name.lower().startswith(typed.lower())]
 
 
+def _complete_program(context: click.Context, argument: click.Parameter, typed: str) -> list[Any]:
+    from memgauge.cli.suggestions import programs
+
+    is_first_word = not context.params.get("command")
+    return programs(typed) if is_first_word else PATH.shell_complete(context, argument, typed)
+
+
 PATH = click.Path(readable=False)
 
 run_argument = click.argument("run", type=PATH)
@@ -58,7 +65,7 @@ program_argument = click.argument(
     nargs=-1,
     required=True,
     type=click.UNPROCESSED,
-    shell_complete=PATH.shell_complete,
+    shell_complete=_complete_program,
 )
 gpu_option = click.option(
     "--gpu",
