@@ -14,6 +14,7 @@ SHELLS = {
 COMPLETIONS = {
     "memgauge ex": "memgauge export",
     "memgauge fit --gpu H1": "memgauge fit --gpu H100",
+    "memgauge emulate --gpu h1": "memgauge emulate --gpu H100",
     "memgauge fit --gpu=H1": "memgauge fit --gpu=H100",
     "memgauge run --release=p": "memgauge run --release=pressure",
     "memgauge fit --gpu=H100 --wor": "memgauge fit --gpu=H100 --world-size",
