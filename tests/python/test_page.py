@@ -94,6 +94,8 @@ def test_run_leaves_a_page_whose_figures_are_the_reports(fragmented, open_page):
     page = open_page(fragmented.folder / "out/report.html")
     assert page.inner_text("h1").endswith(verdict_of(report)["summary"])
     assert_figures_match(page, report)
+    assert page.inner_text(".panel:not([hidden]) [data-figure=peak_reserved] data").endswith(" MiB")
+    assert "2,000 MiB" in page.locator("#timeline .ytick").all_text_contents()
     failure = device_of(report["processes"][0])["last_oom"]
     holes = page.locator("#segments .hole").evaluate_all(
         "holes => holes.map(hole => Number(hole.dataset.bytes))"

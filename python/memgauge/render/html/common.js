@@ -1,19 +1,13 @@
 // Helpers for every chart. Users' names reach the page only through `element` and `plotText`.
 
 const CATEGORIES = ["parameters", "gradients", "optimizer", "activations", "temporaries", "other"];
-const UNITS = ["B", "KiB", "MiB", "GiB", "TiB", "PiB"];
+const UNIT_BYTES = { B: 1, KiB: 1024, MiB: 1024 ** 2, GiB: 1024 ** 3 };
 const PLOT_OPTIONS = { displayModeBar: false, responsive: true, showTips: false };
 
 const byId = (id) => document.getElementById(id);
 const largest = (numbers) => numbers.reduce((a, b) => Math.max(a, b), 0);
 const number = (value) => value.toLocaleString("en-US");
 const color = (name) => getComputedStyle(document.body).getPropertyValue(`--${name}`).trim();
-
-function unitFor(bytes) {
-  let power = 0;
-  while (power < UNITS.length - 1 && bytes >= 999.5 * 1024 ** power) power += 1;
-  return { name: UNITS[power], bytes: 1024 ** power };
-}
 
 /** As `format_size` in C++ has it. */
 function size(bytes) {
@@ -82,16 +76,17 @@ function baseLayout(height, margin) {
   };
 }
 
-function bytesAxis(top) {
-  const unit = unitFor(top / 2);
+/** In the unit that `highest` is written in, so that the ticks can be read against the figures. */
+function bytesAxis(highest, stretch = 1.1) {
+  const unit = size(highest).split(" ").pop();
   const axis = {
-    range: [0, Math.max(top, 1) / unit.bytes],
-    ticksuffix: ` ${unit.name}`,
+    range: [0, Math.max(stretch * highest, 1) / UNIT_BYTES[unit]],
+    ticksuffix: ` ${unit}`,
     tickformat: ",~f",
     fixedrange: true,
     gridcolor: color("rule"),
     zerolinecolor: color("rule"),
     ticklabelstandoff: 6,
   };
-  return { axis, scale: (bytes) => bytes / unit.bytes };
+  return { axis, scale: (bytes) => bytes / UNIT_BYTES[unit] };
 }

@@ -2,7 +2,7 @@
 
 function showRanks(ranks) {
   if (!byId("ranks")) return undefined;
-  const { axis, scale } = bytesAxis(1.1 * largest(ranks.flatMap((rank) => rank.trend.map((point) => point.peak))));
+  const { axis, scale } = bytesAxis(largest(ranks.flatMap((rank) => rank.trend.map((point) => point.peak))));
   const traces = [...ranks].reverse().map(({ name, isFocus, trend }) => ({
     type: "scatter",
     mode: "lines",
@@ -14,7 +14,7 @@ function showRanks(ranks) {
     line: { color: color(isFocus ? "info" : "plain"), width: isFocus ? 3 : 1.5 },
   }));
   const layout = {
-    ...baseLayout(250, { l: 76, r: 12, t: 16, b: 40 }),
+    ...baseLayout(250, { l: 80, r: 12, t: 16, b: 40 }),
     hovermode: "closest",
     xaxis: { title: { text: "step" }, showgrid: false, zeroline: false, fixedrange: true },
     yaxis: axis,

@@ -10,7 +10,7 @@ const GAUGE_STYLES = {
   cpu: ["activations", "solid"],
   pinned: ["optimizer", "dash"],
 };
-const MARGIN = { l: 76, r: 12, t: 24, b: 28 };
+const MARGIN = { l: 80, r: 12, t: 24, b: 28 };
 const [LANE_HEIGHT, DEVICE_HEIGHT, HOST_HEIGHT, ROW_GAP] = [19, 270, 84, 16];
 // A limit this many times the peak would flatten the curve, so it starts out of view.
 const DISTANT_LIMIT = 2.5;
@@ -119,7 +119,7 @@ class TimelineChart {
     const { device } = this.view;
     const levels = this.levelsOf(device);
     const highest = largest(levels.map(({ at, reserved }) => Math.max(device.allocated[at], reserved)));
-    const { axis, scale } = bytesAxis(1.1 * Math.max(highest, this.showsLimit ? this.limit : 0));
+    const { axis, scale } = bytesAxis(Math.max(highest, this.showsLimit ? this.limit : 0));
     figure.layout.yaxis = axis;
     const area = (name, tops, fill) =>
       this.curve(levels, "y", (_, i) => scale(tops[i]), { width: 0 }, { name, fill, fillcolor: color(name) });
@@ -190,7 +190,7 @@ class TimelineChart {
   drawHost(figure) {
     const drawn = this.view.gauges.map((gauge) => [gauge, this.levelsOf(gauge)]);
     const highest = largest(drawn.flatMap(([gauge, levels]) => levels.map(({ at }) => gauge.allocated[at])));
-    const { axis, scale } = bytesAxis(1.15 * highest);
+    const { axis, scale } = bytesAxis(highest, 1.15);
     figure.layout.yaxis3 = { ...axis, nticks: this.view.device ? 3 : 8 };
     figure.hostLegend.push(element("span", "quiet", "Host"));
     for (const [gauge, levels] of drawn) {
