@@ -287,11 +287,11 @@ class Report(Part):
     def over_budget(self, budget: float | str) -> list[str]:
         """A sentence for each device whose peak reserved bytes exceed `budget`."""
         size = _core.parse_size(budget) if isinstance(budget, str) else int(budget)
-        return self._native.over_budget(size)
+        return self._native.breaches(size, []).excesses
 
     def findings_matching(self, kind: str) -> list[str]:
         """A sentence for each finding of this kind, or of this severity or worse."""
-        return self._native.findings_matching(kind)
+        return self._native.breaches(None, [kind]).findings
 
     def to_text(self, *, full: bool = False) -> str:
         from memgauge.render.terminal import report_lines

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "analysis/line_matching.hpp"
+#include "analysis/outcome.hpp"
 #include "analysis/wording.hpp"
 #include "memgauge/error.hpp"
 #include "model/category.hpp"
@@ -144,18 +145,15 @@ std::vector<Finding> findings_only_in(const Report& report, const Report& other)
 
 /// What makes the comparison less than fair.
 void add_notices(const Report& before, const Report& after, Diff& diff) {
-  if (before.is_virtual != after.is_virtual) {
+  if (is_snapshot(before) != is_snapshot(after)) {
+    diff.notices.emplace_back("only one of the runs is a snapshot, whose categories are estimates");
+  } else if (before.is_virtual != after.is_virtual) {
     diff.notices.emplace_back("only one of the runs was on the virtual GPU");
   }
   for (const auto& [report, which] : {std::pair(&before, "first"), std::pair(&after, "second")}) {
-    const std::string run = std::string("the ") + which + " run";
-    if (!report->complete) diff.notices.push_back(run + " is incomplete: its peak may be too low");
-    if (report->outcome == Outcome::device_oom) {
-      diff.notices.push_back(run + " ran out of memory: it needed more than its peak");
-    } else if (report->outcome == Outcome::failed) {
-      diff.notices.push_back(run + " failed, perhaps before its peak");
-    } else if (report->outcome == Outcome::running) {
-      diff.notices.push_back(run + " is still running");
+    if (const std::string_view why = shortfall_of(*report); !why.empty()) {
+      diff.notices.push_back(std::string("the ") + which + " run " + std::string(why) +
+                             ": its peak may be too low");
     }
   }
 }
@@ -174,6 +172,7 @@ Diff compare(const Report& before, const Report& after) {
   diff.outcome_before = before.outcome;
   diff.outcome_after = after.outcome;
   diff.complete = before.complete && after.complete;
+  diff.shortfall_after = shortfall_of(after);
   for (const auto& [seat, sides] : pairs) {
     diff.devices.push_back(compare(sides.first, sides.second));
   }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "analysis/outcome.hpp"
 #include "memgauge/error.hpp"
 #include "model/ids.hpp"
 #include "model/kinds.hpp"
@@ -10,6 +11,7 @@
 #include "model/text.hpp"
 
 namespace memgauge::analysis {
+namespace {
 
 std::vector<std::string> over_budget(const Report& report, std::uint64_t budget) {
   std::vector<std::string> excesses;
@@ -25,30 +27,41 @@ std::vector<std::string> over_budget(const Report& report, std::uint64_t budget)
                          " over the budget of " + format_size(budget));
     }
   }
-  if (excesses.empty() && (!report.complete || report.outcome == Outcome::unknown)) {
-    throw Error("cannot check the budget: a recording is missing, truncated or damaged");
-  }
   return excesses;
 }
 
-std::vector<std::string> findings_matching(const Report& report, std::string_view kind) {
+bool matches(const Finding& finding, std::string_view kind) {
   const auto* const severity = std::ranges::find(severity_names, kind);
-  if (severity == severity_names.end() && std::ranges::count(kind_names, kind) == 0) {
-    std::string known = "error, warning, note";
-    for (const std::string_view name : kind_names) known.append(", ").append(name);
-    throw Error(in_quotes(kind) + " is no kind of finding; choose from " + known);
-  }
-  std::vector<std::string> matches;
+  if (severity == severity_names.end()) return kind_names.at(index_of(finding.kind)) == kind;
+  return &severity_names.at(index_of(finding.severity)) <= severity;
+}
+
+}  // namespace
+
+void check_kind(std::string_view name) {
+  if (std::ranges::count(severity_names, name) + std::ranges::count(kind_names, name) > 0) return;
+  std::string known = "error, warning, note";
+  for (const std::string_view kind : kind_names) known.append(", ").append(kind);
+  throw Error(in_quotes(name) + " is no kind of finding; choose from " + known);
+}
+
+Breaches breaches_of(const Report& report, std::optional<std::uint64_t> budget,
+                     const std::vector<std::string>& kinds) {
+  for (const std::string& kind : kinds) check_kind(kind);
+  Breaches breaches;
+  if (budget) breaches.excesses = over_budget(report, *budget);
   for (const Finding& finding : report.findings) {
-    const std::string_view name = kind_names.at(index_of(finding.kind));
-    const bool is_as_grave = severity != severity_names.end() &&
-                             &severity_names.at(index_of(finding.severity)) <= severity;
-    if (name == kind || is_as_grave) matches.push_back(std::string(name) + ": " + finding.summary);
+    if (std::ranges::none_of(kinds, [&](auto& kind) { return matches(finding, kind); })) continue;
+    breaches.findings.push_back(std::string(kind_names.at(index_of(finding.kind))) + ": " +
+                                finding.summary);
   }
-  if (matches.empty() && (!report.complete || report.outcome == Outcome::unknown)) {
-    throw Error("cannot check for findings: a recording is missing, truncated or damaged");
+  const std::string shortfall(shortfall_of(report));
+  if (breaches.excesses.empty() && breaches.findings.empty() && !shortfall.empty()) {
+    throw Error(
+        (budget ? "cannot check the budget: the run " : "cannot check for findings: the run ") +
+        shortfall);
   }
-  return matches;
+  return breaches;
 }
 
 std::vector<std::string> grown_past(const Diff& diff, std::string_view allowance) {
@@ -79,8 +92,8 @@ std::vector<std::string> grown_past(const Diff& diff, std::string_view allowance
   if (!excesses.empty()) return excesses;
   const std::string refusal = "cannot check the growth: ";
   if (!diff.complete) throw Error(refusal + "a recording is missing, truncated or damaged");
-  if (ran_out || diff.outcome_after == Outcome::failed)
-    throw Error(refusal + "the second run failed");
+  if (!diff.shortfall_after.empty())
+    throw Error(refusal + "the second run " + diff.shortfall_after);
   if (!diff.is_like_for_like) throw Error(refusal + "the runs differ in their ranks or GPUs");
   return excesses;
 }

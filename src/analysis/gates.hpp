@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -7,20 +8,26 @@
 #include "memgauge/report.hpp"
 #include "model/diff.hpp"
 
-// Checks for a user's CI. Each gives a sentence for every breach.
+// Checks for a user's CI. Each gives a sentence for every breach. A run with a shortfall proves
+// nothing by having none, so then they throw Error.
 namespace memgauge::analysis {
 
-/// The devices whose peak reserved bytes (or allocated, if that is all there is) exceed `budget`.
-/// Throws Error if there are none but the report is not complete.
-std::vector<std::string> over_budget(const Report& report, std::uint64_t budget);
+struct Breaches {
+  /// Devices whose peak reserved bytes (or allocated, if that is all there is) exceed the budget.
+  std::vector<std::string> excesses;
+  std::vector<std::string> findings;
+};
 
-/// The findings of a kind, or of a severity or worse. Throws Error if `kind` is neither, or if
-/// there are none but the report is not complete.
-std::vector<std::string> findings_matching(const Report& report, std::string_view kind);
+/// Throws Error unless `name` is a kind of finding or a severity.
+void check_kind(std::string_view name);
+
+/// Each of `kinds` is a kind of finding, or a severity that stands for the graver ones too.
+Breaches breaches_of(const Report& report, std::optional<std::uint64_t> budget,
+                     const std::vector<std::string>& kinds);
 
 /// The devices whose peak allocated bytes grew by more than `allowance`, a size or a percentage
 /// such as "5%", and a second run that is the first to run out of memory. Throws Error if the
-/// allowance is neither, or if there are none but a run is not complete.
+/// allowance is neither.
 std::vector<std::string> grown_past(const Diff& diff, std::string_view allowance);
 
 }  // namespace memgauge::analysis

@@ -69,6 +69,20 @@ Outcome outcome_of_success(const Report& report) {
   return last->outcome == Outcome::running ? Outcome::finished : last->outcome;
 }
 
+bool lacks_history(const Report& report) {
+  return std::ranges::none_of(report.processes, [](const ProcessReport& process) {
+    return std::ranges::any_of(process.devices, [](const DeviceReport& device) {
+      return !device.unknown.contains("history");
+    });
+  });
+}
+
+std::string_view shortfall_of_stop(const Report& report, const Stop& stop) {
+  if (stop.reason != "steps" && stop.reason != "seconds") return "could not go on";
+  const auto has_stepped = [](const ProcessReport& process) { return process.steps > 0; };
+  return std::ranges::any_of(report.processes, has_stepped) ? "" : "was stopped before any step";
+}
+
 }  // namespace
 
 Outcome outcome_of(const History& history) {
@@ -130,6 +144,30 @@ void decide_outcome(Report& report, std::span<const ExitStatus> all_commands) {
   } else {
     report.outcome = worst_of_processes(report);
   }
+}
+
+bool is_snapshot(const Report& report) {
+  return std::ranges::any_of(report.processes, &ProcessReport::is_snapshot);
+}
+
+std::string_view shortfall_of(const Report& report) {
+  if (!report.complete) return "has a recording that is missing, truncated or damaged";
+  switch (report.outcome) {
+    case Outcome::finished:
+      return "";
+    case Outcome::device_oom:
+      return "ran out of memory";
+    case Outcome::killed:
+      return report.stop ? shortfall_of_stop(report, *report.stop) : "was killed";
+    case Outcome::failed:
+      return "failed";
+    case Outcome::running:
+      return "is still running";
+    case Outcome::unknown:
+      break;
+  }
+  if (!is_snapshot(report)) return "was cut short";
+  return lacks_history(report) ? "is a snapshot with no history" : "";
 }
 
 }  // namespace memgauge::analysis

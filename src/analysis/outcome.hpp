@@ -1,6 +1,7 @@
 #pragma once
 
 #include <span>
+#include <string_view>
 
 #include "ledger/history.hpp"
 #include "memgauge/report.hpp"
@@ -16,5 +17,11 @@ bool has_ending(const History& history);
 
 /// Sets the job's outcome, exit code and signal from its processes and its supervisors.
 void decide_outcome(Report& report, std::span<const ExitStatus> commands);
+
+bool is_snapshot(const Report& report);
+
+/// Why the job may need more than the report shows, as words to follow "the run". Empty for one
+/// that finished, that `fit` stopped after some steps, or that is a snapshot with a history.
+std::string_view shortfall_of(const Report& report);
 
 }  // namespace memgauge::analysis

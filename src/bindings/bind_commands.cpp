@@ -23,8 +23,11 @@ namespace nb = nanobind;
 void bind_commands(nb::module_& module) {
   nb::class_<Report>(module, "Report")
       .def("to_json", &to_json)
-      .def("over_budget", &analysis::over_budget)
-      .def("findings_matching", &analysis::findings_matching);
+      .def("breaches", &analysis::breaches_of, nb::arg().none(), nb::arg());
+  nb::class_<analysis::Breaches>(module, "Breaches")
+      .def_ro("excesses", &analysis::Breaches::excesses)
+      .def_ro("findings", &analysis::Breaches::findings);
+  module.def("check_kind", &analysis::check_kind);
   module.def("finding_kinds", [] { return std::vector(kind_names.begin(), kind_names.end()); });
   module.def("parse_size", &parse_size);
   module.def("format_size", &format_size);

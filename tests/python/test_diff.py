@@ -67,6 +67,15 @@ def test_a_run_that_died_early_does_not_pass_the_gate(runs):
     done = runs.memgauge("diff", "before", "died", "--max-growth=5%", status=1)
     assert "ran out of memory" in done.stderr
     runs.memgauge("diff", "died", "died", "--max-growth=5%", status=2)
+    assert "ran out of memory" in runs.memgauge("report", "died", "--budget=1G", status=2).stderr
+
+
+def test_a_snapshot_can_pass_the_gates(runs):
+    runs.memgauge("export", "after", "--to=snapshot", "-o", "after.pickle")
+    runs.memgauge("report", "after.pickle", "--budget=1G", "--fail-on=leak")
+    assert (
+        "cut short" not in runs.memgauge("diff", "after", "after.pickle", "--max-growth=0").stdout
+    )
 
 
 def test_a_run_that_fell_back_to_the_cpu_does_not_pass_the_gate(runs):

@@ -47,7 +47,11 @@ def report(
     """
     if as_json and html == "-":
         raise _core.Error("--json and --html - cannot share the standard output")
-    loaded = Report(read_run(run))
+    kinds = [_facts.encodable(kind.strip()) for each in fail_on for kind in each.split(",")]
+    for kind in kinds:
+        _core.check_kind(kind)
+    native = read_run(run)
+    loaded = Report(native)
     if html is not None:
         write_page(loaded, html)
     if as_json:
@@ -57,10 +61,11 @@ def report(
         from memgauge.render.terminal import report_lines
 
         print_lines(report_lines(loaded, full=full))
-    breaches = [] if budget is None else [("Budget", each) for each in loaded.over_budget(budget)]
-    for kind in ",".join(fail_on).split(",") if fail_on else ():
-        matches = loaded.findings_matching(_facts.encodable(kind.strip()))
-        breaches += [("Found", match) for match in matches]
+    if budget is None and not kinds:
+        return 0
+    found = native.breaches(budget, kinds)
+    breaches = [("Budget", each) for each in found.excesses]
+    breaches += [("Found", each) for each in found.findings]
     if breaches:
         from memgauge.render.rows import print_lines, row
 

@@ -14,7 +14,7 @@ from memgauge.render.text import count, location, printable
 
 _MOST_ROWS = 6
 _MOST_DEVICES = 4
-_OUTCOMES = {"device_oom": "out of memory", "unknown": "cut short"}
+_OUTCOMES = {"device_oom": "out of memory", "unknown": "not recorded"}
 
 
 def diff_lines(diff: dict[str, Any], *, full: bool) -> Iterator[Text]:
