@@ -1,11 +1,12 @@
 """Bad input, the terminal report, `doctor` and `emulate`."""
 
+import os
 import re
 from pathlib import Path
 
 import pytest
 
-from harness import MiB, device_of, last_json, line_number
+from harness import MEMGAUGE, TIMEOUT, MiB, device_of, last_json, line_number
 
 EXAMPLE = Path(__file__).parents[2] / "examples/tiny_gpt.py"
 
@@ -18,6 +19,7 @@ EXAMPLE = Path(__file__).parents[2] / "examples/tiny_gpt.py"
         (["run", "notes.txt"], "not a Python script"),
         (["run", "./broken"], "cannot run './broken'"),
         (["run"], "Missing argument"),
+        (["report", "missing", "--fail-on", "leak,lek"], "'lek' is no kind of finding"),
         (["run", "--bogus", "train.py"], "--bogus"),
         (["run", "-o", "notes.txt/out", "train.py"], "not a directory"),
         (["run", "-o", "/proc/memgauge", "train.py"], "cannot create the folder '/proc/memgauge'"),
@@ -97,6 +99,20 @@ def test_budget_sets_the_exit_status(box):
     done = box.memgauge("report", "out", "--json", "--budget", "29 mb", status=1)
     assert "1.0 MiB over the budget" in done.stderr
     assert done.stdout.startswith("{")
+
+
+def test_a_closed_pipe_is_not_taken_for_a_tripped_check(box):
+    def status_of(*arguments):
+        reader, writer = os.pipe()
+        os.close(reader)
+        with box.start(MEMGAUGE, *arguments, stdout=writer, stderr=writer) as command:
+            os.close(writer)
+            return command.wait(TIMEOUT)
+
+    assert status_of("run", "-o", "out", box.write("raise SystemExit(3)")) == 3
+    assert status_of("report", "out") == 141
+    assert status_of("report", "out", "--json") == 141
+    assert status_of("export", "out", "--to", "csv", "-o", "-") == 141
 
 
 def test_a_failed_cpu_allocation_is_shown_with_its_line(box):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import click
 
@@ -24,10 +24,21 @@ from memgauge.cli.top import top
 from memgauge.render.text import printable
 
 OWN_ERROR = 2
+_CLOSED_PIPE = 141
 _LINUX_ONLY = ("fit", "replay", "emulate", "cmake-dir")
 
 
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            # Click would exit with 1, which means that a check has tripped.
+            os._exit(_CLOSED_PIPE)
+
+
 @click.group(
+    cls=_Commands,
     commands=[run, report, top, diff, export, fit, replay, emulate, doctor, completion, cmake_dir],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     invoke_without_command=True,
@@ -64,7 +75,7 @@ def main() -> NoReturn:
     except click.Abort:
         sys.exit(130)
     except BrokenPipeError:
-        os._exit(141)
+        os._exit(_CLOSED_PIPE)
     except (Error, OSError) as error:
         _fail(str(error))
     except MemoryError:

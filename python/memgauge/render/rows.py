@@ -21,8 +21,14 @@ def row(label: str, text: str, code: str = "") -> Text:
     return line
 
 
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        """Rich would exit with 1, which means that a check has tripped."""
+        raise BrokenPipeError
+
+
 def print_lines(lines: Iterable[Text], *, stderr: bool = False) -> None:
-    console = Console(stderr=stderr)
+    console = _Console(stderr=stderr)
     for line in lines:
         if line.no_wrap and console.is_terminal:
             line.truncate(console.width, overflow="ellipsis")
