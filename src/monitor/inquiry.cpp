@@ -32,7 +32,8 @@ constexpr std::uint64_t smallest_searched_bytes = 8 * mib;
 constexpr std::uint64_t smallest_searched_host_gain = 24 * mib;
 
 std::string describe(const Finding& finding) {
-  std::string text = finding.summary;
+  std::string text = finding.rank ? "rank " + std::to_string(*finding.rank) + ": " : "";
+  text += finding.summary;
   if (finding.holder) text += "; held by `" + escaped(*finding.holder) + "`";
   if (const auto& where = finding.where) {
     text += " at " + escaped(where->file.substr(where->file.rfind('/') + 1)) + ":" +

@@ -165,6 +165,13 @@ def test_fail_on(box):
     assert "no kind of finding" in box.memgauge("report", "out", "--fail-on", "x", status=2).stderr
 
 
+def test_a_crash_is_not_put_down_to_a_leak_beside_it(box):
+    source = "kept = [step() for _ in range(60)]\nraise ValueError"
+    _, done, _ = verdict_after(box, source, status=1, env={"RANK": "3", "WORLD_SIZE": "4"})
+    assert "memgauge: rank 3: cuda:0 grows" in done.stderr
+    assert "\nFAILED; ALSO LEAK  cuda:0 grows 4.0 MiB a step" in done.stderr
+
+
 @pytest.mark.parametrize("name", ["f'task{i % 8}'", "f'epoch{i // 6}'", "f'step{i}'"])
 def test_a_leak_is_one_leak_whatever_its_stages_are_called(box, name):
     script = box.write(f"""

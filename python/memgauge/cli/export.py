@@ -54,8 +54,8 @@ def export(
     report = read_run(run)
     with progress("Writing") as tell:
         written = _core.export_run(report, to, output, force, rank, pid, first, last, tell)
-    if output != "-":
-        click.echo(printable(f"memgauge: wrote {output}: {written}"), err=True)
+    where = "" if output == "-" else f"{output}: "
+    click.echo(printable(f"memgauge: wrote {where}{written}"), err=True)
 
 
 def _parse_steps(text: str) -> tuple[int, int]:

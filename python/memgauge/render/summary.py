@@ -57,7 +57,10 @@ class Summary:
     def headline(self) -> Headline:
         report, focus = self.report, self.focus
         if self.verdict is not None:
-            return self.headline_of(self.verdict)
+            found = self.headline_of(self.verdict)
+            if report.outcome == "failed" and self.verdict.severity != "error":
+                return Headline(f"FAILED; ALSO {found.title}", "error", found.text)
+            return found
         title = ("SNAPSHOT", "info") if focus and focus.is_snapshot else _OUTCOMES[report.outcome]
         if report.stop and report.outcome == "killed":
             title = ("HEALTHY SO FAR", "good")
@@ -107,7 +110,8 @@ class Summary:
             events = sum(each.events for each in focus.devices if "history" not in each.unknown)
             if not events:
                 return f"{focus.program}, which has no history"
-            return f"{focus.program}, {count(events, 'allocation')} and frees"
+            counted = "1 allocation or free" if events == 1 else f"{events:,} allocations and frees"
+            return f"{focus.program}, {counted}"
         if focus is not None:
             outcome = report.outcome if focus.attempt == focus.attempts else focus.outcome
             ending = _ENDINGS.get(outcome, outcome)
@@ -122,4 +126,4 @@ class Summary:
             parts.append(f"exit code {report.exit_code}")
         if report.virtual:
             parts.append("virtual GPU")
-        return "; ".join(parts)
+        return "; ".join(parts) or "nothing was recorded"
