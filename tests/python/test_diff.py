@@ -70,12 +70,24 @@ def test_a_run_that_died_early_does_not_pass_the_gate(runs):
     assert "ran out of memory" in runs.memgauge("report", "died", "--budget=1G", status=2).stderr
 
 
-def test_a_snapshot_can_pass_the_gates(runs):
-    runs.memgauge("export", "after", "--to=snapshot", "-o", "after.pickle")
-    runs.memgauge("report", "after.pickle", "--budget=1G", "--fail-on=leak")
-    assert (
-        "cut short" not in runs.memgauge("diff", "after", "after.pickle", "--max-growth=0").stdout
-    )
+def test_pytorchs_snapshot_is_gated_by_its_own_peak_if_it_has_a_history(runs):
+    source = """
+        import torch
+        kept = torch.empty(30 << 20, dtype=torch.uint8, device="cuda")
+        torch.cuda.memory._dump_snapshot("bare.pickle")
+        torch.cuda.memory._record_memory_history()
+        torch.empty(70 << 20, dtype=torch.uint8, device="cuda")
+        torch.cuda.empty_cache()
+        torch.cuda.memory._dump_snapshot("traced.pickle")
+        print(torch.cuda.max_memory_reserved())
+    """
+    peak = int(runs.python(source, gpu=["--allow-writes"]).stdout)
+    runs.memgauge("report", "traced.pickle", f"--budget={peak}", "--fail-on=leak")
+    runs.memgauge("report", "traced.pickle", f"--budget={peak - 1}", status=1)
+    assert "no history" in runs.memgauge("report", "bare.pickle", "--budget=1G", status=2).stderr
+    compared = runs.memgauge("diff", "after", "traced.pickle", "--max-growth=0").stdout
+    assert "is a snapshot" in compared
+    assert "cut short" not in compared
 
 
 def test_a_run_that_fell_back_to_the_cpu_does_not_pass_the_gate(runs):

@@ -2,6 +2,7 @@
 
 import pytest
 
+import memgauge
 from harness import MiB, last_json, line_number, verdict_of
 
 LOOP = """
@@ -163,6 +164,10 @@ def test_fail_on(box):
     for kinds, status in [("leak", 1), ("gc_cycle,warning", 1), ("error", 0), ("host_leak", 0)]:
         box.memgauge("report", "out", "--fail-on", kinds, status=status)
     assert "no kind of finding" in box.memgauge("report", "out", "--fail-on", "x", status=2).stderr
+    report = memgauge.load(box.folder / "out")
+    assert report.findings_matching("leak") == ["leak: cuda:0 grows 4.0 MiB a step"]
+    assert report.findings_matching("error") == report.over_budget("1GiB") == []
+    assert "over the budget of 100 MiB" in report.over_budget(100 * MiB)[0]
 
 
 def test_a_crash_is_not_put_down_to_a_leak_beside_it(box):

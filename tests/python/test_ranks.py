@@ -214,7 +214,9 @@ def test_a_capped_recording_says_what_it_dropped_and_still_serves_every_view(box
     assert verdict_of(report)["bytes_per_step"] == 1 << 18
     box.memgauge("export", "out", "--to", "snapshot", "-o", "kept.pickle")
     assert device_of(box.main_process("kept.pickle"))["peak_allocated"] == json.loads(done.stdout)
-    rows = box.memgauge("export", "out", "--to", "csv", "-o", "-").stdout
+    exported = box.memgauge("export", "out", "--to", "csv", "-o", "-")
+    assert "lacks the detail of some steps" in exported.stderr
+    rows = exported.stdout
     assert f",{json.loads(done.stdout)}," in rows
     replayed = box.memgauge("replay", "out", "--json", "--conf=max_split_size_mb:64")
     assert json.loads(replayed.stdout).items() >= {"faithful": True, "starts_empty": False}.items()
