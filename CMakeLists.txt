@@ -81,7 +81,7 @@ if(NOT MEMGAUGE_PORTABLE)
     # A wheel would hold the link libmemgauge.so as a copy, and a process could get two cores. So
     # programs that were linked by that name get an empty library that needs the real one.
     set(namelink NAMELINK_SKIP)
-    add_library(unversioned SHARED src/virtual_gpu/empty.cpp)
+    add_library(unversioned SHARED src/preload/virtual_gpu/empty.cpp)
     set_target_properties(unversioned PROPERTIES
       OUTPUT_NAME memgauge LIBRARY_OUTPUT_DIRECTORY unversioned LINKER_LANGUAGE C)
     target_link_libraries(unversioned PRIVATE "-Wl,--no-as-needed" memgauge "-Wl,--as-needed")
@@ -110,9 +110,9 @@ if(MEMGAUGE_PYTHON)
 endif()
 
 if(MEMGAUGE_PYTHON AND NOT MEMGAUGE_PORTABLE)
-  add_subdirectory(src/virtual_gpu)
-  add_subdirectory(src/file_guard)
-  add_library(memgauge_preload SHARED src/preload/preload.c)
+  add_subdirectory(src/preload/virtual_gpu)
+  add_subdirectory(src/preload/file_guard)
+  add_library(memgauge_preload SHARED src/preload/libtorch/preload.c)
   target_compile_definitions(memgauge_preload PRIVATE CORE="$<TARGET_SONAME_FILE_NAME:memgauge>")
   target_link_libraries(memgauge_preload PRIVATE ${CMAKE_DL_LIBS})
   install(TARGETS memgauge_preload LIBRARY DESTINATION memgauge)

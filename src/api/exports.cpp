@@ -2,14 +2,14 @@
 
 #include <algorithm>
 
-#include "analysis/focus.hpp"
-#include "analysis/step_table.hpp"
+#include "analysis/report/focus.hpp"
+#include "analysis/timeline/step_table.hpp"
 #include "analysis/wording.hpp"
 #include "api/timelines.hpp"
-#include "formats/csv.hpp"
-#include "formats/framing.hpp"
-#include "formats/perfetto.hpp"
-#include "formats/run_folder.hpp"
+#include "formats/export/csv.hpp"
+#include "formats/export/perfetto.hpp"
+#include "formats/history_file.hpp"
+#include "formats/recording/framing.hpp"
 #include "memgauge/error.hpp"
 #include "model/text.hpp"
 
@@ -54,7 +54,7 @@ void for_each(Processes processes, const Progress& progress, Visit visit) {
 }
 
 std::string export_csv(const Processes& processes, formats::StepRange steps,
-                       formats::OutputFile& out, const Progress& progress) {
+                       system::OutputFile& out, const Progress& progress) {
   out.write(formats::step_csv_header);
   std::uint64_t rows = 0;
   for_each(processes, progress, [&](const ProcessReport& process, const Progress& part) {
@@ -65,13 +65,13 @@ std::string export_csv(const Processes& processes, formats::StepRange steps,
     });
     Watchers watchers = table.watchers();
     watchers.progress = part;
-    table.finish(formats::read_recording(process.recording, watchers));
+    table.finish(formats::read_history(process.recording, watchers));
   });
   return analysis::counted(rows, "row");
 }
 
 std::string export_perfetto(const Report& report, const Processes& processes,
-                            formats::OutputFile& out, const Progress& progress) {
+                            system::OutputFile& out, const Progress& progress) {
   formats::PerfettoWriter trace(out);
   const std::size_t points = std::max(points_in_trace / processes.size(), fewest_points_in_trace);
   for_each(processes, progress, [&](const ProcessReport& process, const Progress& part) {
@@ -82,7 +82,7 @@ std::string export_perfetto(const Report& report, const Processes& processes,
 }
 
 std::string export_snapshot(const Processes& processes, formats::StepRange steps,
-                            formats::OutputFile& out, const Progress& progress) {
+                            system::OutputFile& out, const Progress& progress) {
   const ProcessReport& process = *processes.front();
   const std::uint64_t entries = formats::write_snapshot(process, steps, out, progress);
   std::string words = analysis::counted(entries, "entry", "entries");
@@ -98,7 +98,7 @@ std::string export_snapshot(const Processes& processes, formats::StepRange steps
 }  // namespace
 
 std::string export_run(const Report& report, std::string_view format, const Selection& selection,
-                       formats::OutputFile& out, const Progress& progress) {
+                       system::OutputFile& out, const Progress& progress) {
   const Processes processes = select(report, selection);
   const std::uint64_t steps =
       std::ranges::max(processes, {}, [](auto* each) { return each->steps; })->steps;

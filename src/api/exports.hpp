@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-#include "formats/snapshot_writer.hpp"
+#include "formats/export/snapshot_writer.hpp"
 
 namespace memgauge::api {
 
@@ -17,7 +17,7 @@ struct Selection {
 
 /// `format` is "snapshot", "perfetto" or "csv". Returns words for what was written. Throws Error.
 std::string export_run(const Report& report, std::string_view format, const Selection& selection,
-                       formats::OutputFile& out, const Progress& progress);
+                       system::OutputFile& out, const Progress& progress);
 
 /// Throws Error if `path` is a recording, or the file that the report was read from.
 void refuse_own_file(const Report& report, const std::filesystem::path& path);

@@ -4,10 +4,10 @@
 #include "memgauge/memgauge.hpp"
 #include "model/facts.hpp"
 #include "model/text.hpp"
-#include "monitor/gaps.hpp"
 #include "monitor/process.hpp"
-#include "monitor/warning.hpp"
+#include "system/gaps.hpp"
 #include "system/system.hpp"
+#include "system/warning.hpp"
 
 namespace memgauge {
 namespace {
@@ -40,8 +40,8 @@ bool attach() {
   if (attachment && attachment->needs_takeover &&
       system::find_loaded_symbol("Py_IsInitialized") == nullptr) {
     const char* const why = "CUDA was in use before memgauge::attach, so it is not measured";
-    monitor::warn_once("late", why);
-    monitor::note_gap(why);
+    system::warn_once("late", why);
+    system::note_gap(why);
   }
   return attachment.has_value();
 }
@@ -52,7 +52,7 @@ Stage::~Stage() {
   try {
     end();
   } catch (const std::exception& error) {
-    monitor::warn_once("stage", error.what());
+    system::warn_once("stage", error.what());
   }
 }
 
@@ -90,7 +90,7 @@ Recording::~Recording() {
   try {
     stop();
   } catch (const std::exception& error) {
-    monitor::warn_once("recording", error.what());
+    system::warn_once("recording", error.what());
   }
 }
 

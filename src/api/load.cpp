@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "formats/report_json.hpp"
-#include "formats/run_folder.hpp"
+#include "formats/export/report_json.hpp"
+#include "formats/history_file.hpp"
 #include "memgauge/memgauge.hpp"
-#include "monitor/job.hpp"
+#include "recorder/job.hpp"
 
 namespace memgauge {
 namespace {
@@ -19,7 +19,7 @@ double size_of(const fs::path& file) {
 }
 
 formats::RunFiles list(const fs::path& run, bool this_host_only) {
-  return formats::list_run(run, this_host_only ? monitor::is_of_this_host : nullptr);
+  return formats::list_run(run, this_host_only ? recorder::is_of_this_host : nullptr);
 }
 
 /// A report outlives the current folder.
@@ -43,7 +43,7 @@ Report api::load(const fs::path& run, const Progress& progress, bool this_host_o
   for (const fs::path& file : files.recordings) {
     const double from = std::exchange(done, std::min(done + (size_of(file) / total), 1.0));
     try {
-      builder.add(formats::read_recording(file, {.progress = part_of(progress, from, done)}),
+      builder.add(formats::read_history(file, {.progress = part_of(progress, from, done)}),
                   formats::read_cure(file));
     } catch (const Error& error) {
       // One bad file must not hide the rest of the job.
@@ -54,7 +54,7 @@ Report api::load(const fs::path& run, const Progress& progress, bool this_host_o
   }
   for (const fs::path& file : files.machines) {
     try {
-      builder.add_machine(formats::read_recording(file));
+      builder.add_machine(formats::read_history(file));
     } catch (const Error& error) {
       builder.add_notice(error.what());
     }
@@ -74,7 +74,7 @@ Report api::Follower::look() {
   std::vector<History> going;
   for (const fs::path& file : files.recordings) {
     try {
-      History history = formats::read_latest(file);
+      History history = formats::read_latest_history(file);
       // Without an ending it may be on another node, whose lock does not show here.
       if (!analysis::has_ending(history)) {
         going.push_back(std::move(history));
@@ -91,7 +91,7 @@ Report api::Follower::look() {
   for (History& history : going) builder.add(std::move(history));
   for (const fs::path& file : files.machines) {
     try {
-      builder.add_machine(formats::read_latest(file));
+      builder.add_machine(formats::read_latest_history(file));
     } catch (const Error&) {
       continue;
     }

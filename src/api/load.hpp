@@ -3,7 +3,7 @@
 #include <filesystem>
 #include <set>
 
-#include "analysis/report_builder.hpp"
+#include "analysis/report/report_builder.hpp"
 #include "model/progress.hpp"
 
 namespace memgauge::api {

@@ -9,7 +9,7 @@
 #include "model/error_text.hpp"
 #include "model/facts.hpp"
 #include "monitor/process.hpp"
-#include "monitor/warning.hpp"
+#include "system/warning.hpp"
 
 namespace memgauge {
 namespace {
@@ -33,7 +33,7 @@ std::string current_message() {
         abi::__cxa_demangle(type->name(), nullptr, nullptr, nullptr), std::free);
     const std::string name = plain ? plain.get() : type->name();
     const ErrorText error{{name}, current_message()};
-    monitor::Facts facts = facts_of_error({&error, 1});
+    recorder::Facts facts = facts_of_error({&error, 1});
     facts.emplace_back(fact::exception, name);
     monitor::current().recordings().stop_all(facts);
   }
@@ -53,6 +53,6 @@ extern "C" void memgauge_join_run(const char* folder) noexcept {
     monitor::current().recordings().join(folder);
     next_handler = std::set_terminate(end_recordings);
   } catch (const std::exception& error) {
-    monitor::warn_once("native", error.what());
+    system::warn_once("native", error.what());
   }
 }

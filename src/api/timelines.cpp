@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <set>
 
-#include "analysis/focus.hpp"
-#include "analysis/timeline_builder.hpp"
-#include "formats/run_folder.hpp"
+#include "analysis/report/focus.hpp"
+#include "analysis/timeline/timeline_builder.hpp"
+#include "formats/history_file.hpp"
 #include "memgauge/error.hpp"
 
 namespace memgauge::api {
@@ -23,11 +23,11 @@ analysis::Uses learn_uses(const ProcessReport& process) {
   analysis::Uses uses;
   std::uint64_t events = 0;
   try {
-    formats::read_recording(process.recording, {[&](const History& history, const Event& event) {
-                              uses.learn(history, event);
-                              const std::uint64_t steps = history.ledger.state().steps;
-                              if (++events > most_events || steps > most_steps) throw Enough();
-                            }});
+    formats::read_history(process.recording, {[&](const History& history, const Event& event) {
+                            uses.learn(history, event);
+                            const std::uint64_t steps = history.ledger.state().steps;
+                            if (++events > most_events || steps > most_steps) throw Enough();
+                          }});
   } catch (const Enough&) {
     return uses;
   }
@@ -38,7 +38,7 @@ Timeline follow(const std::string& file, analysis::TimelineBuilder builder,
                 const Progress& progress) {
   Watchers watchers = builder.watchers();
   watchers.progress = progress;
-  const History history = formats::read_recording(file, watchers);
+  const History history = formats::read_history(file, watchers);
   return std::move(builder).finish(history);
 }
 
@@ -47,7 +47,7 @@ Timeline read_with_leaks(const Report& report, const ProcessReport& process,
                          std::size_t most_points, const Progress& progress) {
   analysis::LeakedSites leaks;
   if (std::ranges::any_of(report.findings, analysis::reports_leak)) {
-    leaks = {formats::read_latest(process.recording), process};
+    leaks = {formats::read_latest_history(process.recording), process};
   }
   return follow(process.recording, {process, learn_uses(process), most_points, std::move(leaks)},
                 progress);

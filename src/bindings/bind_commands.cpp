@@ -7,14 +7,14 @@
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
-#include "analysis/gates.hpp"
+#include "analysis/compare/gates.hpp"
 #include "bindings/parts.hpp"
 #include "memgauge/memgauge.hpp"
 #include "model/kinds.hpp"
 #include "model/size.hpp"
-#include "monitor/folder_choice.hpp"
-#include "monitor/node_verdict.hpp"
-#include "monitor/recorder.hpp"
+#include "recorder/recorder.hpp"
+#include "supervisor/folder_choice.hpp"
+#include "supervisor/node_verdict.hpp"
 
 namespace memgauge::bindings {
 
@@ -33,11 +33,11 @@ void bind_commands(nb::module_& module) {
   module.def("finding_kinds", [] { return std::vector(kind_names.begin(), kind_names.end()); });
   module.def("parse_size", &parse_size);
   module.def("format_size", &format_size);
-  module.def("prepare_run_folder", &monitor::prepare_run_folder, nb::arg().none(), nb::arg(),
+  module.def("prepare_run_folder", &supervisor::prepare_run_folder, nb::arg().none(), nb::arg(),
              nb::arg().none());
-  module.def("parse_max_size", &monitor::parse_max_size);
+  module.def("parse_max_size", &recorder::parse_max_size);
   module.def("claim_duties", [](const std::filesystem::path& folder, bool command_failed) {
-    const monitor::Duties duties = monitor::claim_duties(folder, command_failed);
+    const supervisor::Duties duties = supervisor::claim_duties(folder, command_failed);
     return std::tuple(duties.tells_verdict, duties.has_other_nodes, duties.is_last_node);
   });
 }

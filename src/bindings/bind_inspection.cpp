@@ -1,14 +1,14 @@
 #include <atomic>
 
-#include "bindings/census.hpp"
-#include "bindings/dataset_search.hpp"
-#include "bindings/holder_search.hpp"
-#include "bindings/interpreter_folders.hpp"
 #include "bindings/parts.hpp"
-#include "bindings/python_frames.h"
+#include "cpython/census.hpp"
+#include "cpython/dataset_search.hpp"
+#include "cpython/holder_search.hpp"
+#include "cpython/interpreter_folders.hpp"
+#include "cpython/python_frames.h"
 #include "monitor/process.hpp"
 #include "monitor/rehearsal.hpp"
-#include "monitor/warning.hpp"
+#include "system/warning.hpp"
 
 namespace memgauge::bindings {
 namespace {
@@ -19,8 +19,8 @@ using monitor::Occasion;
 struct Inspector {
   explicit Inspector(nb::handle module) : torch(module) {}
 
-  TorchObjects torch;
-  Census census{torch};
+  cpython::TorchObjects torch;
+  cpython::Census census{torch};
   bool is_busy = false;
 };
 
@@ -43,12 +43,12 @@ monitor::Answers answer(const monitor::Questions& questions, nb::handle exceptio
   const bool needs_scopes =
       questions.discover || questions.host_holders || !questions.suspects.empty();
   if (!needs_scopes && !questions.census) return answers;
-  note_code_folders(/*may_read_disk=*/true);
-  const TorchObjects::Quiet quiet(inspector->torch);
-  const Scopes scopes = needs_scopes ? read_scopes(exception) : Scopes{};
+  cpython::note_code_folders(/*may_read_disk=*/true);
+  const cpython::TorchObjects::Quiet quiet(inspector->torch);
+  const cpython::Scopes scopes = needs_scopes ? cpython::read_scopes(exception) : cpython::Scopes{};
   if (questions.discover) inspector->census.discover(scopes);
   if (questions.census) inspector->census.take(answers);
-  find_holders(inspector->torch, scopes, questions, answers);
+  cpython::find_holders(inspector->torch, scopes, questions, answers);
   answers.running = scopes.running;
   return answers;
 }
@@ -65,7 +65,7 @@ void inspect(Occasion occasion, nb::handle exception, nb::handle optimizer = {})
       current().inquiry().answer(answer(*questions, exception));
     }
   } catch (const std::exception&) {
-    monitor::warn_once("inspection", "could not look at the program's objects; it goes on");
+    system::warn_once("inspection", "could not look at the program's objects; it goes on");
   }
   inspector->is_busy = false;
 }
@@ -74,12 +74,12 @@ void inspect(Occasion occasion, nb::handle exception, nb::handle optimizer = {})
 void inspect_before_fork() noexcept {
   if (inspector == nullptr || inspector->is_busy || !current().inquiry().wants_dataset()) return;
   try {
-    const Scopes scopes = read_scopes({});
-    if (const auto container = find_dataset_container(scopes)) {
+    const cpython::Scopes scopes = cpython::read_scopes({});
+    if (const auto container = cpython::find_dataset_container(scopes)) {
       current().inquiry().record_holder(*container, scopes.running);
     }
   } catch (const std::exception&) {
-    monitor::warn_once("inspection", "could not look at the program's objects; it goes on");
+    system::warn_once("inspection", "could not look at the program's objects; it goes on");
   }
 }
 
@@ -96,7 +96,7 @@ void request_safe_point() {
 }
 
 void watch_objects(nb::handle torch) {
-  note_code_folders(/*may_read_disk=*/true);
+  cpython::note_code_folders(/*may_read_disk=*/true);
   inspector = new Inspector(torch);
   nb::object code = torch.attr("nn").attr("Module").attr("_wrapped_call_impl").attr("__code__");
   memgauge_set_module_call(reinterpret_cast<PyCodeObject*>(code.release().ptr()));
@@ -121,13 +121,14 @@ void inspect_after_step(nb::handle optimizer) {
 }
 
 void bind_inspection(nb::module_& module) {
-  module.def("note_code_folders", [] { note_code_folders(/*may_read_disk=*/false); });
+  module.def("note_code_folders", [] { cpython::note_code_folders(/*may_read_disk=*/false); });
   module.def("watch_objects", watch_objects);
   module.def(
       "look_last",
       [](nb::handle exception) {
         // Without PyTorch, only a traceback's lines need the folders.
-        if (inspector != nullptr || !exception.is_none()) note_code_folders(/*may_read_disk=*/true);
+        if (inspector != nullptr || !exception.is_none())
+          cpython::note_code_folders(/*may_read_disk=*/true);
         inspect(Occasion::ending, exception);
       },
       nb::arg().none());

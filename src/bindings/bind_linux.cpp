@@ -6,11 +6,11 @@
 #include <nanobind/stl/vector.h>
 
 #include "bindings/parts.hpp"
-#include "monitor/supervisor.hpp"
-#include "monitor/trial.hpp"
-#include "monitor/watchdog.hpp"
 #include "probes/cuda_allocator.hpp"
 #include "simulate/replay.hpp"
+#include "supervisor/supervisor.hpp"
+#include "supervisor/trial.hpp"
+#include "supervisor/watchdog.hpp"
 
 namespace memgauge::bindings {
 namespace {
@@ -55,24 +55,24 @@ void bind_platform(nb::module_& module) {
                const std::vector<std::string> words = as_strings(arguments);
                const std::vector<std::string> variables = as_strings(environment);
                const nb::gil_scoped_release for_the_metrics_server;
-               const ExitStatus status = monitor::supervise(words, variables, folder);
+               const ExitStatus status = supervisor::supervise(words, variables, folder);
                return std::pair(status.code, status.signal);
              });
   module.def("run_unrecorded", [](const std::vector<nb::bytes>& arguments,
                                   const std::vector<nb::bytes>& environment) {
     const ExitStatus status =
-        monitor::run_unrecorded(as_strings(arguments), as_strings(environment));
+        supervisor::run_unrecorded(as_strings(arguments), as_strings(environment));
     return std::pair(status.code, status.signal);
   });
-  module.attr("scratch_variable") = monitor::scratch_variable;
-  nb::class_<monitor::Watchdog>(module, "Watchdog")
+  module.attr("scratch_variable") = supervisor::scratch_variable;
+  nb::class_<supervisor::Watchdog>(module, "Watchdog")
       .def(nb::init<const fs::path&>())
-      .def("dismiss", &monitor::Watchdog::dismiss);
+      .def("dismiss", &supervisor::Watchdog::dismiss);
   module.def("run_trial", [](const std::vector<nb::bytes>& arguments,
                              const std::vector<nb::bytes>& environment, const fs::path& folder,
                              double seconds, std::uint64_t steps, int output, int errors) {
-    const ExitStatus status = monitor::run_trial(as_strings(arguments), as_strings(environment),
-                                                 folder, {seconds, steps}, output, errors);
+    const ExitStatus status = supervisor::run_trial(as_strings(arguments), as_strings(environment),
+                                                    folder, {seconds, steps}, output, errors);
     return status.stopped ? status.signal : std::nullopt;
   });
   module.def("replay",

@@ -10,7 +10,7 @@
 #include "bindings/parts.hpp"
 #include "model/error_text.hpp"
 #include "monitor/process.hpp"
-#include "monitor/warning.hpp"
+#include "system/warning.hpp"
 
 namespace memgauge::bindings {
 namespace {
@@ -95,7 +95,7 @@ void bind_recording(nb::module_& module) {
   module.def("join_recording", [](const fs::path& folder) { current().recordings().join(folder); });
   module.def(
       "stop_recording",
-      [](const fs::path& folder, const monitor::Facts& facts) {
+      [](const fs::path& folder, const recorder::Facts& facts) {
         current().recordings().stop(folder, facts);
       },
       WithoutGil());
@@ -107,7 +107,7 @@ void bind_recording(nb::module_& module) {
                return facts_of_error(chain);
              });
   module.def("warn_once", [](std::string_view topic, std::string_view message) {
-    monitor::warn_once(topic, message);
+    system::warn_once(topic, message);
   });
   module.def("watch_drivers", [] { current().observe(probes::GpuStarted{}); });
   module.def("start_monitor", [] { current(); });

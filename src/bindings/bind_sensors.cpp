@@ -3,14 +3,14 @@
 #include <nanobind/stl/vector.h>
 
 #include "bindings/parts.hpp"
-#include "monitor/survey.hpp"
+#include "supervisor/survey.hpp"
 
 namespace memgauge::bindings {
 
 void bind_sensors(nanobind::module_& module) {
   module.def("survey_sensors", [] {
     std::vector<std::tuple<bool, std::string, std::string>> rows;
-    for (const auto& [works, sensor, detail] : monitor::survey_sensors()) {
+    for (const auto& [works, sensor, detail] : supervisor::survey_sensors()) {
       rows.emplace_back(works, sensor, detail);
     }
     return rows;

@@ -9,7 +9,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "bindings/parts.hpp"
-#include "formats/run_folder.hpp"
+#include "formats/recording/run_folder.hpp"
 #include "memgauge/error.hpp"
 #include "simulate/fit.hpp"
 #include "simulate/gpu_names.hpp"

@@ -6,10 +6,10 @@
 #include <vector>
 
 #include "bindings/parts.hpp"
-#include "monitor/gaps.hpp"
 #include "monitor/process.hpp"
-#include "monitor/warning.hpp"
 #include "probes/takeover.hpp"
+#include "system/gaps.hpp"
+#include "system/warning.hpp"
 
 namespace memgauge::bindings {
 namespace {
@@ -71,10 +71,10 @@ nb::object optimizer_hook(const Work& work) {
       work(optimizer);
     } catch (const nb::python_error& error) {
       if (!error.matches(PyExc_Exception)) throw;  // Ctrl-C belongs to the program.
-      monitor::warn_once("step", "a step's counters could not be read; the program goes on");
+      system::warn_once("step", "a step's counters could not be read; the program goes on");
     } catch (const std::exception& error) {
-      monitor::note_gap("memgauge failed at an optimizer's step, so steps may be missing");
-      monitor::warn_once("step", error.what());
+      system::note_gap("memgauge failed at an optimizer's step, so steps may be missing");
+      system::warn_once("step", error.what());
     }
   });
 }
@@ -97,13 +97,13 @@ void call_untraced(nb::handle function, nb::handle set_eval_frame) {
 
 /// ZeRO steps one optimizer several times in a row, each time with another share of the parameters.
 std::uint64_t optimizer_and_share(nb::handle optimizer) {
-  std::uint64_t id = probes::address_of(optimizer.ptr());
+  std::uint64_t id = address_of(optimizer.ptr());
   const nb::object groups = nb::getattr(optimizer, "param_groups", nb::none());
   if (!nb::isinstance<nb::list>(groups)) return id;
   for (const nb::handle group : nb::borrow<nb::list>(groups)) {
     PyObject* const list = PyDict_GetItemString(group.ptr(), "params");
     if (list == nullptr || !nb::isinstance<nb::list>(list) || PyList_Size(list) == 0) continue;
-    id = mix(id, probes::address_of(PyList_GetItem(list, 0)));
+    id = mix(id, address_of(PyList_GetItem(list, 0)));
   }
   return id;
 }

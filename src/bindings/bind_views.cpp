@@ -4,15 +4,15 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
-#include "analysis/diff.hpp"
-#include "analysis/gates.hpp"
+#include "analysis/compare/diff.hpp"
+#include "analysis/compare/gates.hpp"
 #include "api/exports.hpp"
 #include "api/load.hpp"
 #include "api/timelines.hpp"
 #include "bindings/parts.hpp"
-#include "formats/diff_json.hpp"
-#include "formats/timeline_json.hpp"
-#include "monitor/machine_view.hpp"
+#include "formats/export/diff_json.hpp"
+#include "formats/export/timeline_json.hpp"
+#include "supervisor/machine_view.hpp"
 
 namespace memgauge::bindings {
 namespace {
@@ -65,7 +65,7 @@ void bind_reading(nb::module_& module) {
 
 void bind_writing(nb::module_& module) {
   module.def("write_file", [](const fs::path& path, const nb::bytes& content, bool may_replace) {
-    formats::OutputFile out(path, may_replace);
+    system::OutputFile out(path, may_replace);
     out.write({content.c_str(), content.size()});
     out.commit();
   });
@@ -76,7 +76,7 @@ void bind_writing(nb::module_& module) {
          std::uint64_t last, nb::handle tell) {
         return with_progress(tell, [&](const Progress& progress) {
           api::refuse_own_file(report, path);
-          formats::OutputFile out(path, may_replace);
+          system::OutputFile out(path, may_replace);
           return api::export_run(report, format, {rank, pid, {first, last}}, out, progress);
         });
       },
@@ -85,22 +85,22 @@ void bind_writing(nb::module_& module) {
 }
 
 void bind_machine(nb::module_& module) {
-  using monitor::MachineView, monitor::MemoryPool, monitor::MemoryUser;
-  nb::class_<MemoryUser>(module, "MemoryUser")
-      .def_ro("pid", &MemoryUser::pid)
-      .def_ro("name", &MemoryUser::name)
-      .def_ro("bytes", &MemoryUser::bytes);
-  nb::class_<MemoryPool>(module, "MemoryPool")
-      .def_ro("label", &MemoryPool::label)
-      .def_ro("detail", &MemoryPool::detail)
-      .def_ro("used", &MemoryPool::used)
-      .def_ro("total", &MemoryPool::total)
-      .def_ro("users", &MemoryPool::users);
-  nb::class_<MachineView>(module, "MachineView")
+  using supervisor::MachineView, supervisor::MemoryPool, supervisor::MemoryUser;
+  nb::class_<supervisor::MemoryUser>(module, "MemoryUser")
+      .def_ro("pid", &supervisor::MemoryUser::pid)
+      .def_ro("name", &supervisor::MemoryUser::name)
+      .def_ro("bytes", &supervisor::MemoryUser::bytes);
+  nb::class_<supervisor::MemoryPool>(module, "MemoryPool")
+      .def_ro("label", &supervisor::MemoryPool::label)
+      .def_ro("detail", &supervisor::MemoryPool::detail)
+      .def_ro("used", &supervisor::MemoryPool::used)
+      .def_ro("total", &supervisor::MemoryPool::total)
+      .def_ro("users", &supervisor::MemoryPool::users);
+  nb::class_<supervisor::MachineView>(module, "MachineView")
       .def(nb::init<>())
-      .def("pools", &MachineView::pools)
-      .def("why_no_gpu", &MachineView::why_no_gpu)
-      .def("running_jobs", &MachineView::running_jobs);
+      .def("pools", &supervisor::MachineView::pools)
+      .def("why_no_gpu", &supervisor::MachineView::why_no_gpu)
+      .def("running_jobs", &supervisor::MachineView::running_jobs);
 }
 
 }  // namespace

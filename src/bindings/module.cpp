@@ -4,8 +4,8 @@
 #include <cstring>
 #include <system_error>
 
-#include "bindings/frame_walker.hpp"
 #include "bindings/parts.hpp"
+#include "cpython/frame_walker.hpp"
 #include "memgauge/error.hpp"
 #include "monitor/process.hpp"
 
@@ -36,9 +36,9 @@ NB_MODULE(_core, module) {
   module.attr("Error") = nb::handle(error);
   nb::register_exception_translator(translate_error, error);
 
-  const auto* const walker = memgauge::bindings::create_frame_walker();
+  const auto* const walker = memgauge::cpython::create_frame_walker();
   module.attr("has_stacks") = walker != nullptr;
-  memgauge::monitor::set_stack_walker(walker);
+  memgauge::recorder::set_stack_walker(walker);
   memgauge::monitor::watch_interpreter_exits(reinterpret_cast<const void*>(&Py_IsInitialized));
 
   memgauge::bindings::bind_monitor(module);

@@ -4,9 +4,9 @@
 #include <nanobind/stl/optional.h>
 
 #include "bindings/parts.hpp"
-#include "formats/locked_file.hpp"
-#include "formats/run_folder.hpp"
-#include "monitor/job.hpp"
+#include "formats/recording/run_folder.hpp"
+#include "recorder/job.hpp"
+#include "system/locked_file.hpp"
 
 namespace memgauge::bindings {
 
@@ -18,14 +18,14 @@ void bind_platform(nb::module_& module) {
                                 std::uint64_t available) {
     sensors::offer_memory({resident, highest, std::nullopt}, {total, available});
   });
-  nb::class_<formats::LockedFile>(module, "ExitFile")
+  nb::class_<system::LockedFile>(module, "ExitFile")
       .def("__init__",
-           [](formats::LockedFile* self, const std::filesystem::path& folder) {
-             new (self) formats::LockedFile(folder, monitor::file_stem(), formats::exit_extension);
+           [](system::LockedFile* self, const std::filesystem::path& folder) {
+             new (self) system::LockedFile(folder, recorder::file_stem(), formats::exit_extension);
            })
       .def(
           "write",
-          [](formats::LockedFile& file, std::optional<int> code, std::optional<int> signal) {
+          [](system::LockedFile& file, std::optional<int> code, std::optional<int> signal) {
             file.append(formats::encode_exit({code, signal}));
           },
           nb::arg().none(), nb::arg().none());

@@ -31,6 +31,10 @@ constexpr std::size_t index_of(Id id) {
 
 constexpr bool is_accelerator(DeviceId device) { return index_of(device) >= first_accelerator; }
 
+inline std::uint64_t address_of(const void* pointer) {
+  return reinterpret_cast<std::uintptr_t>(pointer);
+}
+
 constexpr std::uint64_t mix(std::uint64_t seed, std::uint64_t value) {
   const std::uint64_t product = (seed ^ value) * 0x9e3779b97f4a7c15ULL;
   return product ^ (product >> 32U);

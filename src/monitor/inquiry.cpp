@@ -4,14 +4,14 @@
 #include <bit>
 #include <set>
 
-#include "analysis/climb.hpp"
+#include "analysis/findings/climb.hpp"
 #include "analysis/findings/findings.hpp"
 #include "model/facts.hpp"
 #include "model/kinds.hpp"
 #include "model/size.hpp"
 #include "model/text.hpp"
 #include "monitor/keeping_line.hpp"
-#include "monitor/warning.hpp"
+#include "system/warning.hpp"
 
 namespace memgauge::monitor {
 namespace {
@@ -91,7 +91,7 @@ std::optional<Questions> Inquiry::ask(Occasion occasion) {
   }
   if (occasion == Occasion::routine ? !is_due() : !may_look()) return std::nullopt;
   asked_at_ = journal_->ledger().state().time;
-  cpu_time_when_asked_ = thread_cpu_time();
+  cpu_time_when_asked_ = system::thread_cpu_time();
   is_ending_ = occasion != Occasion::routine;
   const std::uint64_t rounds = journal_->ledger().state().rounds;
   next_round_ = rounds + 1 + (rounds / 16);
@@ -239,11 +239,11 @@ void Inquiry::answer(const Answers& answers) {
       is_ending_ ? std::vector<Finding>{} : analysis::examine_live(inquest);
   if (!findings.empty()) journal_->set_fact(DeviceId::process, fact::was_warned, "1");
   if (!seeks_tensors_ && !seeks_host_memory_)
-    allowance_.spend(thread_cpu_time() - cpu_time_when_asked_);
+    allowance_.spend(system::thread_cpu_time() - cpu_time_when_asked_);
   lock.unlock();
   for (const Finding& finding : findings) {
-    warn_once(std::string(kind_names.at(index_of(finding.kind))) + finding.device,
-              describe(finding));
+    system::warn_once(std::string(kind_names.at(index_of(finding.kind))) + finding.device,
+                      describe(finding));
   }
 }
 

@@ -8,10 +8,10 @@
 #include <unordered_map>
 #include <vector>
 
-#include "analysis/growth.hpp"
-#include "monitor/allowance.hpp"
-#include "monitor/device_tracker.hpp"
-#include "monitor/stack_table.hpp"
+#include "analysis/findings/growth.hpp"
+#include "recorder/device_tracker.hpp"
+#include "recorder/stack_table.hpp"
+#include "system/allowance.hpp"
 
 // What only the program's own objects can say. The monitor decides when to ask, and the host
 // language's binding answers, at a point where that is safe.
@@ -88,7 +88,8 @@ void set_safe_point_request(void (*request)());
 
 class Inquiry {
  public:
-  Inquiry(Journal& journal, DeviceTracker& devices, StackTable& stacks)
+  Inquiry(recorder::Journal& journal, recorder::DeviceTracker& devices,
+          recorder::StackTable& stacks)
       : journal_(&journal), devices_(&devices), stacks_(&stacks) {}
 
   // These need the journal's lock.
@@ -124,11 +125,11 @@ class Inquiry {
   void record_census(const Answers& answers);
   void record_ending_of_search(std::string_view key, std::optional<std::uint64_t> gave_up_after);
 
-  Journal* journal_;
-  DeviceTracker* devices_;
-  StackTable* stacks_;
+  recorder::Journal* journal_;
+  recorder::DeviceTracker* devices_;
+  recorder::StackTable* stacks_;
 
-  Allowance allowance_{std::chrono::milliseconds(50)};
+  system::Allowance allowance_{std::chrono::milliseconds(50)};
   Time asked_at_ = 0;
   std::chrono::nanoseconds cpu_time_when_asked_{};
   bool seeks_tensors_ = false;

@@ -7,11 +7,11 @@
 #include "model/overloaded.hpp"
 #include "model/size.hpp"
 #include "model/text.hpp"
-#include "monitor/job.hpp"
-#include "monitor/thread_slot.hpp"
-#include "monitor/warning.hpp"
+#include "recorder/job.hpp"
+#include "recorder/thread_slot.hpp"
 #include "sensors/cuda_driver.hpp"
 #include "sensors/process_memory.hpp"
+#include "system/warning.hpp"
 
 #include "system/system.hpp"
 
@@ -35,14 +35,14 @@ Monitor::Monitor(const std::filesystem::path& proc)
     : serial_(++last_serial), proc_(proc), host_(journal_, devices_, proc / "self") {
   set_fact("", fact::pid, std::to_string(system::process_id()));
   set_fact("", fact::parent_pid, std::to_string(system::parent_id()));
-  set_fact("", fact::hostname, host_name());
+  set_fact("", fact::hostname, recorder::host_name());
 }
 
-const std::shared_ptr<ThreadStages>& Monitor::this_thread() {
-  ThreadSlot& slot = thread_slot();
+const std::shared_ptr<recorder::ThreadStages>& Monitor::this_thread() {
+  recorder::ThreadSlot& slot = recorder::thread_slot();
   if (slot.monitor_serial != serial_) [[unlikely]] {
-    slot = {serial_, std::make_shared<ThreadStages>(),
-            [this, serial = serial_](ThreadStages& thread) {
+    slot = {serial_, std::make_shared<recorder::ThreadStages>(),
+            [this, serial = serial_](recorder::ThreadStages& thread) {
               if (serial != last_serial || thread.phase == Phase::none) return;
               const auto lock = journal_.lock();
               stages_.end_thread(thread);
@@ -53,35 +53,35 @@ const std::shared_ptr<ThreadStages>& Monitor::this_thread() {
   return slot.stages;
 }
 
-Caller Monitor::lock_with_stack() {
-  const std::uint64_t fingerprint = StackTable::fingerprint();
+recorder::Caller Monitor::lock_with_stack() {
+  const std::uint64_t fingerprint = recorder::StackTable::fingerprint();
   const probes::AutogradState autograd = probes::autograd_state();
-  ThreadStages* const thread = this_thread().get();
+  recorder::ThreadStages* const thread = this_thread().get();
   auto lock = journal_.lock();
   const bool works_for_another = autograd.in_backward && thread->phase != Phase::backward;
-  KnownStack& stack =
+  recorder::KnownStack& stack =
       stacks_.find(fingerprint, works_for_another ? stages_.backward_stack() : StackId::none, lock);
   return {std::move(lock), thread, &stack, autograd};
 }
 
-bool Monitor::begins_iteration(const Caller& caller, Phase phase, std::uint64_t size) {
+bool Monitor::begins_iteration(const recorder::Caller& caller, Phase phase, std::uint64_t size) {
   if (phase == Phase::backward || phase == Phase::optimizer) return false;
-  const KnownStack& stack = *caller.stack;
+  const recorder::KnownStack& stack = *caller.stack;
   return caller.thread->loops.begins_iteration(
       {stack.id, stack, stack.outer_module, index_of(stack.module), size, stack.builds_graph,
-       frees_, journal_.ledger().state().steps, StackTable::call_argument});
+       frees_, journal_.ledger().state().steps, recorder::StackTable::call_argument});
 }
 
 template <class Call>
 void Monitor::on_allocation(const Call& call, const Site& site) {
-  Caller caller = lock_with_stack();
+  recorder::Caller caller = lock_with_stack();
   Site placed = site;
   placed.device = devices_.id_of(call.device);
   if (site.adopted) {
     devices_.on(call, placed.device, journal_.catalog().intern(placed), TextId::none);
     return;
   }
-  const StageLabel label =
+  const recorder::StageLabel label =
       stages_.before_allocation(*caller.thread, *caller.stack, caller.autograd);
   const SiteId id = sites_.find(caller, label, placed);
   // A model's objects may be out of reach by the time of any later look.
@@ -125,7 +125,7 @@ void Monitor::warn_if_needed(std::unique_lock<std::mutex>& lock) {
   }
   const std::string warning = devices_.take_warning();
   lock.unlock();
-  warn_once("fallback", warning);
+  system::warn_once("fallback", warning);
 }
 
 void Monitor::observe(const probes::Observation& observation) {
@@ -148,8 +148,9 @@ void Monitor::observe(const probes::Observation& observation) {
       [this](const Freed& call) { on_free(call); },
       [this](const Returned& call) { on_free(call); },
       [this](const CacheEmptied& call) {
-        const Caller caller = lock_with_stack();
-        const StageLabel label = stages_.label(*caller.thread, caller.autograd.in_backward);
+        const recorder::Caller caller = lock_with_stack();
+        const recorder::StageLabel label =
+            stages_.label(*caller.thread, caller.autograd.in_backward);
         journal_.emit(event::CacheRelease{sites_.find(caller, label, {}), call.microseconds,
                                           call.pool.high, call.pool.low});
       },
@@ -165,11 +166,11 @@ void Monitor::observe(const probes::Observation& observation) {
       },
       [this](const GpuStarted&) { identify_cuda_devices(); },
       [this](const BackwardBegan&) {
-        const Caller caller = lock_with_stack();
+        const recorder::Caller caller = lock_with_stack();
         stages_.begin_backward(*caller.thread, caller.stack->id);
       },
       [this](const BackwardEnded&) {
-        Caller caller = lock_with_stack();
+        recorder::Caller caller = lock_with_stack();
         stages_.end_backward(*caller.thread);
         inquiry_.note_backward();
         if (caller.thread->backward_depth == 0 && inquiry_.is_due())
@@ -194,22 +195,22 @@ void Monitor::identify_cuda_devices() {
   recordings_.watch_drivers();
 }
 
-StageId Monitor::begin_stage(std::string_view name, const TaskStages& task) {
+StageId Monitor::begin_stage(std::string_view name, const recorder::TaskStages& task) {
   host_.hold();
   host_.sample_now();
   const auto& thread = this_thread();
-  Caller caller = lock_with_stack();
+  recorder::Caller caller = lock_with_stack();
   const StageId stage = stages_.begin(thread, name, *caller.stack, task);
   caller.lock.unlock();
   if (stage == StageId::none) {
     host_.release();
-    warn_once("stages", "over 1,024 stages are open at once; the newest are not measured");
+    system::warn_once("stages", "over 1,024 stages are open at once; the newest are not measured");
   }
   return stage;
 }
 
 StageId Monitor::begin_stage_unless_inside(std::string_view name) {
-  const ThreadStages& thread = *this_thread();
+  const recorder::ThreadStages& thread = *this_thread();
   auto lock = journal_.lock();
   if (stages_.is_inside(thread, name)) return StageId::none;
   lock.unlock();
@@ -266,7 +267,7 @@ StageResult Monitor::end_stage(StageId stage) {
 }
 
 void Monitor::mark_step() {
-  const Caller caller = lock_with_stack();
+  const recorder::Caller caller = lock_with_stack();
   if (!caller.stack->in_module()) stages_.end_forward(*caller.thread);
   if (steps_.marked_by_program()) journal_.emit(event::Step{});
 }
@@ -278,12 +279,12 @@ std::uint64_t Monitor::steps() {
 
 // A subclass's step that calls its base's, or a wrapper's, fires the hooks again inside the first.
 void Monitor::optimizer_began() {
-  const Caller caller = lock_with_stack();
+  const recorder::Caller caller = lock_with_stack();
   if (caller.stack->optimizer_depth <= 1) stages_.begin_optimizer(*caller.thread);
 }
 
 bool Monitor::optimizer_ended(std::uint64_t optimizer) {
-  const Caller caller = lock_with_stack();
+  const recorder::Caller caller = lock_with_stack();
   if (caller.stack->optimizer_depth > 1) return false;
   stages_.end_optimizer(*caller.thread);
   if (!steps_.optimizer_stepped(optimizer, stages_.backward_passes())) return false;
@@ -348,7 +349,7 @@ bool Monitor::take_counters_are_due() {
   return devices_.take_counters_are_due();
 }
 
-bool Monitor::take_counters(std::string_view device, const Counters& counters,
+bool Monitor::take_counters(std::string_view device, const recorder::Counters& counters,
                             std::uint64_t change_mark) {
   auto lock = journal_.lock();
   const DeviceId id = journal_.catalog().intern_device(device);

@@ -15,17 +15,17 @@
 #include <vector>
 
 #include "memgauge/figures.hpp"
-#include "monitor/device_tracker.hpp"
-#include "monitor/host_sampler.hpp"
 #include "monitor/inquiry.hpp"
-#include "monitor/journal.hpp"
-#include "monitor/recordings.hpp"
 #include "monitor/release_policy.hpp"
-#include "monitor/site_finder.hpp"
-#include "monitor/stack_table.hpp"
-#include "monitor/stage_tracker.hpp"
-#include "monitor/step_counter.hpp"
 #include "probes/observation.hpp"
+#include "recorder/device_tracker.hpp"
+#include "recorder/host_sampler.hpp"
+#include "recorder/journal.hpp"
+#include "recorder/recordings.hpp"
+#include "recorder/site_finder.hpp"
+#include "recorder/stack_table.hpp"
+#include "recorder/stage_tracker.hpp"
+#include "recorder/step_counter.hpp"
 
 namespace memgauge::monitor {
 
@@ -37,7 +37,7 @@ class Monitor {
 
   void observe(const probes::Observation& observation);
 
-  StageId begin_stage(std::string_view name, const TaskStages& task = {});
+  StageId begin_stage(std::string_view name, const recorder::TaskStages& task = {});
   /// For a framework's method. Nothing begins if the thread is already in a stage of this name.
   StageId begin_stage_unless_inside(std::string_view name);
   /// A stage that reports leave out. It gets figures for "host" only if it asks for them.
@@ -64,7 +64,8 @@ class Monitor {
   std::uint64_t change_mark();
   bool take_counters_are_due();
   /// True if the device's figures come from counters, now or as a result.
-  bool take_counters(std::string_view device, const Counters& counters, std::uint64_t change_mark);
+  bool take_counters(std::string_view device, const recorder::Counters& counters,
+                     std::uint64_t change_mark);
   void use_counters(std::string_view device);
   void peak_counter_was_reset(std::string_view device);
 
@@ -77,13 +78,13 @@ class Monitor {
   void set_collecting(bool collecting);
   [[nodiscard]] bool is_collecting() const { return collector_.load() != std::thread::id{}; }
 
-  Recordings& recordings() { return recordings_; }
+  recorder::Recordings& recordings() { return recordings_; }
   Inquiry& inquiry() { return inquiry_; }
 
   /// What a forked child carries over.
   struct Inheritance {
     std::vector<std::filesystem::path> folders;
-    Facts facts;
+    recorder::Facts facts;
   };
   /// Keeps the monitor still across `fork`, for as long as the result lives.
   [[nodiscard]] std::unique_lock<std::mutex> lock_for_fork() { return journal_.lock(); }
@@ -91,9 +92,9 @@ class Monitor {
   Inheritance abandon();
 
  private:
-  Caller lock_with_stack();
-  const std::shared_ptr<ThreadStages>& this_thread();
-  bool begins_iteration(const Caller& caller, Phase phase, std::uint64_t size);
+  recorder::Caller lock_with_stack();
+  const std::shared_ptr<recorder::ThreadStages>& this_thread();
+  bool begins_iteration(const recorder::Caller& caller, Phase phase, std::uint64_t size);
   template <class Call>
   void on_free(const Call& call);
   template <class Call>
@@ -108,15 +109,15 @@ class Monitor {
   std::uint64_t serial_;
   std::filesystem::path proc_;
   /// Shared with threads that may outlive the monitor.
-  std::shared_ptr<Journal> shared_journal_ = std::make_shared<Journal>();
-  Journal& journal_ = *shared_journal_;
+  std::shared_ptr<recorder::Journal> shared_journal_ = std::make_shared<recorder::Journal>();
+  recorder::Journal& journal_ = *shared_journal_;
   // Guarded by the journal's lock.
-  StackTable stacks_{journal_};
-  StageTracker stages_{journal_};
-  DeviceTracker devices_{journal_};
-  SiteFinder sites_{journal_};
+  recorder::StackTable stacks_{journal_};
+  recorder::StageTracker stages_{journal_};
+  recorder::DeviceTracker devices_{journal_};
+  recorder::SiteFinder sites_{journal_};
   Inquiry inquiry_{journal_, devices_, stacks_};
-  StepCounter steps_;
+  recorder::StepCounter steps_;
   std::uint64_t frees_ = 0;
   std::set<StageId> hostless_watches_;
   std::map<DeviceId, ReleasePolicy> release_policies_;
@@ -126,9 +127,10 @@ class Monitor {
   std::atomic<std::thread::id> collector_;
   std::atomic<std::uint64_t> collections_{0};
 
-  HostSampler host_;
-  std::shared_ptr<DriverReader> drivers_ = std::make_shared<DriverReader>(shared_journal_);
-  Recordings recordings_{shared_journal_, host_, drivers_};
+  recorder::HostSampler host_;
+  std::shared_ptr<recorder::DriverReader> drivers_ =
+      std::make_shared<recorder::DriverReader>(shared_journal_);
+  recorder::Recordings recordings_{shared_journal_, host_, drivers_};
 };
 
 }  // namespace memgauge::monitor

@@ -4,14 +4,14 @@
 #include <cstdlib>
 #include <string>
 
-#include "formats/own_output.hpp"
 #include "memgauge/error.hpp"
 #include "model/facts.hpp"
-#include "monitor/gaps.hpp"
-#include "monitor/job.hpp"
 #include "monitor/rehearsal.hpp"
-#include "monitor/warning.hpp"
 #include "probes/exit_probe.hpp"
+#include "recorder/job.hpp"
+#include "system/gaps.hpp"
+#include "system/own_output.hpp"
+#include "system/warning.hpp"
 
 #include "system/system.hpp"
 
@@ -59,9 +59,11 @@ void harmlessly(Work work) noexcept {
     work();
   } catch (const std::exception& error) {
     broken = true;
-    note_gap("memgauge stopped measuring after an error of its own, so later memory is missing");
-    warn_once("internal", "stopped measuring after an error of its own; the program goes on");
-    warn_once("internal cause", error.what());
+    system::note_gap(
+        "memgauge stopped measuring after an error of its own, so later memory is missing");
+    system::warn_once("internal",
+                      "stopped measuring after an error of its own; the program goes on");
+    system::warn_once("internal cause", error.what());
   }
 }
 
@@ -97,7 +99,8 @@ Monitor& create_monitor() {
     sees_exit = system::at_exit(exiting);
   }
   auto* const monitor = new Monitor;
-  for (const auto& [key, value] : inheritance != nullptr ? inheritance->facts : facts_of_job()) {
+  for (const auto& [key, value] :
+       inheritance != nullptr ? inheritance->facts : recorder::facts_of_job()) {
     monitor->set_fact("", key, value);
   }
   owner_pid = system::process_id();
@@ -109,10 +112,10 @@ Monitor& create_monitor() {
 }
 
 probes::Coverage coverage_limit() {
-  const std::string setting = environment_value("MEMGAUGE_HOOKS").value_or("full");
+  const std::string setting = system::environment_value("MEMGAUGE_HOOKS").value_or("full");
   if (setting == "none") return probes::Coverage::none;
   if (setting == "basic") return probes::Coverage::basic;
-  if (setting != "full") warn_once("setting", "MEMGAUGE_HOOKS must be full, basic or none");
+  if (setting != "full") system::warn_once("setting", "MEMGAUGE_HOOKS must be full, basic or none");
   return probes::Coverage::full;
 }
 
@@ -146,16 +149,16 @@ void watch_interpreter_exits(const void* interpreter_symbol) {
 
 void interpreter_is_exiting() {
   // Daemon threads go on allocating while the interpreter frees their frames.
-  set_stack_walker(nullptr);
+  recorder::set_stack_walker(nullptr);
   set_safe_point_request(nullptr);
-  Recordings& recordings = current().recordings();
+  recorder::Recordings& recordings = current().recordings();
   recordings.freeze();
   sees_exit ? void(recordings.flush()) : recordings.stop_all({{std::string(fact::ended), "exit"}});
 }
 
 std::filesystem::path record_in(const std::filesystem::path& folder) {
-  const formats::OwnOutput own;
-  claim_for_job(folder);
+  const system::OwnOutput own;
+  recorder::claim_for_job(folder);
   // One spelling, because the path also names the recording.
   std::filesystem::path absolute = std::filesystem::canonical(folder);
   current().recordings().start(absolute, /*with_machine=*/true);

@@ -8,13 +8,13 @@
 #include "model/code_map.hpp"
 #include "model/facts.hpp"
 #include "model/text.hpp"
-#include "monitor/job.hpp"
 #include "monitor/process.hpp"
 #include "monitor/python_text.hpp"
-#include "monitor/trial.hpp"
 #include "monitor/value_reads.hpp"
 #include "probes/virtual_gpu_probe.hpp"
 #include "sensors/kernel_text.hpp"
+#include "system/system.hpp"
+#include "system/trial_protocol.hpp"
 
 namespace memgauge::monitor {
 namespace {
@@ -25,13 +25,13 @@ constexpr std::uint64_t most_loop_reads = 1000;
 constexpr std::size_t largest_steering_read = 1U << 16U;
 
 std::uint64_t setting(const char* name) {
-  return parse_number<std::uint64_t>(environment_value(name).value_or("")).value_or(0);
+  return parse_number<std::uint64_t>(system::environment_value(name).value_or("")).value_or(0);
 }
 
 /// In the form of `fact::exception_lines`.
-std::string lines_of(std::span<const FrameText> frames) {
+std::string lines_of(std::span<const recorder::FrameText> frames) {
   std::string lines;
-  for (const FrameText& frame : frames)
+  for (const recorder::FrameText& frame : frames)
     lines += std::to_string(frame.line) + " " + frame.file + "\n";
   return lines;
 }
@@ -41,9 +41,9 @@ std::string lines_of(std::span<const FrameText> frames) {
       {{std::string(fact::ended), "stopped"},
        {std::string(fact::stopped_by), std::string(why)},
        {std::string(fact::stop_detail), std::string(detail)},
-       {std::string(fact::stop_lines), lines_of(StackTable::describe())}});
-  if (const auto supervisor = static_cast<pid_t>(setting(trial_supervisor_variable))) {
-    ::kill(supervisor, trial_stop_signal);
+       {std::string(fact::stop_lines), lines_of(recorder::StackTable::describe())}});
+  if (const auto supervisor = static_cast<pid_t>(setting(system::trial_supervisor_variable))) {
+    ::kill(supervisor, system::trial_stop_signal);
   }
   ::_exit(0);
 }
@@ -63,7 +63,7 @@ bool is_housekeeping(const SourceFile& file) {
 }
 
 ValueUse judge_here(std::size_t bytes) {
-  const std::vector<FrameText> frames = StackTable::describe();
+  const std::vector<recorder::FrameText> frames = recorder::StackTable::describe();
   const std::vector<std::string> operators = probes::running_operators();
   const std::string folders = current().fact("", fact::code_folders).value_or("");
   bool is_returned = false;
@@ -96,7 +96,7 @@ void on_read_back(std::size_t bytes) {
   if (bytes > largest_steering_read) return;
   // Never destroyed: a thread may read from the GPU while it ends.
   static thread_local auto* const known = new std::unordered_map<std::uint64_t, Known>;
-  const auto [at, is_new] = known->try_emplace(StackTable::fingerprint());
+  const auto [at, is_new] = known->try_emplace(recorder::StackTable::fingerprint());
   Known& place = at->second;
   if (is_new) place.use = judge_here(bytes);
   if (place.use != ValueUse::loop) return;
@@ -116,11 +116,11 @@ void listen(probes::VirtualNews news, const char* name, std::size_t size) {
 }  // namespace
 
 void attach_rehearsal() {
-  if (setting(trial_supervisor_variable) != 0) probes::attach_virtual_gpu_probe(listen);
+  if (setting(system::trial_supervisor_variable) != 0) probes::attach_virtual_gpu_probe(listen);
 }
 
 void stop_if_enough_steps() {
-  static const std::uint64_t wanted = setting(trial_steps_variable);
+  static const std::uint64_t wanted = setting(system::trial_steps_variable);
   if (wanted != 0 && current().steps() >= wanted) stop("steps", "");
 }
 

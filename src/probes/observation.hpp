@@ -154,8 +154,4 @@ using Observer = void (*)(const Observation&) noexcept;
 /// Set once, before any hook is installed.
 inline Observer notify = nullptr;
 
-inline std::uint64_t address_of(const void* pointer) {
-  return reinterpret_cast<std::uintptr_t>(pointer);
-}
-
 }  // namespace memgauge::probes

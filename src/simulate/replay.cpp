@@ -4,7 +4,7 @@
 #include <map>
 #include <unordered_map>
 
-#include "formats/run_folder.hpp"
+#include "formats/history_file.hpp"
 #include "model/allocator_pools.hpp"
 #include "model/facts.hpp"
 #include "model/overloaded.hpp"
@@ -196,7 +196,7 @@ class Replayer {
 Replayed replay(const std::filesystem::path& recording, const std::string& device,
                 Allocator& allocator, bool rebuilds_layout) {
   Replayer replayer(device, allocator, rebuilds_layout);
-  return replayer.finish(formats::read_recording(
+  return replayer.finish(formats::read_history(
       recording,
       {[&replayer](const History& history, const Event& next) { replayer.see(history, next); },
        [&replayer](const History& history, bool after_gap) {

@@ -2,8 +2,10 @@
 
 #include <chrono>
 #include <cstdint>
+#include <cstdlib>
 #include <ctime>
 #include <functional>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -17,6 +19,13 @@ std::int64_t process_id();
 std::int64_t parent_id();
 std::string host_name();
 std::tm local_time_now();
+
+/// Nothing if the variable is unset or empty.
+inline std::optional<std::string> environment_value(const char* name) {
+  const char* const value = std::getenv(name);
+  if (value == nullptr || *value == '\0') return std::nullopt;
+  return value;
+}
 
 /// The measure of work. Work that only had to wait is no reason to do less.
 std::chrono::nanoseconds thread_cpu_time();

@@ -20,8 +20,8 @@ add_library(scripted_nvml SHARED scripted_nvml.cpp)
 target_link_libraries(scripted_nvml PRIVATE cuda_headers)
 
 file(GLOB sources CONFIGURE_DEPENDS *_test.cpp)
-add_executable(memgauge_tests ${sources} ${PROJECT_SOURCE_DIR}/src/virtual_gpu/contents.cpp
-  ${PROJECT_SOURCE_DIR}/src/virtual_gpu/fat_binary.cpp)
+add_executable(memgauge_tests ${sources} ${PROJECT_SOURCE_DIR}/src/preload/virtual_gpu/contents.cpp
+  ${PROJECT_SOURCE_DIR}/src/preload/virtual_gpu/fat_binary.cpp)
 set_target_properties(memgauge_tests PROPERTIES UNITY_BUILD ${MEMGAUGE_UNITY})
 add_dependencies(memgauge_tests patched_lazy patched_now c10_xpu)
 target_link_libraries(memgauge_tests PRIVATE

@@ -12,8 +12,8 @@
 #include <span>
 #include <string>
 
-#include "monitor/job.hpp"
 #include "monitor/process.hpp"
+#include "recorder/job.hpp"
 #include "sensors/process_memory.hpp"
 
 int main(int count, char** words) try {

@@ -1,7 +1,7 @@
 // Deaths as real drivers, kernels and libraries report them.
 #include <gtest/gtest.h>
 
-#include "analysis/report_builder.hpp"
+#include "analysis/report/report_builder.hpp"
 #include "model/error_text.hpp"
 #include "model/facts.hpp"
 #include "model/size.hpp"

@@ -1,4 +1,4 @@
-#include "monitor/driver_reader.hpp"
+#include "recorder/driver_reader.hpp"
 
 #include <gtest/gtest.h>
 
@@ -7,7 +7,7 @@
 #include "support.hpp"
 #include "system/system.hpp"
 
-namespace memgauge::monitor {
+namespace memgauge::recorder {
 namespace {
 
 class Driver : public ::testing::Test {
@@ -61,4 +61,4 @@ TEST_F(Driver, OnUnifiedMemoryTheProcessOwnsItsHostMemoryToo) {
 }
 
 }  // namespace
-}  // namespace memgauge::monitor
+}  // namespace memgauge::recorder

@@ -5,9 +5,9 @@
 #include <thread>
 
 #include "busy_job.hpp"
-#include "formats/run_folder.hpp"
+#include "formats/recording/run_folder.hpp"
 #include "memgauge/memgauge.hpp"
-#include "monitor/child_process.hpp"
+#include "supervisor/child_process.hpp"
 #include "support.hpp"
 
 namespace memgauge {
@@ -18,7 +18,7 @@ using testing::BusyJob;
 
 pid_t start_job(const fs::path& folder, const std::string& steps, const std::string& leak = "0",
                 const std::string& steps_per_flush = "0") {
-  return monitor::spawn(
+  return supervisor::spawn(
       {testing::build_folder() / "busy_job", folder, steps, leak, steps_per_flush},
       {"MEMGAUGE_MAX_SIZE=2MiB"}, {.output = STDERR_FILENO});
 }
@@ -142,7 +142,7 @@ TEST(Endurance, TwoHundredKillsLeaveTwoHundredTrueRecordings) {
     ::kill(job, SIGKILL);
     int status = 0;
     ::waitpid(job, &status, 0);
-    EXPECT_EQ(monitor::status_from(status).signal, SIGKILL);
+    EXPECT_EQ(supervisor::status_from(status).signal, SIGKILL);
     const Report report = load(folder.path());
     ASSERT_EQ(report.processes.size(), 1);
     EXPECT_EQ(report.outcome, Outcome::unknown);

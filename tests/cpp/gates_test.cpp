@@ -1,8 +1,8 @@
-#include "analysis/gates.hpp"
+#include "analysis/compare/gates.hpp"
 
 #include <gtest/gtest.h>
 
-#include "analysis/diff.hpp"
+#include "analysis/compare/diff.hpp"
 #include "memgauge/error.hpp"
 
 namespace memgauge::analysis {

@@ -1,4 +1,4 @@
-#include "analysis/growth.hpp"
+#include "analysis/findings/growth.hpp"
 
 #include <gtest/gtest.h>
 

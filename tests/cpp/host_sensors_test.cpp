@@ -2,13 +2,13 @@
 
 #include <future>
 
-#include "formats/run_folder.hpp"
+#include "formats/recording/run_folder.hpp"
 #include "memgauge/memgauge.hpp"
 #include "model/size.hpp"
-#include "monitor/machine_recorder.hpp"
-#include "monitor/unmonitored_watch.hpp"
+#include "recorder/machine_recorder.hpp"
 #include "sensors/cgroup.hpp"
 #include "sensors/process_tree.hpp"
+#include "supervisor/unmonitored_watch.hpp"
 #include "support.hpp"
 #include "system/system.hpp"
 
@@ -104,7 +104,7 @@ TEST_F(Host, AProcessWithPytorchAndNoRecordingIsUnmonitored) {
                                     root.path() / folder / "exe");
   }
   root.write("run/node-13.mgr", "");
-  monitor::UnmonitoredWatch watch(root.path() / "run", 10, root.path() / "proc");
+  supervisor::UnmonitoredWatch watch(root.path() / "run", 10, root.path() / "proc");
   const auto noted = [&] {
     watch.look();
     return formats::list_run(root.path() / "run").unrecorded;
@@ -150,7 +150,7 @@ TEST_F(Host, TheReportHasTheLimitAndOnlyThisJobsKills) {
   mount_version_2("/");
   group("cg", "1000", 900, 3);
   root.write("run/x.exit", "signal 9\n");
-  monitor::MachineRecorder machine(root.path() / "run", 10, root.path());
+  recorder::MachineRecorder machine(root.path() / "run", 10, root.path());
   const auto host = [&] { return load(root.path() / "run").hosts; };
   while (host().empty() || !host()[0].oom_kills) std::this_thread::yield();
   group("cg", "1000", 200, 4);
@@ -164,19 +164,19 @@ TEST_F(Host, TheReportHasTheLimitAndOnlyThisJobsKills) {
 
 TEST(Poller, APollThatOnlyWaitedIsRepeated) {
   const auto second_poll = std::make_shared<std::promise<void>>();
-  const monitor::Poller poller("test", std::chrono::milliseconds(1),
-                               [second_poll, polls = 0]() mutable {
-                                 if (++polls == 1)
-                                   std::this_thread::sleep_for(std::chrono::milliseconds(600));
-                                 if (polls == 2) second_poll->set_value();
-                               });
+  const recorder::Poller poller("test", std::chrono::milliseconds(1),
+                                [second_poll, polls = 0]() mutable {
+                                  if (++polls == 1)
+                                    std::this_thread::sleep_for(std::chrono::milliseconds(600));
+                                  if (polls == 2) second_poll->set_value();
+                                });
   EXPECT_EQ(second_poll->get_future().wait_for(std::chrono::seconds(30)),
             std::future_status::ready);
 }
 
 TEST(Poller, ACostlyFirstPollDoesNotPutOffTheSecond) {
   const auto second_poll = std::make_shared<std::promise<void>>();
-  const monitor::Poller poller(
+  const recorder::Poller poller(
       "test", std::chrono::milliseconds(1), [second_poll, polls = 0]() mutable {
         // 200 times this is the longest pause, of a minute.
         while (system::thread_cpu_time() < std::chrono::milliseconds(300)) {
@@ -191,11 +191,11 @@ TEST(Poller, NobodyWaitsForAHungSensor) {
   std::promise<void> recovered;
   const auto finished = std::make_shared<std::atomic<bool>>(false);
   {
-    monitor::Poller poller("test", std::chrono::milliseconds(1),
-                           [finished, hang = recovered.get_future().share()] {
-                             hang.wait();
-                             *finished = true;
-                           });
+    recorder::Poller poller("test", std::chrono::milliseconds(1),
+                            [finished, hang = recovered.get_future().share()] {
+                              hang.wait();
+                              *finished = true;
+                            });
     poller.poll_now();
   }
   EXPECT_FALSE(*finished);

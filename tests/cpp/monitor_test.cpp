@@ -5,7 +5,7 @@
 #include <future>
 #include <thread>
 
-#include "formats/run_folder.hpp"
+#include "formats/recording/run_folder.hpp"
 #include "memgauge/memgauge.hpp"
 #include "model/size.hpp"
 #include "monitor/process.hpp"
@@ -154,7 +154,7 @@ TEST(Monitor, EndlessStageNamesAreBounded) {
   monitor.recordings().stop_all({});
   const Report report = load(folder.path());
   EXPECT_EQ(report.processes.at(0).stages.back().name, "(other)");
-  EXPECT_EQ(report.processes.at(0).stages.back().calls, 5000 - StageTracker::max_names);
+  EXPECT_EQ(report.processes.at(0).stages.back().calls, 5000 - recorder::StageTracker::max_names);
   EXPECT_EQ(report.notices.size(), 1);
 }
 

@@ -3,11 +3,11 @@
 #include <random>
 #include <sstream>
 
-#include "analysis/report_builder.hpp"
-#include "formats/bytes.hpp"
-#include "formats/recording_buffer.hpp"
-#include "formats/recording_reader.hpp"
+#include "analysis/report/report_builder.hpp"
+#include "formats/recording/recording_buffer.hpp"
+#include "formats/recording/recording_reader.hpp"
 #include "memgauge/memgauge.hpp"
+#include "model/bytes.hpp"
 #include "random_run.hpp"
 #include "support.hpp"
 

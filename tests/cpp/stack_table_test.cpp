@@ -1,10 +1,10 @@
-#include "monitor/stack_table.hpp"
+#include "recorder/stack_table.hpp"
 
 #include <gtest/gtest.h>
 
 #include <array>
 
-namespace memgauge::monitor {
+namespace memgauge::recorder {
 namespace {
 
 /// An interpreter whose stacks have one frame each, numbered from 1.
@@ -46,4 +46,4 @@ TEST(StackTable, DeadCodeCostsOnlyItsOwnStacks) {
 }
 
 }  // namespace
-}  // namespace memgauge::monitor
+}  // namespace memgauge::recorder

@@ -2,12 +2,12 @@
 
 #include <random>
 
-#include "analysis/envelope.hpp"
 #include "analysis/line_matching.hpp"
+#include "analysis/timeline/envelope.hpp"
 #include "api/load.hpp"
 #include "api/timelines.hpp"
 #include "busy_job.hpp"
-#include "formats/run_folder.hpp"
+#include "formats/recording/run_folder.hpp"
 #include "memgauge/memgauge.hpp"
 #include "model/text.hpp"
 #include "support.hpp"

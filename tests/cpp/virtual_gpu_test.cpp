@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <random>
 
-#include "virtual_gpu/address_space.hpp"
-#include "virtual_gpu/contents.hpp"
-#include "virtual_gpu/fat_binary.hpp"
+#include "preload/virtual_gpu/address_space.hpp"
+#include "preload/virtual_gpu/contents.hpp"
+#include "preload/virtual_gpu/fat_binary.hpp"
 
 namespace memgauge::virtual_gpu {
 namespace {

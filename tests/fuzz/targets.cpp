@@ -5,16 +5,17 @@
 #include <sstream>
 
 #include "../cpp/support.hpp"
-#include "analysis/diff.hpp"
-#include "analysis/report_builder.hpp"
-#include "analysis/step_table.hpp"
-#include "analysis/timeline_builder.hpp"
-#include "formats/bytes.hpp"
-#include "formats/framing.hpp"
-#include "formats/report_json.hpp"
-#include "formats/snapshot_reader.hpp"
-#include "formats/timeline_json.hpp"
+#include "analysis/compare/diff.hpp"
+#include "analysis/report/report_builder.hpp"
+#include "analysis/timeline/step_table.hpp"
+#include "analysis/timeline/timeline_builder.hpp"
+#include "formats/export/report_json.hpp"
+#include "formats/export/timeline_json.hpp"
+#include "formats/recording/framing.hpp"
+#include "formats/recording/recording_reader.hpp"
+#include "formats/snapshot/snapshot_reader.hpp"
 #include "memgauge/error.hpp"
+#include "model/bytes.hpp"
 #include "model/size.hpp"
 #include "model/text.hpp"
 #include "sensors/cgroup.hpp"
@@ -57,7 +58,7 @@ std::string with_true_checksums(std::string_view input) {
   std::string file(input.substr(0, formats::file_header().size()));
   input.remove_prefix(file.size());
   while (input.size() >= formats::frame_header_size && input.starts_with("\xf7mg")) {
-    const auto payload = input.substr(formats::frame_header_size, formats::u32_at(input, 4));
+    const auto payload = input.substr(formats::frame_header_size, u32_at(input, 4));
     formats::append_frame(file, {static_cast<formats::FrameKind>(input[3]), std::string(payload)});
     input.remove_prefix(formats::frame_header_size + payload.size());
   }

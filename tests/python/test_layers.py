@@ -8,43 +8,53 @@ import pytest
 pytestmark = pytest.mark.quick
 
 ROOT = Path(__file__).parents[2]
+SOURCE = ROOT / "src"
 ROWS = re.findall(
-    r"^\| `src/(\w+)` \|.*\| (.*) \|$", (ROOT / "docs/architecture.md").read_text(), re.M
+    r"^\| `([a-z_/]+)` \|.*\| (.*) \|$", (ROOT / "docs/architecture.md").read_text(), re.M
 )
 PLAIN_VALUES = {"memgauge/error.hpp", "memgauge/figures.hpp", "memgauge/report.hpp"}
 
 
-def includes_in(layer):
-    for file in (ROOT / "src" / layer).rglob("*.[ch]*"):
+def includes_in(folder):
+    for file in (SOURCE / folder).glob("*.[ch]*"):
         for name in re.findall(r'^#include [<"](.*)[>"]', file.read_text(), re.M):
             yield file.relative_to(ROOT), name
 
 
 def test_every_folder_includes_only_the_layers_that_it_may():
-    layers = [layer for layer, _ in ROWS]
-    assert sorted(layers) == sorted(folder.name for folder in (ROOT / "src").iterdir())
+    folders = [folder for folder, _ in ROWS]
+    assert set(folders) == {
+        str(file.parent.relative_to(SOURCE)) for file in SOURCE.rglob("*.[ch]*")
+    }
     breaches = []
-    for place, (layer, may_use) in enumerate(ROWS):
-        allowed = {layer, *(layers[:place] if may_use == "all above" else may_use.split(", "))}
-        for file, name in includes_in(layer):
-            owner = (
-                "model" if name in PLAIN_VALUES else name.replace("memgauge/", "api/").split("/")[0]
-            )
-            if owner in layers and owner not in allowed:
+    for place, (folder, may_use) in enumerate(ROWS):
+        allowed = {folder, *re.findall(r"`(.*?)`", may_use)}
+        if may_use == "all above":
+            allowed.update(folders[:place])
+        elif may_use != "nothing at all":
+            allowed.update(("system", "model"))
+        for file, name in includes_in(folder):
+            owner = "model" if name in PLAIN_VALUES else name.rpartition("/")[0]
+            owner = "api" if owner == "memgauge" else owner
+            if owner in folders and owner not in allowed:
                 breaches.append(f"{file} includes {name}")
     assert breaches == []
 
 
-def test_only_the_bindings_know_python_and_nothing_knows_pytorchs_headers():
-    for layer, _ in ROWS:
-        for file, name in includes_in(layer):
+def test_only_two_folders_know_python_and_nothing_knows_pytorchs_headers():
+    for folder, _ in ROWS:
+        for file, name in includes_in(folder):
             assert not name.startswith(("torch/", "c10/", "ATen/")), file
-            assert layer == "bindings" or not name.startswith(("Python.h", "nanobind/")), file
+            if name.startswith(("Python.h", "nanobind/")):
+                assert folder in ("bindings", "cpython"), file
+            assert folder == "cpython" or not name.startswith("internal/pycore"), file
 
 
 def test_the_pure_layers_do_no_input_or_output():
-    for layer in ("model", "ledger", "analysis"):
-        for file, name in includes_in(layer):
+    for folder, _ in ROWS:
+        if not folder.startswith(("model", "ledger", "tracking", "analysis")):
+            continue
+        for file, name in includes_in(folder):
             assert name not in ("fstream", "iostream", "filesystem", "cstdio", "unistd.h"), file
 
 

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "analysis/failure.hpp"
-#include "analysis/growth.hpp"
+#include "analysis/findings/growth.hpp"
 #include "analysis/inquest.hpp"
 #include "model/cure.hpp"
 

@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <vector>
 
-#include "analysis/climb.hpp"
+#include "analysis/findings/climb.hpp"
 #include "analysis/findings/findings.hpp"
 #include "analysis/wording.hpp"
 #include "model/facts.hpp"

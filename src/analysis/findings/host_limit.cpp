@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "analysis/climb.hpp"
+#include "analysis/findings/climb.hpp"
 #include "analysis/findings/findings.hpp"
 #include "analysis/wording.hpp"
 #include "model/facts.hpp"

@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "analysis/climb.hpp"
+#include "analysis/findings/climb.hpp"
 #include "analysis/findings/findings.hpp"
 #include "analysis/wording.hpp"
 #include "model/facts.hpp"

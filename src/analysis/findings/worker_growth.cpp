@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <map>
 
-#include "analysis/climb.hpp"
+#include "analysis/findings/climb.hpp"
 #include "analysis/wording.hpp"
 #include "model/facts.hpp"
 #include "model/size.hpp"

@@ -1,0 +1,394 @@
+#include "cpython/holder_search.hpp"
+
+#include <algorithm>
+#include <string_view>
+#include <unordered_set>
+
+#include "cpython/frame_walker.hpp"
+#include "cpython/holdings.hpp"
+
+namespace memgauge::cpython {
+namespace {
+
+using Index = ObjectWalk::Index;
+
+/// Of a look's two seconds, the rest is for finding models, naming holders and letting go.
+constexpr ObjectWalk::Limits search_limits{2'000'000, 20'000'000, std::chrono::milliseconds(1200),
+                                           1'000'000};
+/// References without a find before the next kind of place has its turn. Modules have very many.
+constexpr std::size_t patience_with_variables = 200'000;
+constexpr std::size_t patience_with_modules = 4'000'000;
+/// An array's attributes are read after its container's part ends, so they are paid for ahead.
+constexpr std::size_t references_per_array = 8;
+constexpr std::size_t most_holders = 5;
+
+bool is_array(nb::handle object) {
+  return std::string_view(Py_TYPE(object.ptr())->tp_name) == "numpy.ndarray";
+}
+
+/// The array that owns the memory, or whatever that one was made from.
+nb::object base_of(nb::handle array) {
+  nb::object owner = nb::borrow(array);
+  while (is_array(owner)) {
+    nb::object base = attribute_of(owner, "base");
+    if (!base.is_valid()) break;
+    owner = std::move(base);
+  }
+  return owner;
+}
+
+std::string class_name(nb::handle object) { return Py_TYPE(object.ptr())->tp_name; }
+
+/// Every object that the collector knows, unless the walk cannot afford them.
+std::optional<nb::list> list_all_objects(ObjectWalk& walk) {
+  // The call cannot be stopped halfway, so it is paid for first. An object costs it less than a
+  // reference costs the walk.
+  const nb::object blocks = nb::module_::import_("sys").attr("getallocatedblocks")();
+  if (!walk.spend(nb::cast<std::size_t>(blocks) / 2)) return std::nullopt;
+  return nb::borrow<nb::list>(nb::module_::import_("gc").attr("get_objects")());
+}
+
+bool is_plain_container(PyObject* object) {
+  return PyList_CheckExact(object) || PyDict_CheckExact(object) || PySet_CheckExact(object);
+}
+
+class TensorSearch {
+ public:
+  TensorSearch(TorchObjects& torch, const monitor::Suspects& suspects, ObjectWalk::Limits limits)
+      : torch_(&torch), suspects_(&suspects), walk_(limits) {
+    for (const auto& [address, suspect] : suspects) wanted_bytes_ += suspect.weight;
+  }
+
+  /// From the likeliest places to the least likely, and no further than it takes.
+  std::vector<monitor::HolderSeen> run(const Scopes& scopes) {
+    for (const nb::object& globals : scopes.globals) walk_.exclude(globals);
+    for (const Scopes::Variables* variables : {&scopes.users, &scopes.libraries}) {
+      if (is_settled()) break;
+      walk_.add_roots(*variables);
+      walk(patience_with_variables);
+    }
+    if (!is_settled()) walk_modules();
+    if (!has_enough()) walk_comprehensions(scopes);
+    if (!has_enough()) walk();
+    if (!has_enough() && !walk_.is_exhausted()) {
+      if (auto cycle = walk_unnamed()) return {std::move(*cycle)};
+    }
+    auto holders = name_block_holders(walk_, holdings_, comprehensions_, most_holders);
+    std::erase_if(holders, [this](const auto& holder) { return holder.bytes < least_share(); });
+    for (monitor::HolderSeen& holder : holders) {
+      // What has no name now may have one later.
+      holder.is_provisional |= holder.name.starts_with('<') || gave_up();
+    }
+    return holders;
+  }
+
+  [[nodiscard]] bool gave_up() const { return !has_enough() && walk_.is_exhausted(); }
+  [[nodiscard]] std::size_t references_followed() const { return walk_.references_followed(); }
+
+ private:
+  [[nodiscard]] bool has_enough() const { return found_bytes_ >= wanted_bytes_ / 10 * 7; }
+
+  /// What a few scattered variables hold is not the growth, only its newest items. A thousand
+  /// blocks in one place are, even if there was no time for the rest.
+  [[nodiscard]] std::uint64_t least_share() const {
+    const std::uint64_t thousand_blocks = wanted_bytes_ / suspects_->size() * 1000;
+    return gave_up() ? std::min(wanted_bytes_ / 5, thousand_blocks) : wanted_bytes_ / 5;
+  }
+
+  /// A batch may have most of a young buffer's items, but their counts of references betray it.
+  [[nodiscard]] bool is_settled() const {
+    if (!has_enough()) return false;
+    std::uint64_t shared = 0;
+    for (const Holding& holding : holdings_) {
+      shared += !holding.is_repeat && has_unseen_owner(holding.at) ? holding.bytes : 0;
+    }
+    return shared <= found_bytes_ / 2;
+  }
+
+  /// Of a tensor, or of the small item that it is in.
+  [[nodiscard]] bool has_unseen_owner(Index index) const {
+    constexpr int deepest_item = 3;
+    constexpr std::size_t longest_item = 16;
+    for (int depth = 0; depth < deepest_item; ++depth) {
+      const ObjectWalk::Node& node = walk_.nodes()[index];
+      if (node.parent == ObjectWalk::no_parent || walk_.nodes()[node.parent].is_graph ||
+          PyList_Check(node.object.ptr()) || length_of(node.object) > longest_item) {
+        return false;
+      }
+      // One of them is the walk's own.
+      if (std::cmp_greater(Py_REFCNT(node.object.ptr()) - 1, node.met)) return true;
+      index = node.parent;
+    }
+    return false;
+  }
+
+  void walk(std::size_t patience = ObjectWalk::endless) {
+    walk_.run([this](Index index) { visit(index); }, [this](Index index) { expand(index); },
+              patience);
+  }
+
+  void walk_modules() {
+    defers_ = false;
+    for (const Index index : deferred_) expand(index);
+    for (const auto [name, module] : nb::borrow<nb::dict>(PyImport_GetModuleDict())) {
+      if (PyUnicode_Check(name.ptr())) walk_.add_root(module, to_utf8(name.ptr()));
+    }
+    walk(patience_with_modules);
+  }
+
+  /// Until it ends, only its frame's stack holds a comprehension's result. A running frame does not
+  /// say how much of its stack is in use, so an address counts only if a living object has it.
+  void walk_comprehensions(const Scopes& scopes) {
+    const std::size_t known = walk_.nodes().size();
+    tsl::robin_map<std::uint64_t, std::optional<std::size_t>, ObjectWalk::Hash> operands;
+    for (const auto& [address, line] : scopes.operands) operands.try_emplace(address, line);
+    if (const auto all = list_all_objects(walk_)) {
+      for (const nb::handle object : *all) {
+        const auto operand =
+            operands.find(std::uint64_t{reinterpret_cast<std::uintptr_t>(object.ptr())});
+        if (operand == operands.end() || !is_plain_container(object.ptr()) ||
+            walk_.has_seen(object.ptr())) {
+          continue;
+        }
+        if (const auto line = operand->second) {
+          comprehensions_[static_cast<Index>(walk_.nodes().size())] = scopes.running[*line];
+        }
+        walk_.add_root(object, "<" + class_name(object) + " comprehension>");
+      }
+    }
+    if (walk_.nodes().size() > known) walk(patience_with_variables);
+  }
+
+  void visit(Index index) {
+    const nb::handle object = walk_.nodes()[index].object;
+    if (walk_.nodes()[index].is_graph) {
+      for (const nb::object& saved : torch_->saved_by(object)) walk_.add(saved, index);
+      for (const nb::object& next : TorchObjects::next_nodes(object)) walk_.add(next, index, true);
+    } else if (torch_->is_tensor(object)) {
+      visit_tensor(index, object);
+    } else if (defers_ && (ObjectWalk::leads_everywhere(object) || torch_->is_optimizer(object))) {
+      // An optimizer is the shortest way to a parameter, but a model has the better name for it.
+      deferred_.push_back(index);
+      return;
+    }
+    expand(index);
+  }
+
+  void visit_tensor(Index index, nb::handle tensor) {
+    if (const auto suspect = suspects_->find(torch_->storage_address(tensor));
+        suspect != suspects_->end()) {
+      const auto [site, size, weight] = suspect->second;
+      const bool is_repeat = !found_.insert(suspect->first).second;
+      holdings_.push_back({.at = index,
+                           .bytes = weight,
+                           .site = site,
+                           .is_small_view = torch_->bytes_in_view(tensor) < size / 4,
+                           .is_repeat = is_repeat,
+                           .block = suspect->first});
+      found_bytes_ += is_repeat ? 0 : weight;
+      walk_.mark_promising(index);
+    }
+    if (const nb::object node = torch_->graph_of(tensor); node.is_valid())
+      walk_.add(node, index, true);
+    if (const nb::object gradient = torch_->gradient_of(tensor); gradient.is_valid()) {
+      walk_.add(gradient, index);
+    }
+  }
+
+  void expand(Index index) {
+    // These hold tensors without telling the collector.
+    std::vector<nb::object> opaque;
+    walk_.expand(index, [&](PyObject* next) {
+      if (next == cycle_start_ && !cycle_end_) cycle_end_ = index;
+      if (is_array(next) || TorchObjects::is_saved_tensor(next)) opaque.push_back(nb::borrow(next));
+    });
+    for (const nb::object& box : opaque) {
+      if (!walk_.spend()) return;
+      for (const nb::object& inner :
+           is_array(box) ? std::vector{base_of(box)} : TorchObjects::contents_of(box)) {
+        walk_.add(inner, index);
+      }
+    }
+  }
+
+  /// Objects that no name leads to. As in the collector itself, one with more references than
+  /// these objects account for is held from outside Python, and the rest are garbage.
+  std::optional<monitor::HolderSeen> walk_unnamed() {
+    const auto all = list_all_objects(walk_);
+    if (!all) return std::nullopt;
+    tsl::robin_map<PyObject*, Py_ssize_t, ObjectWalk::Hash> outside;
+    std::vector<PyObject*> unnamed;
+    for (const nb::handle object : *all) {
+      if (!walk_.spend()) return std::nullopt;
+      if (walk_.has_seen(object.ptr())) continue;
+      outside[unnamed.emplace_back(object.ptr())] = Py_REFCNT(object.ptr()) - 1;
+    }
+    for (PyObject* const object : unnamed) {
+      // With only some references counted, garbage would seem to be held.
+      if (!walk_.for_each_referent(object, [&outside](PyObject* next) {
+            if (const auto at = outside.find(next); at != outside.end()) --at.value();
+          })) {
+        return std::nullopt;
+      }
+    }
+    for (PyObject* const object : unnamed) {
+      // A tensor that only C++ holds would name nothing.
+      if (!walk_.spend()) return std::nullopt;
+      if (outside[object] <= 0) continue;
+      if (torch_->is_tensor(object)) {
+        walk_.exclude(object);
+      } else if (is_plain_container(object)) {
+        // Most likely `list()` or the like is still filling it.
+        walk_.add_root(object, "<unnamed " + class_name(object) + ">");
+      } else {
+        walk_.add_root(object, "<" + class_name(object) + " held by native code>");
+      }
+    }
+    walk();
+    return has_enough() || walk_.is_exhausted() ? std::nullopt : walk_garbage(unnamed);
+  }
+
+  std::optional<monitor::HolderSeen> walk_garbage(std::vector<PyObject*>& unnamed) {
+    // An instance that has tensors as attributes says the most.
+    std::ranges::stable_partition(unnamed, [this](PyObject* object) {
+      if ((Py_TYPE(object)->tp_flags & Py_TPFLAGS_HEAPTYPE) == 0) return false;
+      bool has_tensor = false;
+      const auto check = [&](PyObject* value) { has_tensor |= torch_->is_tensor(value); };
+      walk_.for_each_referent(object, [&](PyObject* next) {
+        PyDict_Check(next) ? void(walk_.for_each_referent(next, check)) : check(next);
+      });
+      return has_tensor;
+    });
+    const std::size_t first = holdings_.size();
+    monitor::HolderSeen cycle;
+    cycle.how = event::Hold::cycle;
+    std::pair<bool, std::uint64_t> best{false, 0};
+    for (PyObject* const object : unnamed) {
+      if (walk_.is_exhausted()) break;
+      if (walk_.has_seen(object) || torch_->is_tensor(object)) continue;
+      const std::uint64_t before = found_bytes_;
+      cycle_start_ = object;
+      cycle_end_.reset();
+      walk_.add_root(object, class_name(object));
+      walk();
+      const std::pair rank(cycle_end_.has_value(), found_bytes_ - before);
+      if (rank.second == 0 || rank <= best) continue;
+      best = rank;
+      cycle.name = cycle_end_ ? walk_.name_of(*cycle_end_) + walk_.step_from(*cycle_end_, object)
+                              : class_name(object);
+    }
+    for (std::size_t i = first; i < holdings_.size(); ++i) {
+      if (holdings_[i].is_repeat) continue;
+      cycle.bytes += holdings_[i].bytes;
+      cycle.sites[holdings_[i].site] += holdings_[i].bytes;
+    }
+    holdings_.resize(first);
+    return cycle.bytes >= wanted_bytes_ / 2 ? std::optional(cycle) : std::nullopt;
+  }
+
+  TorchObjects* torch_;
+  const monitor::Suspects* suspects_;
+  std::unordered_set<std::uint64_t> found_;
+  std::uint64_t wanted_bytes_ = 0;
+  std::uint64_t found_bytes_ = 0;
+  ObjectWalk walk_;
+  /// The user's line for each root that is a comprehension's result.
+  std::map<Index, SourceLine> comprehensions_;
+  std::vector<Holding> holdings_;
+  bool defers_ = true;
+  std::vector<Index> deferred_;
+  PyObject* cycle_start_ = nullptr;
+  std::optional<Index> cycle_end_;
+};
+
+/// Of an object that holds no others. One that has several owners is shared between them.
+std::uint64_t size_of_leaf(nb::handle object) {
+  PyObject* const it = object.ptr();
+  Py_ssize_t size = Py_TYPE(it)->tp_basicsize;
+  if (PyUnicode_Check(it)) size += PyUnicode_GET_LENGTH(it);
+  if (PyBytes_Check(it) || PyByteArray_Check(it)) size += Py_SIZE(it);
+  return static_cast<std::uint64_t>(size / std::max<Py_ssize_t>(Py_REFCNT(it), 1));
+}
+
+/// Growth shows between two searches, so a container that one of them saw only in part would seem
+/// to grow or shrink.
+void forget_unfinished(const ObjectWalk& walk, std::vector<Holding>& holdings) {
+  const auto& nodes = walk.nodes();
+  std::vector<bool> is_unfinished(nodes.size());
+  for (std::size_t i = nodes.size(); i-- > 0;) {
+    if (nodes[i].progress != ObjectWalk::Progress::done) is_unfinished[i] = true;
+    const Index parent = nodes[i].parent;
+    // The object that owns a long container answers only for its other attributes.
+    if (is_unfinished[i] && parent != ObjectWalk::no_parent &&
+        (nodes[parent].crowd > 0 || nodes[i].crowd == 0)) {
+      is_unfinished[parent] = true;
+    }
+  }
+  for (std::size_t i = 0; i < nodes.size(); ++i) {
+    if (nodes[i].parent != ObjectWalk::no_parent && is_unfinished[nodes[i].parent]) {
+      is_unfinished[i] = true;
+    }
+  }
+  std::erase_if(holdings, [&](const Holding& holding) { return is_unfinished[holding.at]; });
+}
+
+void find_host_holders(const Scopes& scopes, ObjectWalk::Limits limits, monitor::Answers& answers) {
+  limits.second_references = 0;
+  ObjectWalk walk(limits);
+  std::vector<Holding> holdings;
+  std::unordered_set<PyObject*> counted;
+  const auto expand = [&](Index index) {
+    std::uint64_t bytes = 0;
+    std::vector<nb::object> arrays;
+    walk.expand(index, [&](PyObject* next) {
+      bytes += sizeof(void*) + (PyObject_IS_GC(next) == 0 ? size_of_leaf(next) : 0);
+      if (!is_array(next)) return;
+      arrays.push_back(nb::borrow(next));
+      walk.spend(references_per_array);
+    });
+    for (const nb::object& array : arrays) {
+      const nb::object owner = base_of(array);
+      if (is_array(owner) && counted.insert(owner.ptr()).second) {
+        bytes += nb::cast<std::uint64_t>(owner.attr("nbytes"));
+      }
+    }
+    holdings.push_back({index, bytes});
+  };
+  const auto visit = [&](Index index) {
+    const nb::handle object = walk.nodes()[index].object;
+    if (ObjectWalk::leads_everywhere(object)) return;
+    expand(index);
+    holdings.back().bytes += static_cast<std::uint64_t>(Py_TYPE(object.ptr())->tp_basicsize);
+  };
+  for (const nb::object& globals : scopes.globals) walk.exclude(globals);
+  for (const Scopes::Variables* variables : {&scopes.users, &scopes.libraries}) {
+    walk.add_roots(*variables);
+    walk.run(visit, expand,
+             variables == &scopes.users ? patience_with_variables : ObjectWalk::endless);
+  }
+  if (walk.is_exhausted()) {
+    forget_unfinished(walk, holdings);
+    answers.host_search_gave_up_after = walk.references_followed();
+  }
+  std::ranges::move(name_holders(walk, std::move(holdings), most_holders),
+                    std::back_inserter(answers.holders));
+}
+
+}  // namespace
+
+void find_holders(TorchObjects& torch, const Scopes& scopes, const monitor::Questions& questions,
+                  monitor::Answers& answers) {
+  ObjectWalk::Limits limits = search_limits;
+  if (!questions.suspects.empty() && questions.host_holders) {
+    limits.time /= 2;
+    limits.objects /= 2;
+  }
+  if (!questions.suspects.empty()) {
+    TensorSearch search(torch, questions.suspects, limits);
+    answers.holders = search.run(scopes);
+    if (search.gave_up()) answers.search_gave_up_after = search.references_followed();
+  }
+  if (questions.host_holders) find_host_holders(scopes, limits, answers);
+}
+
+}  // namespace memgauge::cpython

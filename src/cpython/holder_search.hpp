@@ -1,0 +1,15 @@
+#pragma once
+
+#include "cpython/object_walk.hpp"
+#include "cpython/torch_objects.hpp"
+#include "monitor/inquiry.hpp"
+
+namespace memgauge::cpython {
+
+/// Adds to `answers` the few variables or containers that hold most of the suspects, and those that
+/// hold the most in arrays, strings and other Python objects, as far as `questions` asks for them.
+/// The two searches share one limit of time.
+void find_holders(TorchObjects& torch, const Scopes& scopes, const monitor::Questions& questions,
+                  monitor::Answers& answers);
+
+}  // namespace memgauge::cpython

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+#include <cstdint>
+#include <unordered_map>
+#include <vector>
+
+namespace memgauge::cpython {
+
+namespace nb = nanobind;
+
+/// Null, with the error cleared, if there is no such attribute or reading it raises.
+nb::object attribute_of(nb::handle object, const char* name);
+
+/// An entry of the object's own dictionary, or null. It runs none of the program's code.
+nb::object own_attribute(nb::handle object, const char* name);
+
+/// Reads PyTorch's objects without running the program's code, dispatching an operator or
+/// unpacking a saved tensor. Use it only while a `Quiet` lives.
+class TorchObjects {
+ public:
+  explicit TorchObjects(nb::handle torch);
+
+  /// Turns off `__torch_function__`, and the collector, so that looking frees nothing.
+  class Quiet {
+   public:
+    explicit Quiet(const TorchObjects& torch);
+    Quiet(const Quiet&) = delete;
+    Quiet& operator=(const Quiet&) = delete;
+    ~Quiet();
+
+   private:
+    bool collector_was_on_;
+    nb::object guard_;
+  };
+
+  [[nodiscard]] bool is_tensor(nb::handle object) const { return is_a(object, tensor_type_); }
+  [[nodiscard]] bool is_module(nb::handle object) const { return is_a(object, module_type_); }
+  [[nodiscard]] bool is_optimizer(nb::handle object) const { return is_a(object, optimizer_type_); }
+
+  /// A subclass such as DTensor has no memory of its own, only other tensors inside it.
+  [[nodiscard]] bool is_wrapper(nb::handle tensor) const;
+
+  /// Where the tensor's storage begins, or zero.
+  [[nodiscard]] std::uint64_t storage_address(nb::handle tensor) const;
+  [[nodiscard]] std::uint64_t bytes_in_view(nb::handle tensor) const;
+
+  /// Null if there is none.
+  [[nodiscard]] nb::object gradient_of(nb::handle tensor) const;
+  [[nodiscard]] nb::object graph_of(nb::handle tensor) const;
+
+  /// The nodes that a node of a graph leads to.
+  static std::vector<nb::object> next_nodes(nb::handle node);
+  /// Whether this is the box in which autograd keeps a tensor, as checkpointing's own objects do.
+  static bool is_saved_tensor(nb::handle object);
+  /// The tensor in such a box, or what its hooks have made of it and what they keep.
+  static std::vector<nb::object> contents_of(nb::handle saved);
+  /// What a node has saved for the backward pass, as it is stored.
+  std::vector<nb::object> saved_by(nb::handle node);
+
+ private:
+  static bool is_a(nb::handle object, nb::handle type) {
+    return PyObject_TypeCheck(object.ptr(), reinterpret_cast<PyTypeObject*>(type.ptr())) != 0;
+  }
+
+  nb::object tensor_type_, module_type_, optimizer_type_, disable_overrides_, plain_dispatch_;
+  /// `TensorBase`'s own methods and descriptors, which no subclass can replace.
+  nb::object data_ptr_, storage_offset_, element_size_, numel_, is_leaf_, grad_, grad_fn_;
+  std::unordered_map<const void*, std::vector<std::string>> saved_names_;
+};
+
+}  // namespace memgauge::cpython

@@ -1,0 +1,84 @@
+#include "formats/recording/recording_buffer.hpp"
+
+#include <algorithm>
+#include <utility>
+
+namespace memgauge::formats {
+namespace {
+
+/// A chunk holds at least this many times its checkpoint's size in events.
+constexpr std::size_t events_per_checkpoint = 8;
+/// Bounds the encoder's memory when no two allocations are alike.
+constexpr std::size_t max_shapes = 30'000;
+
+}  // namespace
+
+ChunkLimits ChunkLimits::for_file_of(std::uint64_t max_size) {
+  return {.chunk_bytes = std::min(mib, max_size / 128), .largest_chunk = max_size / 32};
+}
+
+RecordingBuffer::RecordingBuffer(const Catalog& catalog, const Ledger& ledger, ChunkLimits limits)
+    : catalog_(&catalog), ledger_(&ledger), limits_(limits) {
+  start_chunk();
+}
+
+void RecordingBuffer::start_chunk() {
+  encoder_.emplace(*catalog_, ledger_->state(), frame_);
+  const std::size_t checkpoint_bytes = frame_.size();
+  end_frame(FrameKind::checkpoint);
+  const std::size_t due = std::min(events_per_checkpoint * checkpoint_bytes, limits_.largest_chunk);
+  chunk_room_ = std::max({limits_.chunk_bytes, due, checkpoint_bytes});
+}
+
+Landmarks RecordingBuffer::new_landmarks() {
+  constexpr std::size_t failure_bit = 63;
+  const std::vector<DeviceState>& devices = ledger_->state().devices;
+  Landmarks found = 0;
+  std::uint64_t failures = 0;
+  for (std::size_t i = 0; i < devices.size(); ++i) {
+    const std::uint64_t number = devices[i].used ? devices[i].peak_number : 0;
+    if (std::exchange(grown_to(peak_numbers_, static_cast<DeviceId>(i)), number) != number) {
+      found |= Landmarks{1} << std::min(i, failure_bit - 1);
+    }
+    failures += devices[i].ooms;
+  }
+  return std::exchange(failures_, failures) == failures ? found
+                                                        : found | Landmarks{1} << failure_bit;
+}
+
+void RecordingBuffer::end_frame(FrameKind kind) {
+  if (frame_.empty()) return;
+  waiting_bytes_ += frame_.size();
+  chunk_room_ = saturating_sub(chunk_room_, frame_.size());
+  waiting_.push_back({kind, frame_, new_landmarks()});
+  frame_.clear();
+}
+
+bool RecordingBuffer::needs_new_chunk() const {
+  return !encoder_ || chunk_room_ == 0 || encoder_->shape_count() > max_shapes;
+}
+
+void RecordingBuffer::end_full_frame() {
+  end_frame(FrameKind::events);
+  if (waiting_bytes_ > limits_.waiting_bytes) {
+    encoder_.reset();
+  } else if (needs_new_chunk()) {
+    start_chunk();
+  }
+}
+
+std::vector<Payload> RecordingBuffer::take() {
+  end_frame(FrameKind::events);
+  if (needs_new_chunk()) start_chunk();
+  waiting_bytes_ = 0;
+  return std::exchange(waiting_, {});
+}
+
+void RecordingBuffer::forget_chunk() {
+  encoder_.reset();
+  frame_.clear();
+  waiting_.clear();
+  waiting_bytes_ = 0;
+}
+
+}  // namespace memgauge::formats

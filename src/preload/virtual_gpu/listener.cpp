@@ -1,0 +1,48 @@
+#include "preload/virtual_gpu/listener.hpp"
+
+#include <array>
+#include <atomic>
+#include <cstring>
+#include <utility>
+
+#include "preload/virtual_gpu/machine.hpp"
+
+namespace memgauge::virtual_gpu {
+namespace {
+
+constexpr int not_supported = 801;
+
+std::atomic<void (*)(News, const char*, std::size_t)> listener{nullptr};
+
+std::array<std::atomic<const char*>, 128> missing_names{};
+
+template <std::size_t Slot>
+int fail_by_name() {
+  tell(News::missing_call, missing_names[Slot]);
+  return not_supported;
+}
+
+template <std::size_t... Slots>
+constexpr auto make_failures(std::index_sequence<Slots...> /*slots*/) {
+  return std::array{fail_by_name<Slots>...};
+}
+
+}  // namespace
+
+void tell(News news, const char* name, std::size_t size) {
+  if (auto* const listen = listener.load(std::memory_order_relaxed)) listen(news, name, size);
+}
+
+void* missing_driver_call(const char* name) {
+  static constexpr auto failures = make_failures(std::make_index_sequence<missing_names.size()>());
+  static std::atomic<std::size_t> used{0};
+  const std::size_t slot = std::min(used++, failures.size() - 1);
+  missing_names[slot] = slot + 1 < failures.size() ? ::strdup(name) : "a call of the CUDA driver";
+  return reinterpret_cast<void*>(failures[slot]);
+}
+
+VIRTUAL_API void memgauge_virtual_listen(void (*listen)(News, const char*, std::size_t)) {
+  listener = listen;
+}
+
+}  // namespace memgauge::virtual_gpu

@@ -1,0 +1,122 @@
+#include "recorder/recordings.hpp"
+
+#include <algorithm>
+#include <array>
+#include <system_error>
+
+#include "formats/recording/framing.hpp"
+#include "formats/recording/run_folder.hpp"
+#include "model/facts.hpp"
+#include "recorder/job.hpp"
+#include "system/warning.hpp"
+
+#include "system/system.hpp"
+
+namespace memgauge::recorder {
+
+Recordings::Recordings(std::shared_ptr<Journal> journal, HostSampler& host,
+                       std::shared_ptr<DriverReader> drivers)
+    : journal_(std::move(journal)), host_(&host), drivers_(std::move(drivers)) {}
+
+void Recordings::start(const std::filesystem::path& folder, bool with_machine) {
+  host_->sample_now();
+  Active started{
+      Recorder::start(journal_, folder, formats::recording_extension),
+      with_machine ? std::make_shared<MachineRecorder>(folder, system::process_id()) : nullptr};
+  host_->hold();
+  auto lock = journal_->lock();
+  active_.push_back(std::move(started));
+  if (!has_gpu_) return;
+  lock.unlock();
+  watch_drivers();
+}
+
+void Recordings::join(const std::filesystem::path& folder) {
+  try {
+    start(folder);
+  } catch (const std::system_error& error) {
+    const std::string why = std::string("it could not start a thread: ") + error.what();
+    system::warn_once("join", "this process runs unmonitored: " + why);
+    formats::note_unmonitored(folder, host_name(), system::process_id(),
+                              "process " + std::to_string(system::process_id()) + ": " + why);
+  }
+}
+
+void Recordings::watch_drivers() {
+  auto lock = journal_->lock();
+  has_gpu_ = true;
+  if (active_.empty() || driver_poller_) return;
+  try {
+    driver_poller_ = std::make_shared<Poller>("memgauge-driver", std::chrono::milliseconds(20),
+                                              [drivers = drivers_] { drivers->record(); });
+  } catch (const std::system_error&) {
+    lock.unlock();
+    system::warn_once("driver", "cannot start a thread; the GPU driver is not read");
+  }
+}
+
+std::vector<Recordings::Active> Recordings::active() {
+  const auto lock = journal_->lock();
+  return active_;
+}
+
+void Recordings::take_last_readings(const Facts& last_facts) {
+  host_->sample_now();
+  auto lock = journal_->lock();
+  const std::shared_ptr<Poller> poller = journal_->is_frozen() ? nullptr : driver_poller_;
+  const bool ran_out = std::ranges::any_of(
+      std::array{fact::exception_is_oom, fact::exception_may_be_oom}, [&](auto key) {
+        return journal_->fact(DeviceId::process, key) ||
+               std::ranges::count(last_facts, key, &Facts::value_type::first) > 0;
+      });
+  lock.unlock();
+  if (!poller) return;
+  drivers_->expire(ran_out);
+  poller->poll_now();
+}
+
+void Recordings::stop(const std::filesystem::path& folder, const Facts& last_facts) {
+  take_last_readings(last_facts);
+  auto lock = journal_->lock();
+  const auto at = std::ranges::find_if(
+      active_, [&folder](const Active& each) { return each.recorder->folder() == folder; });
+  if (at == active_.end()) return;
+  const Active stopping = std::move(*at);
+  active_.erase(at);
+  if (active_.empty()) driver_poller_.reset();
+  lock.unlock();
+  host_->release();
+  stopping.recorder->stop(last_facts);
+  if (stopping.machine) stopping.machine->stop();
+}
+
+void Recordings::stop_all(const Facts& last_facts) {
+  for (const Active& each : active()) stop(each.recorder->folder(), last_facts);
+}
+
+std::optional<std::string> Recordings::flush() {
+  std::optional<std::string> failure;
+  for (const Active& each : active()) {
+    host_->sample_now();
+    if (auto problem = each.recorder->flush()) failure = std::move(problem);
+  }
+  return failure;
+}
+
+void Recordings::freeze() {
+  take_last_readings();
+  const auto lock = journal_->lock();
+  journal_->freeze();
+  driver_poller_.reset();
+}
+
+std::vector<std::filesystem::path> Recordings::abandon() {
+  std::vector<std::filesystem::path> folders;
+  for (const Active& each : active_) {
+    each.recorder->abandon();
+    folders.push_back(each.recorder->folder());
+  }
+  return folders;
+}
+
+}  // namespace memgauge::recorder

@@ -1,0 +1,75 @@
+#include "supervisor/trial.hpp"
+
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <chrono>
+#include <span>
+#include <thread>
+
+#include "formats/recording/run_folder.hpp"
+#include "recorder/job.hpp"
+#include "sensors/process_tree.hpp"
+#include "supervisor/child_process.hpp"
+#include "supervisor/held_signals.hpp"
+#include "supervisor/watchdog.hpp"
+#include "system/locked_file.hpp"
+#include "system/trial_protocol.hpp"
+
+namespace memgauge::supervisor {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+/// Orphans become our children, so the tree holds all that the command started, and nothing else.
+void end_descendants() {
+  for (int attempt = 0; attempt < 500; ++attempt) {
+    std::vector<std::int64_t> tree = sensors::list_process_tree("/proc", ::getpid());
+    std::erase_if(tree, Watchdog::is_one);
+    if (tree.size() <= 1) return;
+    // A tracker is left until last, to remove the shared memory of those that it outlives.
+    for (const std::int64_t pid : std::span(tree).subspan(1)) {
+      if (attempt >= 50 ||
+          !sensors::command_has("/proc", pid, {"resource_tracker", "torch_shm_manager"})) {
+        ::kill(static_cast<pid_t>(pid), SIGKILL);
+      }
+    }
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+    while (::waitpid(-1, nullptr, WNOHANG) > 0) {
+    }
+  }
+}
+
+ExitStatus wait_for(pid_t command, const HeldSignals& signals, double seconds) {
+  const auto deadline = Clock::now() + std::chrono::duration<double>(seconds);
+  while (Clock::now() < deadline) {
+    const int signal = signals.next(std::chrono::milliseconds(50));
+    if (signal == system::trial_stop_signal) break;
+    if (signal != 0 && signal != SIGCHLD) return {.code = {}, .signal = signal, .stopped = true};
+    if (int status = 0; ::waitpid(command, &status, WNOHANG) == command) return status_from(status);
+  }
+  return {.code = {}, .signal = {}, .stopped = true};
+}
+
+}  // namespace
+
+ExitStatus run_trial(const std::vector<std::string>& arguments,
+                     std::vector<std::string> environment, const std::filesystem::path& folder,
+                     TrialLimits limits, int output, int errors) {
+  system::LockedFile exit_file(folder, recorder::file_stem(), formats::exit_extension);
+  environment.push_back(std::string(system::trial_supervisor_variable) + "=" +
+                        std::to_string(::getpid()));
+  environment.push_back(std::string(system::trial_steps_variable) + "=" +
+                        std::to_string(limits.steps));
+  const HeldSignals signals({SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, system::trial_stop_signal});
+  ::prctl(PR_SET_CHILD_SUBREAPER, 1);
+  const pid_t command = spawn(arguments, environment,
+                              {.blocked = signals.before(), .output = output, .errors = errors});
+  const ExitStatus status = wait_for(command, signals, limits.seconds);
+  end_descendants();
+  exit_file.append(formats::encode_exit(status));
+  return status;
+}
+
+}  // namespace memgauge::supervisor

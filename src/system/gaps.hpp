@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string>
+#include <utility>
+#include <vector>
+
+// What this process has failed to measure. Every recording takes it from here, again and again,
+// because memory may be too short to record a failure at the moment when it happens.
+namespace memgauge::system {
+
+/// `sentence` is a literal, for the report's reader. Takes no lock and no memory.
+void note_gap(const char* sentence) noexcept;
+
+/// Those so far, as keys and values of facts.
+std::vector<std::pair<std::string, std::string>> facts_of_gaps();
+
+}  // namespace memgauge::system
