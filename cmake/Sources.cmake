@@ -3,8 +3,8 @@ file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS src/*.cpp)
 list(FILTER core_sources EXCLUDE REGEX "/src/(bindings|cpython|preload/[a-z_]+)/[^/]+$")
 file(GLOB binding_sources CONFIGURE_DEPENDS src/bindings/*.cpp src/cpython/*.cpp src/cpython/*.c)
 
-set(linux_only probes/.* sensors/.* api/native_program bindings/bind_linux monitor/rehearsal
-  "supervisor/(child_process|signal_witness|supervisor|trial|unmonitored_watch|watchdog)")
+set(linux_only probes/.* sensors/.* api/native_program bindings/bind_linux monitor/fit_hooks
+  "supervisor/(child_process|group_signal_detector|supervisor|trial|unmonitored_watch|watchdog)")
 list(JOIN linux_only "|" linux_only)
 
 set(portable_sources ${core_sources} ${binding_sources})
@@ -23,9 +23,9 @@ if(WIN32)
 endif()
 
 # An allocation passes through all of these, and runs faster as one piece of code.
-set(hot_sources model/catalog model/loop_finder ledger/ledger ledger/streak
+set(hot_sources model/catalog model/loop_finder ledger/ledger ledger/growth_run
   formats/recording/encoder formats/recording/recording_buffer probes/autograd_probe probes/cpu_probe
-  probes/gpu_block_probe probes/takeover monitor/monitor monitor/process recorder/device_tracker
+  probes/gpu_block_probe probes/late_attach monitor/monitor monitor/process recorder/device_tracker
   recorder/site_finder recorder/stack_table recorder/stage_tracker recorder/thread_slot)
 list(TRANSFORM hot_sources REPLACE ".+" "src/\\0.cpp")
 

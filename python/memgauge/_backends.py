@@ -47,7 +47,7 @@ class Backend:
         raise NotImplementedError
 
     def describe(self, index: int) -> dict[str, object]:
-        """Facts such as "name" and "capacity"."""
+        """Metadata such as "name" and "capacity"."""
         return {}
 
     def free(self, index: int) -> int | None:
@@ -92,13 +92,13 @@ class TorchBackend(Backend):
 
     def describe(self, index: int) -> dict[str, object]:
         properties = self.module.get_device_properties(index)
-        facts = {"name": properties.name, "capacity": properties.total_memory}
+        metadata = {"name": properties.name, "capacity": properties.total_memory}
         if hasattr(properties, "pci_bus_id") and hasattr(properties, "pci_domain_id"):
-            facts["pci_address"] = (
+            metadata["pci_address"] = (
                 f"{properties.pci_domain_id:04x}:{properties.pci_bus_id:02x}:"
                 f"{properties.pci_device_id:02x}.0"
             )
-        return facts
+        return metadata
 
     def free(self, index: int) -> int | None:
         return int(self.module.mem_get_info(index)[0])

@@ -6,7 +6,7 @@ import _thread
 import os
 import time
 
-from memgauge import _backends, _core, _facts, _resident
+from memgauge import _backends, _core, _metadata, _resident
 
 _SAMPLE_SECONDS = 0.005
 
@@ -49,14 +49,14 @@ def _note_failure(kind: str, error: Exception) -> None:
         _take_back_failure(kind)
         return
     _unreadable.add(kind)
-    _facts.note_gap(kind, f"{kind}'s counters could not be read")
+    _metadata.note_gap(kind, f"{kind}'s counters could not be read")
     _core.warn_once(kind, f"{kind}'s counters could not be read: {error!a}")
 
 
 def _take_back_failure(kind: str) -> None:
     if kind in _unreadable:
         _unreadable.discard(kind)
-        _facts.note_gap(kind, "")
+        _metadata.note_gap(kind, "")
 
 
 def _refresh_device(backend: _backends.Backend, index: int, reset_peak: bool) -> None:
@@ -88,10 +88,10 @@ def _introduce(backend: _backends.Backend, index: int, counters: _backends.Count
     device = f"{backend.kind}:{index}"
     _introduced.add(device)
     if counters.reserved is None:
-        _facts.note("unknown.reserved", f"{backend.kind} does not count a cache", device)
+        _metadata.note("unknown.reserved", f"{backend.kind} does not count a cache", device)
     if not backend.resets_peak:
         reason = f"{backend.kind} has no peak counter to reset, so stages' peaks are sampled"
-        _facts.note("estimate.stages", reason, device)
+        _metadata.note("estimate.stages", reason, device)
         if backend not in _sampled:
             _sampled.append(backend)
         _start_sampler()
@@ -100,15 +100,15 @@ def _introduce(backend: _backends.Backend, index: int, counters: _backends.Count
     elif attachment.gpu == "none":
         _core.use_counters(device)
         reason = attachment.gpu_reason
-        _facts.note("notice.fallback", f"GPU figures come from PyTorch's counters: {reason}")
+        _metadata.note("notice.fallback", f"GPU figures come from PyTorch's counters: {reason}")
     elif attachment.gpu == "basic":
         reason = attachment.gpu_reason
-        _facts.note("estimate.requests", f"requests and segments are not seen: {reason}", device)
+        _metadata.note("estimate.requests", f"requests and segments are not seen: {reason}", device)
     elif index == 0:
         _hooked.add(backend.kind)
     for key, value in backend.describe(index).items():
         if value is not None:
-            _facts.note(key, str(value), device)
+            _metadata.note(key, str(value), device)
     if isinstance(backend, _backends.TorchBackend):
         _core.watch_drivers()
 

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import os
 
-from memgauge import _core, _counters, _facts, _frameworks
+from memgauge import _core, _counters, _frameworks, _metadata
 
 FOLDER_VARIABLE = "MEMGAUGE_RUN"
 
 
 def size_setting(max_size: int | str) -> dict[str, str]:
     """For the environment, where each process looks as it begins to record."""
-    return {"MEMGAUGE_MAX_SIZE": str(_core.parse_max_size(_facts.encodable(str(max_size))))}
+    return {"MEMGAUGE_MAX_SIZE": str(_core.parse_max_size(_metadata.encodable(str(max_size))))}
 
 
 def join(folder: str) -> None:
@@ -55,11 +55,11 @@ class Recording:
     def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
         self._restore_environment()
         _counters.refresh(force=True)
-        facts = [("ended", "stopped")]
+        metadata = [("ended", "stopped")]
         if error is not None and not (isinstance(error, SystemExit) and not error.code):
-            facts += _facts.describe_exception(error)
-        _core.look_last(error)
-        _core.stop_recording(self._absolute, facts)
+            metadata += _metadata.describe_exception(error)
+        _core.inspect_at_end(error)
+        _core.stop_recording(self._absolute, metadata)
 
 
 def record(folder: str | os.PathLike[str], *, max_size: int | str | None = None) -> Recording:

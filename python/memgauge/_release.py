@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import time
 
-from memgauge import _backends, _core, _facts
+from memgauge import _backends, _core, _metadata
 from memgauge._reading import Reading, read
 
 POLICY_VARIABLE = "MEMGAUGE_RELEASE"
@@ -92,4 +92,4 @@ def note_summary() -> None:
     if _steps:
         freed = _core.format_size(_freed)
         summary = f"freed {freed} after {_releases} of {_steps} steps{_last_refusal}"
-    _facts.note("notice.release", f"--release pressure {summary}")
+    _metadata.note("notice.release", f"--release pressure {summary}")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from _contextvars import ContextVar
 
-from memgauge import _core, _counters, _facts, _release, _torch
+from memgauge import _core, _counters, _metadata, _release, _torch
 from memgauge._devices import HOST_DEVICES, device_name
 
 TYPE_CHECKING = False
@@ -74,7 +74,7 @@ class Stage:
         if not _torch.is_compiling():
             _counters.stage_begins(reset_peaks=True)
             around = _task_stages.get()
-            self._open.append(_core.begin_stage(_facts.encodable(self.name), around))
+            self._open.append(_core.begin_stage(_metadata.encodable(self.name), around))
             _task_stages.set((*around, self._open[-1]))
         return self
 

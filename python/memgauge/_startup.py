@@ -6,22 +6,22 @@ import atexit
 import os
 import sys
 
-from memgauge import _core, _counters, _facts, _recording, _release, _torch
+from memgauge import _core, _counters, _metadata, _recording, _release, _torch
 from memgauge_startup.imports import when_imported
 
 
 def start() -> None:
-    _facts.note("program", _facts.program_name())
+    _metadata.note("program", _metadata.program_name())
     _core.note_code_folders()
     if "--multiprocessing-fork" in getattr(sys, "argv", ()):
-        _facts.note("spawned", "1")
+        _metadata.note("spawned", "1")
     if (getattr(sys, "argv", None) or [""])[0].endswith("ray/_private/workers/default_worker.py"):
-        _facts.note("pool_role", "worker")
+        _metadata.note("pool_role", "worker")
     if not _core.has_stacks:
-        _facts.note("notice.stacks", f"lines are unknown on Python {sys.version.split()[0]}")
+        _metadata.note("notice.stacks", f"lines are unknown on Python {sys.version.split()[0]}")
     if "torch" in sys.modules:
         reason = "CPU tensors made before memgauge was imported are not counted"
-        _facts.note("estimate.allocated", reason, "cpu")
+        _metadata.note("estimate.allocated", reason, "cpu")
     when_imported("torch", _torch.attach)
     atexit.register(_at_exit)
     if hasattr(os, "register_at_fork"):
@@ -42,7 +42,7 @@ def _at_exit() -> None:
     _release.note_summary()
     error = getattr(sys, "last_value", None)
     if isinstance(error, BaseException) and not hasattr(sys, "ps1"):
-        for key, value in _facts.describe_exception(error):
-            _facts.note(key, value)
-    _core.look_last(error)
+        for key, value in _metadata.describe_exception(error):
+            _metadata.note(key, value)
+    _core.inspect_at_end(error)
     _core.interpreter_is_exiting()

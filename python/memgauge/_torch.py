@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 
-from memgauge import _core, _counters, _facts, _release
+from memgauge import _core, _counters, _metadata, _release
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ def attach(torch: Any) -> None:
     try:
         _attach(torch)
     except Exception as error:
-        _facts.note_gap("torch", f"memgauge could not attach to PyTorch: {type(error).__name__}")
+        _metadata.note_gap("torch", f"memgauge could not attach to PyTorch: {type(error).__name__}")
         raise
 
 
@@ -32,14 +32,14 @@ def _attach(torch: Any) -> None:
         return
     is_compiling = torch.compiler.is_dynamo_compiling
     if torch.version.cuda is None and "MEMGAUGE_FIT" in os.environ:
-        _facts.note("unknown.cuda", _facts.NO_CUDA_BUILD)
+        _metadata.note("unknown.cuda", _metadata.NO_CUDA_BUILD)
     if not attachment.cpu_tensors:
         for key in ("notice.cpu", "unknown.cpu_tensors"):
-            _facts.note(key, "CPU tensors are not counted: their allocator is not hooked")
+            _metadata.note(key, "CPU tensors are not counted: their allocator is not hooked")
     _watch_optimizers(torch)
     _core.watch_objects(torch)
-    if attachment.needs_takeover:
-        _core.take_over(lambda: _segments(torch))
+    if attachment.is_late:
+        _core.attach_late(lambda: _segments(torch))
         _note_earlier_settings(torch)
     _counters.refresh(force=True)
 
@@ -53,7 +53,7 @@ def _segments(torch: Any) -> Any:
 
 def _note_earlier_settings(torch: Any) -> None:
     read_settings = getattr(torch._C, "_accelerator_getAllocatorSettings", None)
-    _facts.note(
+    _metadata.note(
         "allocator_settings",
         read_settings()
         if read_settings
@@ -63,9 +63,9 @@ def _note_earlier_settings(torch: Any) -> None:
     for index in range(torch.cuda.device_count()):
         if read_fraction is None:
             reason = "this PyTorch cannot say what was set before memgauge was imported"
-            _facts.note("unknown.memory_fraction", reason, f"cuda:{index}")
+            _metadata.note("unknown.memory_fraction", reason, f"cuda:{index}")
         elif torch.cuda.memory_reserved(index) and (fraction := read_fraction(index)) < 1:
-            _facts.note("memory_fraction", repr(fraction), f"cuda:{index}")
+            _metadata.note("memory_fraction", repr(fraction), f"cuda:{index}")
 
 
 def _watch_optimizers(torch: Any) -> None:
@@ -74,7 +74,7 @@ def _watch_optimizers(torch: Any) -> None:
         _release.after_step()
         if not has_rank and distributed.is_available() and distributed.is_initialized():
             has_rank.append(True)
-            _facts.note("rank", str(distributed.get_rank()))
+            _metadata.note("rank", str(distributed.get_rank()))
 
     has_rank: list[bool] = []
     distributed = torch.distributed

@@ -4,9 +4,9 @@
 #include <array>
 #include <set>
 
-#include "analysis/fact_reader.hpp"
 #include "analysis/failure.hpp"
-#include "model/facts.hpp"
+#include "analysis/metadata_reader.hpp"
+#include "model/metadata.hpp"
 
 #include "model/signals.hpp"
 
@@ -77,7 +77,7 @@ bool lacks_history(const Report& report) {
   });
 }
 
-std::string_view shortfall_of_stop(const Report& report, const Stop& stop) {
+std::string_view why_stop_is_partial(const Report& report, const Stop& stop) {
   if (stop.reason != "steps" && stop.reason != "seconds") return "could not go on";
   const auto has_stepped = [](const ProcessReport& process) { return process.steps > 0; };
   return std::ranges::any_of(report.processes, has_stepped) ? "" : "was stopped before any step";
@@ -86,16 +86,16 @@ std::string_view shortfall_of_stop(const Report& report, const Stop& stop) {
 }  // namespace
 
 Outcome outcome_of(const History& history) {
-  const FactReader facts(history, DeviceId::process);
-  const auto code = facts.number<int>(fact::exit_code);
+  const MetadataReader metadata(history, DeviceId::process);
+  const auto code = metadata.number<int>(metadata::exit_code);
   // A pool hands a task's exception to its driver, and keeps the worker.
-  if (facts.text(fact::pool_role) == "worker" && !history.still_written &&
+  if (metadata.text(metadata::pool_role) == "worker" && !history.still_written &&
       oom_since_last_step(history.ledger.state())) {
     return Outcome::device_oom;
   }
   if (code == 0) return Outcome::finished;
-  if (Inquest inquest(history); ended_on_full_gpu(inquest)) return Outcome::device_oom;
-  if (const auto exception = facts.text(fact::exception)) {
+  if (ProcessView view(history); ended_on_full_gpu(view)) return Outcome::device_oom;
+  if (const auto exception = metadata.text(metadata::exception)) {
     return exception == "KeyboardInterrupt" ? Outcome::killed : Outcome::failed;
   }
   if (code) {
@@ -103,12 +103,13 @@ Outcome outcome_of(const History& history) {
     return oom_since_last_step(history.ledger.state()) ? Outcome::device_oom : Outcome::failed;
   }
   if (history.still_written) return Outcome::running;
-  return facts.has(fact::ended) ? Outcome::finished : Outcome::unknown;
+  return metadata.has(metadata::ended) ? Outcome::finished : Outcome::unknown;
 }
 
 bool has_ending(const History& history) {
-  const FactReader facts(history, DeviceId::process);
-  return !history.still_written && (facts.has(fact::exit_code) || facts.has(fact::ended));
+  const MetadataReader metadata(history, DeviceId::process);
+  return !history.still_written &&
+         (metadata.has(metadata::exit_code) || metadata.has(metadata::ended));
 }
 
 void decide_outcome(Report& report, std::span<const ExitStatus> all_commands) {
@@ -150,7 +151,7 @@ bool is_snapshot(const Report& report) {
   return std::ranges::any_of(report.processes, &ProcessReport::is_snapshot);
 }
 
-std::string_view shortfall_of(const Report& report) {
+std::string_view why_partial(const Report& report) {
   if (std::ranges::any_of(report.notices, is_gap)) return "was not measured in full";
   if (!report.complete) return "has a recording that is missing, truncated or damaged";
   const auto goes_on = [](const ProcessReport& process) {
@@ -163,7 +164,7 @@ std::string_view shortfall_of(const Report& report) {
     case Outcome::device_oom:
       return "ran out of memory";
     case Outcome::killed:
-      return report.stop ? shortfall_of_stop(report, *report.stop) : "was killed";
+      return report.stop ? why_stop_is_partial(report, *report.stop) : "was killed";
     case Outcome::failed:
       return "failed";
     case Outcome::running:

@@ -26,6 +26,6 @@ inline bool is_gap(const std::string& notice) { return notice.starts_with(gap_pr
 
 /// Why the job may need more than the report shows, as words to follow "the run". Empty for one
 /// that finished, that `fit` stopped after some steps, or that is a snapshot with a history.
-std::string_view shortfall_of(const Report& report);
+std::string_view why_partial(const Report& report);
 
 }  // namespace memgauge::analysis

@@ -4,7 +4,7 @@
 #include <array>
 #include <map>
 
-#include "model/facts.hpp"
+#include "model/metadata.hpp"
 
 namespace memgauge::analysis {
 
@@ -27,8 +27,8 @@ std::string_view name_of(Category category) {
   return names.at(index_of(category));
 }
 
-std::vector<SiteAmount> sites_at_peak(const Inquest& inquest, DeviceId id) {
-  const LedgerState& state = inquest.state();
+std::vector<SiteAmount> sites_at_peak(const ProcessView& view, DeviceId id) {
+  const LedgerState& state = view.state();
   std::vector<SiteAmount> amounts;
   std::uint64_t seen = 0;
   for (std::size_t i = 0; i < state.sites.size(); ++i) {
@@ -37,34 +37,34 @@ std::vector<SiteAmount> sites_at_peak(const Inquest& inquest, DeviceId id) {
     amounts.emplace_back(static_cast<SiteId>(i), bytes);
     seen += bytes;
   }
-  const std::uint64_t peak = inquest.device(id).peak.allocated;
+  const std::uint64_t peak = view.device(id).peak.allocated;
   if (seen < peak) amounts.emplace_back(SiteId::none, peak - seen);
   return amounts;
 }
 
-PeakReport describe_peak(Inquest& inquest, DeviceId id) {
-  const DeviceState& device = inquest.device(id);
+PeakReport describe_peak(ProcessView& view, DeviceId id) {
+  const DeviceState& device = view.device(id);
   PeakReport peak;
-  peak.place = inquest.place_of(device.peak_moment);
-  if (inquest.facts(id).text(fact::source) == "counters") {
+  peak.place = view.place_of(device.peak_moment);
+  if (view.metadata(id).text(metadata::source) == "counters") {
     peak.unknown["categories"] = peak.unknown["modules"] = peak.unknown["lines"] =
         "counters do not say where memory was allocated";
     return peak;
   }
-  const std::vector<SiteAmount> amounts = sites_at_peak(inquest, id);
-  const Phase during = inquest.catalog()[device.peak_moment.site].phase;
+  const std::vector<SiteAmount> amounts = sites_at_peak(view, id);
+  const Phase during = view.catalog()[device.peak_moment.site].phase;
   Parts sums{};
   std::map<std::optional<std::string>, std::uint64_t> by_module;
   for (const auto& [site_id, bytes] : amounts) {
-    const Site& site = inquest.catalog()[site_id];
+    const Site& site = view.catalog()[site_id];
     sums.at(index_of(category_of(site, during))) += bytes;
     if (site.use == Use::workspace) peak.workspaces += bytes;
-    by_module[inquest.module_of(site_id)] += bytes;
+    by_module[view.module_of(site_id)] += bytes;
   }
   peak.categories = {sums[0], sums[1], sums[2], sums[3], sums[4], sums[5]};
   for (const auto& [name, bytes] : by_module) peak.modules.push_back({name, bytes});
   std::ranges::stable_sort(peak.modules, std::greater{}, &ModuleBytes::bytes);
-  peak.lines = inquest.by_line(amounts);
+  peak.lines = view.by_line(amounts);
   return peak;
 }
 

@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-#include "analysis/inquest.hpp"
+#include "analysis/process_view.hpp"
 #include "model/category.hpp"
 
 namespace memgauge::analysis {
@@ -14,8 +14,8 @@ Category category_of(const Site& site, Phase during);
 std::string_view name_of(Category category);
 
 /// They sum to the peak. What no site is known for is under none.
-std::vector<SiteAmount> sites_at_peak(const Inquest& inquest, DeviceId device);
+std::vector<SiteAmount> sites_at_peak(const ProcessView& view, DeviceId device);
 
-PeakReport describe_peak(Inquest& inquest, DeviceId device);
+PeakReport describe_peak(ProcessView& view, DeviceId device);
 
 }  // namespace memgauge::analysis

@@ -2,21 +2,21 @@
 
 #include <algorithm>
 
-#include "model/facts.hpp"
+#include "model/metadata.hpp"
 
 namespace memgauge::analysis {
 namespace {
 
-CodeMap code_map_of(Books books) {
-  const auto text_of = [&books](std::string_view key) {
-    return find_fact(books.catalog, books.ledger.device(DeviceId::process), key).value_or("");
+CodeMap code_map_of(LedgerView source) {
+  const auto text_of = [&source](std::string_view key) {
+    return find_metadata(source.catalog, source.ledger.device(DeviceId::process), key).value_or("");
   };
-  return CodeMap(text_of(fact::code_folders), text_of(fact::library_folders));
+  return CodeMap(text_of(metadata::code_folders), text_of(metadata::library_folders));
 }
 
 }  // namespace
 
-UserCode::UserCode(Books books) : catalog_(&books.catalog), map_(code_map_of(books)) {}
+UserCode::UserCode(LedgerView source) : catalog_(&source.catalog), map_(code_map_of(source)) {}
 
 UserCode::Origin UserCode::classify(std::string_view file) const {
   const Author author = map_.find(file).author;

@@ -14,7 +14,7 @@ namespace memgauge::analysis {
 /// Finds the line of a stack that the user can change.
 class UserCode {
  public:
-  explicit UserCode(Books books);
+  explicit UserCode(LedgerView source);
 
   /// The innermost frame outside every library. Failing that, the innermost frame outside PyTorch
   /// and Python, as when the user's program is an installed package.

@@ -2,7 +2,7 @@
 #include <utility>
 
 #include "memgauge/memgauge.hpp"
-#include "model/facts.hpp"
+#include "model/metadata.hpp"
 #include "model/text.hpp"
 #include "monitor/process.hpp"
 #include "system/gaps.hpp"
@@ -28,7 +28,7 @@ std::string_view checked(std::string_view device) {
     if (index && std::to_string(*index) == digits) return device;
   }
   // Python may be feeding the monitor another kind's counters.
-  if (!device.empty() && monitor::current().fact(device, fact::source)) return device;
+  if (!device.empty() && monitor::current().metadata(device, metadata::source)) return device;
   throw Error(in_quotes(device) + " is not a device; write one like 'cuda:0', 'cpu' or 'host'");
 }
 
@@ -37,7 +37,7 @@ std::string_view checked(std::string_view device) {
 bool attach() {
   const auto attachment = monitor::attach_to_torch();
   // Only Python can take the snapshot that a late start needs.
-  if (attachment && attachment->needs_takeover &&
+  if (attachment && attachment->is_late &&
       system::find_loaded_symbol("Py_IsInitialized") == nullptr) {
     const char* const why = "CUDA was in use before memgauge::attach, so it is not measured";
     system::warn_once("late", why);
@@ -79,8 +79,8 @@ void step() { attached_monitor().mark_step(); }
 Recording::Recording(const std::filesystem::path& folder) {
   attach();
 #ifdef __GLIBC__
-  if (!monitor::current().fact("", fact::program)) {
-    monitor::current().set_fact("", fact::program, program_invocation_short_name);
+  if (!monitor::current().metadata("", metadata::program)) {
+    monitor::current().set_metadata("", metadata::program, program_invocation_short_name);
   }
 #endif
   folder_ = monitor::record_in(folder);
@@ -96,7 +96,7 @@ Recording::~Recording() {
 
 void Recording::stop() {
   if (const auto folder = std::exchange(folder_, std::nullopt)) {
-    monitor::current().recordings().stop(*folder, {{std::string(fact::ended), "stopped"}});
+    monitor::current().recordings().stop(*folder, {{std::string(metadata::ended), "stopped"}});
   }
 }
 

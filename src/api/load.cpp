@@ -44,7 +44,7 @@ Report api::load(const fs::path& run, const Progress& progress, bool this_host_o
     const double from = std::exchange(done, std::min(done + (size_of(file) / total), 1.0));
     try {
       builder.add(formats::read_history(file, {.progress = part_of(progress, from, done)}),
-                  formats::read_cure(file));
+                  formats::read_replay_result(file));
     } catch (const Error& error) {
       // One bad file must not hide the rest of the job.
       if (++unreadable == files.recordings.size() && files.commands.empty()) throw;
@@ -80,7 +80,7 @@ Report api::Follower::look() {
         going.push_back(std::move(history));
         continue;
       }
-      ended_.add(std::move(history), formats::read_cure(file));
+      ended_.add(std::move(history), formats::read_replay_result(file));
       ended_files_.insert(file);
     } catch (const Error&) {
       if (file == run_) throw;  // Otherwise it was created a moment ago.

@@ -7,7 +7,7 @@
 
 #include "memgauge/memgauge.hpp"
 #include "model/error_text.hpp"
-#include "model/facts.hpp"
+#include "model/metadata.hpp"
 #include "monitor/process.hpp"
 #include "system/warning.hpp"
 
@@ -33,9 +33,9 @@ std::string current_message() {
         abi::__cxa_demangle(type->name(), nullptr, nullptr, nullptr), std::free);
     const std::string name = plain ? plain.get() : type->name();
     const ErrorText error{{name}, current_message()};
-    recorder::Facts facts = facts_of_error({&error, 1});
-    facts.emplace_back(fact::exception, name);
-    monitor::current().recordings().stop_all(facts);
+    recorder::MetadataList metadata = metadata_of_error({&error, 1});
+    metadata.emplace_back(metadata::exception, name);
+    monitor::current().recordings().stop_all(metadata);
   }
   next_handler();
   std::abort();
@@ -49,7 +49,7 @@ extern "C" void memgauge_join_run(const char* folder) noexcept {
   using namespace memgauge;
   try {
     attach();
-    monitor::current().set_fact("", fact::program, program_invocation_short_name);
+    monitor::current().set_metadata("", metadata::program, program_invocation_short_name);
     monitor::current().recordings().join(folder);
     next_handler = std::set_terminate(end_recordings);
   } catch (const std::exception& error) {

@@ -16,19 +16,19 @@ constexpr std::size_t points_on_page = 32'000;
 constexpr std::size_t points_of_host = 8'000;
 
 /// Reads as far as is needed to see what the first steps' blocks turn out to be.
-analysis::Uses learn_uses(const ProcessReport& process) {
+analysis::UsePredictor learn_uses(const ProcessReport& process) {
   constexpr std::uint64_t most_events = 4'000'000;
   constexpr std::uint64_t most_steps = 8;
-  struct Enough : std::exception {};
-  analysis::Uses uses;
+  struct StopReading : std::exception {};
+  analysis::UsePredictor uses;
   std::uint64_t events = 0;
   try {
     formats::read_history(process.recording, {[&](const History& history, const Event& event) {
                             uses.learn(history, event);
                             const std::uint64_t steps = history.ledger.state().steps;
-                            if (++events > most_events || steps > most_steps) throw Enough();
+                            if (++events > most_events || steps > most_steps) throw StopReading();
                           }});
-  } catch (const Enough&) {
+  } catch (const StopReading&) {
     return uses;
   }
   return uses;

@@ -14,7 +14,7 @@
 #include "model/size.hpp"
 #include "recorder/recorder.hpp"
 #include "supervisor/folder_choice.hpp"
-#include "supervisor/node_verdict.hpp"
+#include "supervisor/reporting_role.hpp"
 
 namespace memgauge::bindings {
 
@@ -36,9 +36,9 @@ void bind_commands(nb::module_& module) {
   module.def("prepare_run_folder", &supervisor::prepare_run_folder, nb::arg().none(), nb::arg(),
              nb::arg().none());
   module.def("parse_max_size", &recorder::parse_max_size);
-  module.def("claim_duties", [](const std::filesystem::path& folder, bool command_failed) {
-    const supervisor::Duties duties = supervisor::claim_duties(folder, command_failed);
-    return std::tuple(duties.tells_verdict, duties.has_other_nodes, duties.is_last_node);
+  module.def("claim_reporting_role", [](const std::filesystem::path& folder, bool command_failed) {
+    const supervisor::ReportingRole role = supervisor::claim_reporting_role(folder, command_failed);
+    return std::tuple(role.tells_verdict, role.has_other_nodes, role.is_last_node);
   });
 }
 

@@ -1,26 +1,26 @@
 #include <atomic>
 
 #include "bindings/parts.hpp"
-#include "cpython/census.hpp"
 #include "cpython/dataset_search.hpp"
 #include "cpython/holder_search.hpp"
 #include "cpython/interpreter_folders.hpp"
 #include "cpython/python_frames.h"
+#include "cpython/tensor_classifier.hpp"
+#include "monitor/fit_hooks.hpp"
 #include "monitor/process.hpp"
-#include "monitor/rehearsal.hpp"
 #include "system/warning.hpp"
 
 namespace memgauge::bindings {
 namespace {
 
 using monitor::current;
-using monitor::Occasion;
+using monitor::InspectionReason;
 
 struct Inspector {
   explicit Inspector(nb::handle module) : torch(module) {}
 
   cpython::TorchObjects torch;
-  cpython::Census census{torch};
+  cpython::TensorClassifier classifier{torch};
   bool is_busy = false;
 };
 
@@ -38,31 +38,31 @@ nb::object exception_in_hand() {
   return nb::steal(value);
 }
 
-monitor::Answers answer(const monitor::Questions& questions, nb::handle exception) {
-  monitor::Answers answers;
+monitor::InspectionResult answer(const monitor::InspectionRequest& request, nb::handle exception) {
+  monitor::InspectionResult found;
   const bool needs_scopes =
-      questions.discover || questions.host_holders || !questions.suspects.empty();
-  if (!needs_scopes && !questions.census) return answers;
+      request.discover || request.host_holders || !request.growing_blocks.empty();
+  if (!needs_scopes && !request.classify) return found;
   cpython::note_code_folders(/*may_read_disk=*/true);
-  const cpython::TorchObjects::Quiet quiet(inspector->torch);
+  const cpython::TorchObjects::NoSideEffects no_side_effects(inspector->torch);
   const cpython::Scopes scopes = needs_scopes ? cpython::read_scopes(exception) : cpython::Scopes{};
-  if (questions.discover) inspector->census.discover(scopes);
-  if (questions.census) inspector->census.take(answers);
-  cpython::find_holders(inspector->torch, scopes, questions, answers);
-  answers.running = scopes.running;
-  return answers;
+  if (request.discover) inspector->classifier.discover(scopes);
+  if (request.classify) inspector->classifier.take(found);
+  cpython::find_holders(inspector->torch, scopes, request, found);
+  found.running = scopes.running;
+  return found;
 }
 
-void inspect(Occasion occasion, nb::handle exception, nb::handle optimizer = {}) noexcept {
+void inspect(InspectionReason reason, nb::handle exception, nb::handle optimizer = {}) noexcept {
   // During a collection, garbage is half taken apart.
   if (inspector == nullptr || inspector->is_busy || current().is_collecting()) return;
   inspector->is_busy = true;
   try {
-    if (optimizer.is_valid() && inspector->census.add_optimizer(optimizer)) {
-      current().inquiry().expect_new_tensors();
+    if (optimizer.is_valid() && inspector->classifier.add_optimizer(optimizer)) {
+      current().inspections().expect_new_tensors();
     }
-    if (const auto questions = current().inquiry().ask(occasion)) {
-      current().inquiry().answer(answer(*questions, exception));
+    if (const auto request = current().inspections().ask(reason)) {
+      current().inspections().answer(answer(*request, exception));
     }
   } catch (const std::exception&) {
     system::warn_once("inspection", "could not look at the program's objects; it goes on");
@@ -72,11 +72,12 @@ void inspect(Occasion occasion, nb::handle exception, nb::handle optimizer = {})
 
 /// Once workers share the process's pages, to look at its objects would copy them.
 void inspect_before_fork() noexcept {
-  if (inspector == nullptr || inspector->is_busy || !current().inquiry().wants_dataset()) return;
+  if (inspector == nullptr || inspector->is_busy || !current().inspections().wants_dataset())
+    return;
   try {
     const cpython::Scopes scopes = cpython::read_scopes({});
     if (const auto container = cpython::find_dataset_container(scopes)) {
-      current().inquiry().record_holder(*container, scopes.running);
+      current().inspections().record_holder(*container, scopes.running);
     }
   } catch (const std::exception&) {
     system::warn_once("inspection", "could not look at the program's objects; it goes on");
@@ -87,7 +88,7 @@ void inspect_before_fork() noexcept {
 void request_safe_point() {
   const auto at_safe_point = [](void* /*unused*/) {
     is_requested = false;
-    inspect(Occasion::routine, exception_in_hand());
+    inspect(InspectionReason::routine, exception_in_hand());
     return 0;
   };
   if (!is_requested.exchange(true) && Py_AddPendingCall(at_safe_point, nullptr) != 0) {
@@ -116,7 +117,7 @@ void watch_objects(nb::handle torch) {
 }  // namespace
 
 void inspect_after_step(nb::handle optimizer) {
-  inspect(Occasion::routine, {}, optimizer);
+  inspect(InspectionReason::routine, {}, optimizer);
   monitor::stop_if_enough_steps();
 }
 
@@ -124,12 +125,12 @@ void bind_inspection(nb::module_& module) {
   module.def("note_code_folders", [] { cpython::note_code_folders(/*may_read_disk=*/false); });
   module.def("watch_objects", watch_objects);
   module.def(
-      "look_last",
+      "inspect_at_end",
       [](nb::handle exception) {
         // Without PyTorch, only a traceback's lines need the folders.
         if (inspector != nullptr || !exception.is_none())
           cpython::note_code_folders(/*may_read_disk=*/true);
-        inspect(Occasion::ending, exception);
+        inspect(InspectionReason::ending, exception);
       },
       nb::arg().none());
 }

@@ -67,9 +67,10 @@ void bind_measuring(nb::module_& module) {
   module.def(
       "read_free", [](std::string_view device) { return current().read_free(device); },
       WithoutGil());
-  module.def("set_fact", [](std::string_view device, std::string_view key, std::string_view value) {
-    current().set_fact(device, key, value);
-  });
+  module.def("set_metadata",
+             [](std::string_view device, std::string_view key, std::string_view value) {
+               current().set_metadata(device, key, value);
+             });
 }
 
 void bind_counters(nb::module_& module) {
@@ -95,16 +96,16 @@ void bind_recording(nb::module_& module) {
   module.def("join_recording", [](const fs::path& folder) { current().recordings().join(folder); });
   module.def(
       "stop_recording",
-      [](const fs::path& folder, const recorder::Facts& facts) {
-        current().recordings().stop(folder, facts);
+      [](const fs::path& folder, const recorder::MetadataList& metadata) {
+        current().recordings().stop(folder, metadata);
       },
       WithoutGil());
-  module.def("facts_of_error",
+  module.def("metadata_of_error",
              [](const std::vector<std::pair<std::vector<std::string>, std::string>>& errors) {
                std::vector<ErrorText> chain;
                chain.reserve(errors.size());
                for (const auto& [types, message] : errors) chain.push_back({types, message});
-               return facts_of_error(chain);
+               return metadata_of_error(chain);
              });
   module.def("warn_once", [](std::string_view topic, std::string_view message) {
     system::warn_once(topic, message);

@@ -57,7 +57,7 @@ void bind_replay(nb::module_& module) {
   nb::class_<ReplayPlan>(module, "ReplayPlan")
       .def_prop_ro("recording", [](const ReplayPlan& plan) { return fs::path(plan.recording); })
       .def_ro("device", &ReplayPlan::device)
-      .def_ro("room", &ReplayPlan::room)
+      .def_ro("usable_capacity", &ReplayPlan::usable_capacity)
       .def_ro("settings", &ReplayPlan::settings)
       .def_ro("ended_in_failure", &ReplayPlan::ended_in_failure)
       .def_ro("peak_reserved", &ReplayPlan::peak_reserved)
@@ -71,7 +71,7 @@ void bind_replay(nb::module_& module) {
       const auto [is_reproduced, is_cured] = run(settings, seconds);
       return simulate::ReplayOutcome{is_reproduced, is_cured};
     };
-    formats::write_cure(plan.recording, simulate::find_cure(plan, outcome_of));
+    formats::write_replay_result(plan.recording, simulate::find_cure(plan, outcome_of));
   });
 }
 

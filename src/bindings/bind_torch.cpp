@@ -7,7 +7,7 @@
 
 #include "bindings/parts.hpp"
 #include "monitor/process.hpp"
-#include "probes/takeover.hpp"
+#include "probes/late_attach.hpp"
 #include "system/gaps.hpp"
 #include "system/warning.hpp"
 
@@ -51,7 +51,7 @@ void describe_segment(nb::handle segment, std::vector<probes::Observation>& call
   }
 }
 
-void take_over(const nb::callable& take_snapshot) {
+void attach_late(const nb::callable& take_snapshot) {
   std::vector<probes::Observation> existing;
   probes::expect_snapshot();
   try {
@@ -128,12 +128,12 @@ void bind_torch(nb::module_& module) {
       .def_ro("backward", &Attachment::backward)
       .def_ro("gpu_type", &Attachment::gpu_type)
       .def_ro("gpu_reason", &Attachment::gpu_reason)
-      .def_ro("needs_takeover", &Attachment::needs_takeover)
+      .def_ro("is_late", &Attachment::is_late)
       .def_prop_ro("gpu", [](const Attachment& attachment) {
         return std::array{"none", "basic", "full"}.at(index_of(attachment.gpu));
       });
   module.def("attach_to_torch", &monitor::attach_to_torch);
-  module.def("take_over", take_over);
+  module.def("attach_late", attach_late);
   module.def("optimizer_hooks", optimizer_hooks, nb::arg(), nb::arg().none());
 }
 

@@ -7,7 +7,7 @@
 
 namespace memgauge::bindings {
 
-/// Stages, readings, facts, counters and recordings.
+/// Stages, readings, metadata, counters and recordings.
 void bind_monitor(nanobind::module_& module);
 
 /// Attaching to PyTorch, and its optimizer hooks.

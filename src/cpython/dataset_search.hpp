@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "cpython/object_walk.hpp"
-#include "monitor/inquiry.hpp"
+#include "monitor/inspection_scheduler.hpp"
 
 namespace memgauge::cpython {
 

@@ -5,7 +5,7 @@
 #include <unordered_set>
 
 #include "cpython/frame_walker.hpp"
-#include "cpython/holdings.hpp"
+#include "cpython/retainers.hpp"
 
 namespace memgauge::cpython {
 namespace {
@@ -54,9 +54,10 @@ bool is_plain_container(PyObject* object) {
 
 class TensorSearch {
  public:
-  TensorSearch(TorchObjects& torch, const monitor::Suspects& suspects, ObjectWalk::Limits limits)
-      : torch_(&torch), suspects_(&suspects), walk_(limits) {
-    for (const auto& [address, suspect] : suspects) wanted_bytes_ += suspect.weight;
+  TensorSearch(TorchObjects& torch, const monitor::GrowingBlocks& growing_blocks,
+               ObjectWalk::Limits limits)
+      : torch_(&torch), suspects_(&growing_blocks), walk_(limits) {
+    for (const auto& [address, growing] : growing_blocks) wanted_bytes_ += growing.weight;
   }
 
   /// From the likeliest places to the least likely, and no further than it takes.
@@ -73,7 +74,7 @@ class TensorSearch {
     if (!has_enough() && !walk_.is_exhausted()) {
       if (auto cycle = walk_unnamed()) return {std::move(*cycle)};
     }
-    auto holders = name_block_holders(walk_, holdings_, comprehensions_, most_holders);
+    auto holders = name_block_holders(walk_, retainers_, comprehensions_, most_holders);
     std::erase_if(holders, [this](const auto& holder) { return holder.bytes < least_share(); });
     for (monitor::HolderSeen& holder : holders) {
       // What has no name now may have one later.
@@ -99,8 +100,8 @@ class TensorSearch {
   [[nodiscard]] bool is_settled() const {
     if (!has_enough()) return false;
     std::uint64_t shared = 0;
-    for (const Holding& holding : holdings_) {
-      shared += !holding.is_repeat && has_unseen_owner(holding.at) ? holding.bytes : 0;
+    for (const Retainer& retainer : retainers_) {
+      shared += !retainer.is_repeat && has_unseen_owner(retainer.at) ? retainer.bytes : 0;
     }
     return shared <= found_bytes_ / 2;
   }
@@ -175,16 +176,16 @@ class TensorSearch {
   }
 
   void visit_tensor(Index index, nb::handle tensor) {
-    if (const auto suspect = suspects_->find(torch_->storage_address(tensor));
-        suspect != suspects_->end()) {
-      const auto [site, size, weight] = suspect->second;
-      const bool is_repeat = !found_.insert(suspect->first).second;
-      holdings_.push_back({.at = index,
-                           .bytes = weight,
-                           .site = site,
-                           .is_small_view = torch_->bytes_in_view(tensor) < size / 4,
-                           .is_repeat = is_repeat,
-                           .block = suspect->first});
+    if (const auto growing = suspects_->find(torch_->storage_address(tensor));
+        growing != suspects_->end()) {
+      const auto [site, size, weight] = growing->second;
+      const bool is_repeat = !found_.insert(growing->first).second;
+      retainers_.push_back({.at = index,
+                            .bytes = weight,
+                            .site = site,
+                            .is_small_view = torch_->bytes_in_view(tensor) < size / 4,
+                            .is_repeat = is_repeat,
+                            .block = growing->first});
       found_bytes_ += is_repeat ? 0 : weight;
       walk_.mark_promising(index);
     }
@@ -259,7 +260,7 @@ class TensorSearch {
       });
       return has_tensor;
     });
-    const std::size_t first = holdings_.size();
+    const std::size_t first = retainers_.size();
     monitor::HolderSeen cycle;
     cycle.how = event::Hold::cycle;
     std::pair<bool, std::uint64_t> best{false, 0};
@@ -277,24 +278,24 @@ class TensorSearch {
       cycle.name = cycle_end_ ? walk_.name_of(*cycle_end_) + walk_.step_from(*cycle_end_, object)
                               : class_name(object);
     }
-    for (std::size_t i = first; i < holdings_.size(); ++i) {
-      if (holdings_[i].is_repeat) continue;
-      cycle.bytes += holdings_[i].bytes;
-      cycle.sites[holdings_[i].site] += holdings_[i].bytes;
+    for (std::size_t i = first; i < retainers_.size(); ++i) {
+      if (retainers_[i].is_repeat) continue;
+      cycle.bytes += retainers_[i].bytes;
+      cycle.sites[retainers_[i].site] += retainers_[i].bytes;
     }
-    holdings_.resize(first);
+    retainers_.resize(first);
     return cycle.bytes >= wanted_bytes_ / 2 ? std::optional(cycle) : std::nullopt;
   }
 
   TorchObjects* torch_;
-  const monitor::Suspects* suspects_;
+  const monitor::GrowingBlocks* suspects_;
   std::unordered_set<std::uint64_t> found_;
   std::uint64_t wanted_bytes_ = 0;
   std::uint64_t found_bytes_ = 0;
   ObjectWalk walk_;
   /// The user's line for each root that is a comprehension's result.
   std::map<Index, SourceLine> comprehensions_;
-  std::vector<Holding> holdings_;
+  std::vector<Retainer> retainers_;
   bool defers_ = true;
   std::vector<Index> deferred_;
   PyObject* cycle_start_ = nullptr;
@@ -312,7 +313,7 @@ std::uint64_t size_of_leaf(nb::handle object) {
 
 /// Growth shows between two searches, so a container that one of them saw only in part would seem
 /// to grow or shrink.
-void forget_unfinished(const ObjectWalk& walk, std::vector<Holding>& holdings) {
+void forget_unfinished(const ObjectWalk& walk, std::vector<Retainer>& retainers) {
   const auto& nodes = walk.nodes();
   std::vector<bool> is_unfinished(nodes.size());
   for (std::size_t i = nodes.size(); i-- > 0;) {
@@ -329,13 +330,14 @@ void forget_unfinished(const ObjectWalk& walk, std::vector<Holding>& holdings) {
       is_unfinished[i] = true;
     }
   }
-  std::erase_if(holdings, [&](const Holding& holding) { return is_unfinished[holding.at]; });
+  std::erase_if(retainers, [&](const Retainer& retainer) { return is_unfinished[retainer.at]; });
 }
 
-void find_host_holders(const Scopes& scopes, ObjectWalk::Limits limits, monitor::Answers& answers) {
+void find_host_holders(const Scopes& scopes, ObjectWalk::Limits limits,
+                       monitor::InspectionResult& found) {
   limits.second_references = 0;
   ObjectWalk walk(limits);
-  std::vector<Holding> holdings;
+  std::vector<Retainer> retainers;
   std::unordered_set<PyObject*> counted;
   const auto expand = [&](Index index) {
     std::uint64_t bytes = 0;
@@ -352,13 +354,13 @@ void find_host_holders(const Scopes& scopes, ObjectWalk::Limits limits, monitor:
         bytes += nb::cast<std::uint64_t>(owner.attr("nbytes"));
       }
     }
-    holdings.push_back({index, bytes});
+    retainers.push_back({index, bytes});
   };
   const auto visit = [&](Index index) {
     const nb::handle object = walk.nodes()[index].object;
     if (ObjectWalk::leads_everywhere(object)) return;
     expand(index);
-    holdings.back().bytes += static_cast<std::uint64_t>(Py_TYPE(object.ptr())->tp_basicsize);
+    retainers.back().bytes += static_cast<std::uint64_t>(Py_TYPE(object.ptr())->tp_basicsize);
   };
   for (const nb::object& globals : scopes.globals) walk.exclude(globals);
   for (const Scopes::Variables* variables : {&scopes.users, &scopes.libraries}) {
@@ -367,28 +369,28 @@ void find_host_holders(const Scopes& scopes, ObjectWalk::Limits limits, monitor:
              variables == &scopes.users ? patience_with_variables : ObjectWalk::endless);
   }
   if (walk.is_exhausted()) {
-    forget_unfinished(walk, holdings);
-    answers.host_search_gave_up_after = walk.references_followed();
+    forget_unfinished(walk, retainers);
+    found.host_search_gave_up_after = walk.references_followed();
   }
-  std::ranges::move(name_holders(walk, std::move(holdings), most_holders),
-                    std::back_inserter(answers.holders));
+  std::ranges::move(name_holders(walk, std::move(retainers), most_holders),
+                    std::back_inserter(found.holders));
 }
 
 }  // namespace
 
-void find_holders(TorchObjects& torch, const Scopes& scopes, const monitor::Questions& questions,
-                  monitor::Answers& answers) {
+void find_holders(TorchObjects& torch, const Scopes& scopes,
+                  const monitor::InspectionRequest& request, monitor::InspectionResult& found) {
   ObjectWalk::Limits limits = search_limits;
-  if (!questions.suspects.empty() && questions.host_holders) {
+  if (!request.growing_blocks.empty() && request.host_holders) {
     limits.time /= 2;
     limits.objects /= 2;
   }
-  if (!questions.suspects.empty()) {
-    TensorSearch search(torch, questions.suspects, limits);
-    answers.holders = search.run(scopes);
-    if (search.gave_up()) answers.search_gave_up_after = search.references_followed();
+  if (!request.growing_blocks.empty()) {
+    TensorSearch search(torch, request.growing_blocks, limits);
+    found.holders = search.run(scopes);
+    if (search.gave_up()) found.search_gave_up_after = search.references_followed();
   }
-  if (questions.host_holders) find_host_holders(scopes, limits, answers);
+  if (request.host_holders) find_host_holders(scopes, limits, found);
 }
 
 }  // namespace memgauge::cpython

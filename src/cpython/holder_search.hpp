@@ -2,14 +2,14 @@
 
 #include "cpython/object_walk.hpp"
 #include "cpython/torch_objects.hpp"
-#include "monitor/inquiry.hpp"
+#include "monitor/inspection_scheduler.hpp"
 
 namespace memgauge::cpython {
 
-/// Adds to `answers` the few variables or containers that hold most of the suspects, and those that
-/// hold the most in arrays, strings and other Python objects, as far as `questions` asks for them.
+/// Adds to `found` the few variables or containers that hold most of the suspects, and those that
+/// hold the most in arrays, strings and other Python objects, as far as `request` asks for them.
 /// The two searches share one limit of time.
-void find_holders(TorchObjects& torch, const Scopes& scopes, const monitor::Questions& questions,
-                  monitor::Answers& answers);
+void find_holders(TorchObjects& torch, const Scopes& scopes,
+                  const monitor::InspectionRequest& request, monitor::InspectionResult& found);
 
 }  // namespace memgauge::cpython

@@ -5,7 +5,7 @@
 #include <cstdlib>
 
 #include "cpython/frame_walker.hpp"
-#include "model/facts.hpp"
+#include "model/metadata.hpp"
 #include "monitor/code_folders.hpp"
 #include "monitor/process.hpp"
 
@@ -70,7 +70,7 @@ void note_code_folders(bool may_read_disk) {
   }
   folders->add_script(script, text_or_empty(PySys_GetObject("executable")));
   if (may_read_disk) folders->follow_links();
-  monitor::current().set_fact("", fact::code_folders, folders->text());
+  monitor::current().set_metadata("", metadata::code_folders, folders->text());
 }
 
 }  // namespace memgauge::cpython

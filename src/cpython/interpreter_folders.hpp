@@ -2,7 +2,7 @@
 
 namespace memgauge::cpython {
 
-/// Brings `fact::code_folders` up to date. It runs no Python code, and needs the GIL. Start-up
+/// Brings `metadata::code_folders` up to date. It runs no Python code, and needs the GIL. Start-up
 /// passes false, and leaves for later what only the disk can tell.
 void note_code_folders(bool may_read_disk);
 

@@ -74,7 +74,7 @@ class ScopeReader {
   static void enter(PyCodeObject* code, int line, PyObject* globals, void* context) {
     auto& self = *static_cast<ScopeReader*>(context);
     std::string file = to_utf8(code->co_filename);
-    self.in_users_code_ = monitor::current().inquiry().is_users_file(file);
+    self.in_users_code_ = monitor::current().inspections().is_users_file(file);
     if (!self.in_users_code_) return;
     self.add_globals(globals);
     self.scopes_.running.push_back({std::move(file), static_cast<std::uint32_t>(line), ""});

@@ -62,13 +62,13 @@ TorchObjects::TorchObjects(nb::handle torch)
       grad_(tensor_type_.attr("grad")),
       grad_fn_(tensor_type_.attr("grad_fn")) {}
 
-TorchObjects::Quiet::Quiet(const TorchObjects& torch)
+TorchObjects::NoSideEffects::NoSideEffects(const TorchObjects& torch)
     : collector_was_on_(PyGC_Disable() != 0),
       guard_(or_null(PyObject_CallNoArgs(torch.disable_overrides_.ptr()))) {
   if (guard_.is_valid()) or_null(PyObject_CallMethod(guard_.ptr(), "__enter__", nullptr));
 }
 
-TorchObjects::Quiet::~Quiet() {
+TorchObjects::NoSideEffects::~NoSideEffects() {
   if (guard_.is_valid()) {
     or_null(PyObject_CallMethod(guard_.ptr(), "__exit__", "OOO", Py_None, Py_None, Py_None));
   }

@@ -17,18 +17,18 @@ nb::object attribute_of(nb::handle object, const char* name);
 nb::object own_attribute(nb::handle object, const char* name);
 
 /// Reads PyTorch's objects without running the program's code, dispatching an operator or
-/// unpacking a saved tensor. Use it only while a `Quiet` lives.
+/// unpacking a saved tensor. Use it only while a `NoSideEffects` lives.
 class TorchObjects {
  public:
   explicit TorchObjects(nb::handle torch);
 
   /// Turns off `__torch_function__`, and the collector, so that looking frees nothing.
-  class Quiet {
+  class NoSideEffects {
    public:
-    explicit Quiet(const TorchObjects& torch);
-    Quiet(const Quiet&) = delete;
-    Quiet& operator=(const Quiet&) = delete;
-    ~Quiet();
+    explicit NoSideEffects(const TorchObjects& torch);
+    NoSideEffects(const NoSideEffects&) = delete;
+    NoSideEffects& operator=(const NoSideEffects&) = delete;
+    ~NoSideEffects();
 
    private:
     bool collector_was_on_;

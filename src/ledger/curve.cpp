@@ -15,9 +15,9 @@ Sample merged(const Sample& earlier, Sample later) {
 
 void Curve::add(const Sample& reading) {
   latest = reading.low;
-  if (room > 0 && !samples.empty()) {
+  if (readings_left > 0 && !samples.empty()) {
     samples.back() = merged(samples.back(), reading);
-    --room;
+    --readings_left;
     return;
   }
   if (samples.size() >= max_samples) {
@@ -28,7 +28,7 @@ void Curve::add(const Sample& reading) {
     stride *= 2;
   }
   samples.push_back(reading);
-  room = stride - 1;
+  readings_left = stride - 1;
 }
 
 }  // namespace memgauge

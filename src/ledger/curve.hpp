@@ -23,7 +23,7 @@ struct Curve {
   std::vector<Sample> samples;
   /// Readings to a sample, and how many more the last sample takes.
   std::uint64_t stride = 1;
-  std::uint64_t room = 0;
+  std::uint64_t readings_left = 0;
   std::uint64_t latest = 0;
 
   void add(const Sample& reading);

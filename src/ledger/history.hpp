@@ -27,10 +27,10 @@ struct History {
 };
 
 /// A catalog and its ledger, of a recording or of the running process.
-struct Books {
-  Books(const Catalog& names, const Ledger& figures) : catalog(names), ledger(figures) {}
-  Books(const History& history)  // NOLINT(google-explicit-constructor): a view of it.
-      : Books(history.catalog, history.ledger) {}
+struct LedgerView {
+  LedgerView(const Catalog& names, const Ledger& figures) : catalog(names), ledger(figures) {}
+  LedgerView(const History& history)  // NOLINT(google-explicit-constructor): a view of it.
+      : LedgerView(history.catalog, history.ledger) {}
 
   const Catalog& catalog;
   const Ledger& ledger;

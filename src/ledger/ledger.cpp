@@ -3,15 +3,15 @@
 #include <algorithm>
 #include <iterator>
 
-#include "ledger/scene.hpp"
+#include "ledger/oom_layout.hpp"
 #include "model/ranges.hpp"
 #include "model/size.hpp"
 
 namespace memgauge {
 namespace {
 
-/// This many failures of a device always get a scene of their own.
-constexpr std::uint64_t free_scenes = 32;
+/// This many failures of a device always get a layout of their own.
+constexpr std::uint64_t always_described_failures = 32;
 
 void raise_to(Level& highest, Level level) {
   highest.allocated = std::max(highest.allocated, level.allocated);
@@ -148,7 +148,7 @@ void Ledger::on(const event::Held& event) {
   if (event.site != SiteId::none) {
     state_.holders[event.site] = event;
   } else {
-    state_.host_holders.try_emplace(event.name, Sightings{event, event}).first->second.latest =
+    state_.host_holders.try_emplace(event.name, HolderReadings{event, event}).first->second.latest =
         event;
   }
 }
@@ -187,19 +187,20 @@ void Ledger::on(const event::OutOfMemory& event) {
   DeviceState& device = use(event.device);
   ++device.ooms;
   state_.unclaimed = {};
-  // A scene visits every block and site, so a storm of failures shares one.
-  const bool shares = device.last_oom && device.ooms > free_scenes &&
-                      device.events - device.last_oom->scene.events <
+  // Describing a layout visits every block and site, so a storm of failures shares one.
+  const bool shares = device.last_oom && device.ooms > always_described_failures &&
+                      device.events - device.last_oom->layout.events <
                           state_.most_blocks_in_use + device.segments.size() + 4096;
   const bool repeats = device.last_oom && device.last_oom->moment.step == state_.steps;
-  Scene scene = shares ? std::move(device.last_oom->scene) : describe_scene(state_, event);
+  OomLayout layout =
+      shares ? std::move(device.last_oom->layout) : describe_oom_layout(state_, event);
   device.last_oom = {{event.site, state_.steps, state_.time, event.stage},
                      event.size,
                      device.now,
                      event.device_free,
                      state_.rounds,
                      repeats ? device.last_oom->repeats + 1 : 0,
-                     std::move(scene)};
+                     std::move(layout)};
 }
 
 void Ledger::on(const event::CacheRelease& event) {
@@ -221,8 +222,8 @@ void Ledger::on(const event::Totals& event) {
 
 void Ledger::on(const event::Retries& event) { use(event.device).retries += event.count; }
 
-void Ledger::on(const event::Fact& event) {
-  grown_to(state_.devices, event.device).facts[event.key] = event.value;
+void Ledger::on(const event::Metadata& event) {
+  grown_to(state_.devices, event.device).metadata[event.key] = event.value;
 }
 
 void Ledger::on(const event::Step& /*event*/) {
@@ -347,11 +348,11 @@ void Ledger::restart(Time time) {
   }
 }
 
-std::optional<std::string_view> find_fact(const Catalog& catalog, const DeviceState& device,
-                                          std::string_view key) {
+std::optional<std::string_view> find_metadata(const Catalog& catalog, const DeviceState& device,
+                                              std::string_view key) {
   const auto key_id = catalog.find(key);
-  const auto at = key_id ? device.facts.find(*key_id) : device.facts.end();
-  if (at == device.facts.end()) return std::nullopt;
+  const auto at = key_id ? device.metadata.find(*key_id) : device.metadata.end();
+  if (at == device.metadata.end()) return std::nullopt;
   return catalog[at->second];
 }
 

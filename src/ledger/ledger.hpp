@@ -46,7 +46,7 @@ class Ledger {
   void on(const event::CacheRelease& event);
   void on(const event::Totals& event);
   void on(const event::Retries& event);
-  void on(const event::Fact& event);
+  void on(const event::Metadata& event);
   void on(const event::StageBegin& event);
   void on(const event::StageEnd& event);
   void on(const event::Step& event);
@@ -75,8 +75,8 @@ class Ledger {
   LedgerState state_;
 };
 
-/// The current value of a fact.
-std::optional<std::string_view> find_fact(const Catalog& catalog, const DeviceState& device,
-                                          std::string_view key);
+/// The current value of a metadata key.
+std::optional<std::string_view> find_metadata(const Catalog& catalog, const DeviceState& device,
+                                              std::string_view key);
 
 }  // namespace memgauge

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "ledger/curve.hpp"
-#include "ledger/streak.hpp"
+#include "ledger/growth_run.hpp"
 #include "model/event.hpp"
 
 namespace memgauge {
@@ -47,15 +47,15 @@ struct DriverView {
 };
 
 /// A segment that has free bytes, and cannot be returned because of the blocks in it.
-struct PinnedSegment {
+struct PartlyUsedSegment {
   std::uint64_t size = 0;
   std::uint64_t free = 0;
   SiteId made_for{};
-  std::map<SiteId, std::uint64_t> holding;
+  std::map<SiteId, std::uint64_t> live_bytes;
 };
 
 /// The layout of a device's memory when a request failed.
-struct Scene {
+struct OomLayout {
   /// The device's `events` when this was worked out.
   std::uint64_t events = 0;
   std::uint64_t largest_hole = 0;
@@ -63,7 +63,7 @@ struct Scene {
   /// Cached bytes, by the site for which their segment was made. It has their stream and pool.
   std::map<SiteId, std::uint64_t> cached;
   /// Those with the most free bytes.
-  std::vector<PinnedSegment> pinned;
+  std::vector<PartlyUsedSegment> partly_used;
   /// Over the sites that this round has used, the failed request's included, and that earlier
   /// rounds used too: the sums of their largest requests now and before.
   std::uint64_t requests_now = 0;
@@ -78,11 +78,11 @@ struct Failure {
   std::uint64_t round = 0;
   /// Failures before this one with no step in between.
   std::uint64_t repeats = 0;
-  Scene scene;
+  OomLayout layout;
 };
 
 struct DeviceState {
-  /// Something was allocated, read or refused here. Facts alone do not make a device used.
+  /// Something was allocated, read or refused here. Metadata alone does not make a device used.
   bool used = false;
   Level now;
   Level peak;
@@ -114,7 +114,7 @@ struct DeviceState {
   std::uint64_t most_collected = 0;
   /// By address.
   std::map<std::uint64_t, Segment> segments;
-  std::map<TextId, TextId> facts;
+  std::map<TextId, TextId> metadata;
 };
 
 /// A site's live bytes, now and at its device's peak. Copying every site at each new peak would
@@ -136,7 +136,7 @@ struct Releases {
 };
 
 /// The first and the latest time that a search met a holder of host memory.
-struct Sightings {
+struct HolderReadings {
   event::Held first;
   event::Held latest;
 };
@@ -181,7 +181,7 @@ struct LedgerState {
   std::uint64_t blocks_in_use = 0;
   std::uint64_t most_blocks_in_use = 0;
   std::map<SiteId, event::Held> holders;
-  std::map<TextId, Sightings> host_holders;
+  std::map<TextId, HolderReadings> host_holders;
   std::map<event::Gauge, Curve> gauges;
   /// By DeviceId, BlockId and SiteId.
   std::vector<DeviceState> devices;

@@ -42,7 +42,7 @@ struct Site {
   std::uint64_t stream = 0;
   std::uint64_t pool_high = 0;
   std::uint64_t pool_low = 0;
-  /// The innermost module: the key of the fact that holds its name.
+  /// The innermost module: the metadata key that holds its name.
   TextId module = TextId::none;
   /// In a backward pass, the stack of the forward operation that is being differentiated.
   StackId origin = StackId::none;

@@ -56,10 +56,10 @@ std::string tidy_path(std::string_view path);
 /// Whether `path` is `folder` or lies in it. Both must be tidy.
 bool is_within(std::string_view path, std::string_view folder);
 
-/// The one definition of whose code a file is. It is a view of the two facts' texts.
+/// The one definition of whose code a file is. It is a view of the two metadata values.
 class CodeMap {
  public:
-  /// A line of `fact::code_folders`. `folder` must be tidy.
+  /// A line of `metadata::code_folders`. `folder` must be tidy.
   static std::string line_for(FolderKind kind, std::string_view folder);
 
   /// Without `code_folders`, as for a snapshot, it goes by the usual names of folders.

@@ -48,7 +48,7 @@ struct Diff {
   /// Neither run has a recording that is missing, truncated or damaged.
   bool complete = true;
   /// Why the second run's peak may be too low, if it may: "failed".
-  std::string shortfall_after;
+  std::string why_after_is_partial;
   /// Both runs have the same ranks and GPUs.
   bool is_like_for_like = true;
   /// The one whose peak changed most comes first; CPU tensors beside a GPU come last.

@@ -4,7 +4,7 @@
 #include <cctype>
 #include <initializer_list>
 
-#include "model/facts.hpp"
+#include "model/metadata.hpp"
 #include "model/text.hpp"
 
 namespace memgauge {
@@ -120,23 +120,24 @@ Shortage shortage_in(const ErrorText& error) {
   return is_vague ? Shortage::perhaps_gpu : Shortage::none;
 }
 
-std::vector<std::pair<std::string, std::string>> facts_of_error(std::span<const ErrorText> chain) {
+std::vector<std::pair<std::string, std::string>> metadata_of_error(
+    std::span<const ErrorText> chain) {
   Shortage shortage = Shortage::none;
   for (const ErrorText& error : chain) shortage = std::max(shortage, shortage_in(error));
-  std::vector<std::pair<std::string, std::string>> facts;
-  const auto note = [&facts](bool holds, std::string_view key, const char* value = "1") {
-    if (holds) facts.emplace_back(key, value);
+  std::vector<std::pair<std::string, std::string>> metadata;
+  const auto note = [&metadata](bool holds, std::string_view key, const char* value = "1") {
+    if (holds) metadata.emplace_back(key, value);
   };
-  note(shortage == Shortage::gpu_for_torch, fact::exception_is_oom, "torch");
-  note(shortage == Shortage::gpu_for_library, fact::exception_is_oom, "library");
-  note(shortage == Shortage::shared_memory, fact::exception_is_shm);
-  note(shortage == Shortage::host, fact::exception_is_host_oom);
-  note(shortage == Shortage::perhaps_gpu, fact::exception_may_be_oom);
+  note(shortage == Shortage::gpu_for_torch, metadata::exception_is_oom, "torch");
+  note(shortage == Shortage::gpu_for_library, metadata::exception_is_oom, "library");
+  note(shortage == Shortage::shared_memory, metadata::exception_is_shm);
+  note(shortage == Shortage::host, metadata::exception_is_host_oom);
+  note(shortage == Shortage::perhaps_gpu, metadata::exception_may_be_oom);
   note(shortage <= Shortage::perhaps_gpu && std::ranges::any_of(chain, lost_its_peer),
-       fact::exception_is_peers);
+       metadata::exception_is_peers);
   note(!chain.empty() && says(chain.front(), {"Traceback (most recent call last)"}),
-       fact::exception_is_relayed);
-  return facts;
+       metadata::exception_is_relayed);
+  return metadata;
 }
 
 }  // namespace memgauge

@@ -29,7 +29,8 @@ struct ErrorText {
 
 Shortage shortage_in(const ErrorText& error);
 
-/// For an exception and its causes. The facts hold none of the text, which may have secrets.
-std::vector<std::pair<std::string, std::string>> facts_of_error(std::span<const ErrorText> chain);
+/// For an exception and its causes. The metadata holds none of the text, which may have secrets.
+std::vector<std::pair<std::string, std::string>> metadata_of_error(
+    std::span<const ErrorText> chain);
 
 }  // namespace memgauge

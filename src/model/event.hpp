@@ -104,8 +104,8 @@ struct Retries {
   std::uint64_t count = 0;
 };
 
-/// A named value that holds until it is set again. The keys are in facts.hpp.
-struct Fact {
+/// A named value that holds until it is set again. The keys are in metadata.hpp.
+struct Metadata {
   DeviceId device{};
   TextId key{};
   TextId value{};
@@ -198,7 +198,7 @@ struct HostRead {
 using Event =
     std::variant<event::Allocate, event::Free, event::Reusable, event::StreamUse, event::SegmentAdd,
                  event::SegmentRemove, event::OutOfMemory, event::CacheRelease, event::Pool,
-                 event::Totals, event::Retries, event::Fact, event::StageBegin, event::StageEnd,
+                 event::Totals, event::Retries, event::Metadata, event::StageBegin, event::StageEnd,
                  event::Step, event::DriverRead, event::Iteration, event::Reassign,
                  event::Collected, event::Held, event::HostRead>;
 

@@ -11,7 +11,7 @@ enum class TextId : std::uint32_t { none = 0 };
 enum class StackId : std::uint32_t { none = 0 };
 enum class SiteId : std::uint32_t { none = 0 };
 
-/// `process` is not a device: facts about the whole process are filed under it.
+/// `process` is not a device: metadata about the whole process is filed under it.
 /// `pinned` is the page-locked host memory that PyTorch has taken from the driver.
 enum class DeviceId : std::uint8_t { process = 0, host = 1, cpu = 2, pinned = 3 };
 

@@ -8,7 +8,7 @@
 
 namespace memgauge::monitor {
 
-/// Gathers the text of `fact::code_folders` from what the interpreter says of itself. A folder
+/// Gathers the text of `metadata::code_folders` from what the interpreter says of itself. A folder
 /// stays when it leaves `sys.path`, because its modules stay too.
 class CodeFolders {
  public:

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "ledger/releasable.hpp"
-#include "model/facts.hpp"
+#include "model/metadata.hpp"
 #include "model/overloaded.hpp"
 #include "model/size.hpp"
 #include "model/text.hpp"
@@ -26,16 +26,16 @@ bool is_host_memory(std::string_view device) { return device == "cpu" || device 
 /// waits for our lock.
 void ask_for_safe_point(std::unique_lock<std::mutex>& lock) {
   if (lock.owns_lock()) lock.unlock();
-  Inquiry::request_safe_point();
+  InspectionScheduler::request_safe_point();
 }
 
 }  // namespace
 
 Monitor::Monitor(const std::filesystem::path& proc)
-    : serial_(++last_serial), proc_(proc), host_(journal_, devices_, proc / "self") {
-  set_fact("", fact::pid, std::to_string(system::process_id()));
-  set_fact("", fact::parent_pid, std::to_string(system::parent_id()));
-  set_fact("", fact::hostname, recorder::host_name());
+    : serial_(++last_serial), proc_(proc), host_(events_, devices_, proc / "self") {
+  set_metadata("", metadata::pid, std::to_string(system::process_id()));
+  set_metadata("", metadata::parent_pid, std::to_string(system::parent_id()));
+  set_metadata("", metadata::hostname, recorder::host_name());
 }
 
 const std::shared_ptr<recorder::ThreadStages>& Monitor::this_thread() {
@@ -44,7 +44,7 @@ const std::shared_ptr<recorder::ThreadStages>& Monitor::this_thread() {
     slot = {serial_, std::make_shared<recorder::ThreadStages>(),
             [this, serial = serial_](recorder::ThreadStages& thread) {
               if (serial != last_serial || thread.phase == Phase::none) return;
-              const auto lock = journal_.lock();
+              const auto lock = events_.lock();
               stages_.end_thread(thread);
             }};
     // What the thread did before we knew it is no sign of a forward pass now.
@@ -57,7 +57,7 @@ recorder::Caller Monitor::lock_with_stack() {
   const std::uint64_t fingerprint = recorder::StackTable::fingerprint();
   const probes::AutogradState autograd = probes::autograd_state();
   recorder::ThreadStages* const thread = this_thread().get();
-  auto lock = journal_.lock();
+  auto lock = events_.lock();
   const bool works_for_another = autograd.in_backward && thread->phase != Phase::backward;
   recorder::KnownStack& stack =
       stacks_.find(fingerprint, works_for_another ? stages_.backward_stack() : StackId::none, lock);
@@ -69,7 +69,7 @@ bool Monitor::begins_iteration(const recorder::Caller& caller, Phase phase, std:
   const recorder::KnownStack& stack = *caller.stack;
   return caller.thread->loops.begins_iteration(
       {stack.id, stack, stack.outer_module, index_of(stack.module), size, stack.builds_graph,
-       frees_, journal_.ledger().state().steps, recorder::StackTable::call_argument});
+       frees_, events_.ledger().state().steps, recorder::StackTable::call_argument});
 }
 
 template <class Call>
@@ -78,7 +78,7 @@ void Monitor::on_allocation(const Call& call, const Site& site) {
   Site placed = site;
   placed.device = devices_.id_of(call.device);
   if (site.adopted) {
-    devices_.on(call, placed.device, journal_.catalog().intern(placed), TextId::none);
+    devices_.on(call, placed.device, events_.catalog().intern(placed), TextId::none);
     return;
   }
   const recorder::StageLabel label =
@@ -89,16 +89,16 @@ void Monitor::on_allocation(const Call& call, const Site& site) {
   // A segment comes just before its block, and a pinned block only when the cache has none.
   if (!std::is_same_v<Call, probes::SegmentAdded> && placed.device != DeviceId::pinned &&
       begins_iteration(caller, label.phase, call.size)) {
-    journal_.emit(event::Iteration{});
-    wants_look |= inquiry_.is_due();
+    events_.emit(event::Iteration{});
+    wants_look |= inspections_.is_due();
   }
   devices_.on(call, placed.device, id, label.stage);
   if constexpr (std::is_same_v<Call, probes::RanOut>) {
     stages_.end_forward(*caller.thread);  // The exception that follows ends the forward pass.
-    inquiry_.note_failure();
+    inspections_.note_failure();
     wants_look = true;
   }
-  wants_look = wants_look && journal_.is_recording();
+  wants_look = wants_look && events_.is_recording();
   warn_if_needed(caller.lock);
   if (wants_look) ask_for_safe_point(caller.lock);
 }
@@ -108,7 +108,7 @@ void Monitor::on_free(const Call& call) {
   const std::thread::id collector = collector_.load(std::memory_order_relaxed);
   const bool is_collected =
       collector != std::thread::id{} && collector == std::this_thread::get_id();
-  auto lock = journal_.lock();
+  auto lock = events_.lock();
   ++frees_;
   devices_.on(call, is_collected ? std::optional(collections_.load()) : std::nullopt);
   warn_if_needed(lock);
@@ -151,18 +151,18 @@ void Monitor::observe(const probes::Observation& observation) {
         const recorder::Caller caller = lock_with_stack();
         const recorder::StageLabel label =
             stages_.label(*caller.thread, caller.autograd.in_backward);
-        journal_.emit(event::CacheRelease{sites_.find(caller, label, {}), call.microseconds,
-                                          call.pool.high, call.pool.low});
+        events_.emit(event::CacheRelease{sites_.find(caller, label, {}), call.microseconds,
+                                         call.pool.high, call.pool.low});
       },
       [this](const PoolChanged& call) {
-        const auto lock = journal_.lock();
+        const auto lock = events_.lock();
         if (call.action == event::PoolAction::begin) ++open_pools_;
         if (call.action == event::PoolAction::end) open_pools_ = std::max(open_pools_ - 1, 0);
-        journal_.emit(
+        events_.emit(
             event::Pool{devices_.id_of(call.device), call.action, call.pool.high, call.pool.low});
       },
       [this](const Noted& call) {
-        set_fact(call.device ? call.device->name() : "", call.key, call.value);
+        set_metadata(call.device ? call.device->name() : "", call.key, call.value);
       },
       [this](const GpuStarted&) { identify_cuda_devices(); },
       [this](const BackwardBegan&) {
@@ -172,12 +172,12 @@ void Monitor::observe(const probes::Observation& observation) {
       [this](const BackwardEnded&) {
         recorder::Caller caller = lock_with_stack();
         stages_.end_backward(*caller.thread);
-        inquiry_.note_backward();
-        if (caller.thread->backward_depth == 0 && inquiry_.is_due())
+        inspections_.note_backward();
+        if (caller.thread->backward_depth == 0 && inspections_.is_due())
           ask_for_safe_point(caller.lock);
       },
       [this](const auto& call) {
-        auto lock = journal_.lock();
+        auto lock = events_.lock();
         devices_.on(call);
         warn_if_needed(lock);
       }};
@@ -188,9 +188,9 @@ void Monitor::identify_cuda_devices() {
   int index = 0;
   for (const sensors::CudaDevice& device : sensors::list_cuda_devices()) {
     const std::string name = probes::TorchDevice::cuda(index++).name();
-    set_fact(name, fact::name, device.name);
-    set_fact(name, fact::uuid, device.uuid);
-    set_fact(name, fact::capacity, std::to_string(device.total));
+    set_metadata(name, metadata::name, device.name);
+    set_metadata(name, metadata::uuid, device.uuid);
+    set_metadata(name, metadata::capacity, std::to_string(device.total));
   }
   recordings_.watch_drivers();
 }
@@ -211,7 +211,7 @@ StageId Monitor::begin_stage(std::string_view name, const recorder::TaskStages& 
 
 StageId Monitor::begin_stage_unless_inside(std::string_view name) {
   const recorder::ThreadStages& thread = *this_thread();
-  auto lock = journal_.lock();
+  auto lock = events_.lock();
   if (stages_.is_inside(thread, name)) return StageId::none;
   lock.unlock();
   return begin_stage(name);
@@ -219,7 +219,7 @@ StageId Monitor::begin_stage_unless_inside(std::string_view name) {
 
 StageId Monitor::begin_watch(bool with_host) {
   if (with_host) host_.sample_now();
-  auto lock = journal_.lock();
+  auto lock = events_.lock();
   const StageId watch = stages_.begin_watch();
   if (watch == StageId::none) return watch;
   if (!with_host) hostless_watches_.insert(watch);
@@ -229,19 +229,19 @@ StageId Monitor::begin_watch(bool with_host) {
 }
 
 bool Monitor::samples_host(StageId stage) {
-  const auto lock = journal_.lock();
+  const auto lock = events_.lock();
   return stage != StageId::none && !hostless_watches_.contains(stage);
 }
 
 bool Monitor::has_reserved(DeviceId device) const {
   return (is_accelerator(device) || device == DeviceId::process) &&
-         !journal_.fact(device, "unknown.reserved");
+         !events_.metadata(device, "unknown.reserved");
 }
 
 StageResult Monitor::figures_of(StageId stage) {
   StageResult result;
-  for (const auto& [device, span] : journal_.ledger().spans(stage)) {
-    result[journal_.catalog()[device]] = {
+  for (const auto& [device, span] : events_.ledger().spans(stage)) {
+    result[events_.catalog()[device]] = {
         span.begin, span.end, span.peak.allocated,
         has_reserved(device) ? std::optional(span.peak.reserved) : std::nullopt, span.peak_active};
   }
@@ -250,14 +250,14 @@ StageResult Monitor::figures_of(StageId stage) {
 
 StageResult Monitor::peek_stage(StageId stage) {
   if (samples_host(stage)) host_.sample_now();
-  const auto lock = journal_.lock();
+  const auto lock = events_.lock();
   return figures_of(stage);
 }
 
 StageResult Monitor::end_stage(StageId stage) {
   const bool with_host = samples_host(stage);
   if (with_host) host_.sample_now();
-  auto lock = journal_.lock();
+  auto lock = events_.lock();
   StageResult result = figures_of(stage);
   const bool was_open = stages_.end(stage);
   hostless_watches_.erase(stage);
@@ -269,12 +269,12 @@ StageResult Monitor::end_stage(StageId stage) {
 void Monitor::mark_step() {
   const recorder::Caller caller = lock_with_stack();
   if (!caller.stack->in_module()) stages_.end_forward(*caller.thread);
-  if (steps_.marked_by_program()) journal_.emit(event::Step{});
+  if (steps_.marked_by_program()) events_.emit(event::Step{});
 }
 
 std::uint64_t Monitor::steps() {
-  const auto lock = journal_.lock();
-  return journal_.ledger().state().steps;
+  const auto lock = events_.lock();
+  return events_.ledger().state().steps;
 }
 
 // A subclass's step that calls its base's, or a wrapper's, fires the hooks again inside the first.
@@ -288,7 +288,7 @@ bool Monitor::optimizer_ended(std::uint64_t optimizer) {
   if (caller.stack->optimizer_depth > 1) return false;
   stages_.end_optimizer(*caller.thread);
   if (!steps_.optimizer_stepped(optimizer, stages_.backward_passes())) return false;
-  journal_.emit(event::Step{});
+  events_.emit(event::Step{});
   return true;
 }
 
@@ -298,13 +298,13 @@ Reading Monitor::read(std::string_view device) {
   if (is_host_memory(device)) {
     if (const auto machine = sensors::read_machine_memory(proc_)) reading.total = machine->total;
   }
-  const auto lock = journal_.lock();
-  const DeviceId id = journal_.catalog().find_device(device).value_or(DeviceId::process);
-  const Level now = journal_.ledger().device(id).now;
+  const auto lock = events_.lock();
+  const DeviceId id = events_.catalog().find_device(device).value_or(DeviceId::process);
+  const Level now = events_.ledger().device(id).now;
   reading.allocated = now.allocated;
-  reading.active = now.allocated + journal_.ledger().device(id).pending;
+  reading.active = now.allocated + events_.ledger().device(id).pending;
   if (has_reserved(id)) reading.reserved = now.reserved;
-  if (const auto capacity = journal_.fact(id, fact::capacity)) {
+  if (const auto capacity = events_.metadata(id, metadata::capacity)) {
     reading.total = parse_number<std::uint64_t>(*capacity);
   }
   reading.retries = devices_.retries(id);
@@ -321,38 +321,38 @@ std::optional<std::uint64_t> Monitor::read_free(std::string_view device) {
   const auto index =
       device.starts_with(cuda) ? parse_number<int>(device.substr(cuda.size())) : std::nullopt;
   if (const auto free = index ? sensors::read_cuda_free(*index) : std::nullopt) return free;
-  auto lock = journal_.lock();
-  const DeviceId id = journal_.catalog().find_device(device).value_or(DeviceId::process);
+  auto lock = events_.lock();
+  const DeviceId id = events_.catalog().find_device(device).value_or(DeviceId::process);
   lock.unlock();
   const auto memory = drivers_->read(id).value;
   return memory ? std::optional(memory->free) : std::nullopt;
 }
 
-void Monitor::set_fact(std::string_view device, std::string_view key, std::string_view value) {
-  const auto lock = journal_.lock();
-  journal_.set_fact(journal_.catalog().intern_device(device), key, value);
+void Monitor::set_metadata(std::string_view device, std::string_view key, std::string_view value) {
+  const auto lock = events_.lock();
+  events_.set_metadata(events_.catalog().intern_device(device), key, value);
 }
 
-std::optional<std::string> Monitor::fact(std::string_view device, std::string_view key) {
-  const auto lock = journal_.lock();
-  const auto id = journal_.catalog().find_device(device);
-  return id ? std::optional<std::string>(journal_.fact(*id, key)) : std::nullopt;
+std::optional<std::string> Monitor::metadata(std::string_view device, std::string_view key) {
+  const auto lock = events_.lock();
+  const auto id = events_.catalog().find_device(device);
+  return id ? std::optional<std::string>(events_.metadata(*id, key)) : std::nullopt;
 }
 
 std::uint64_t Monitor::change_mark() {
-  const auto lock = journal_.lock();
+  const auto lock = events_.lock();
   return devices_.change_mark();
 }
 
 bool Monitor::take_counters_are_due() {
-  const auto lock = journal_.lock();
+  const auto lock = events_.lock();
   return devices_.take_counters_are_due();
 }
 
 bool Monitor::take_counters(std::string_view device, const recorder::Counters& counters,
                             std::uint64_t change_mark) {
-  auto lock = journal_.lock();
-  const DeviceId id = journal_.catalog().intern_device(device);
+  auto lock = events_.lock();
+  const DeviceId id = events_.catalog().intern_device(device);
   devices_.take_counters(id, counters, change_mark);
   const bool counted = devices_.uses_counters(id);
   warn_if_needed(lock);
@@ -360,38 +360,40 @@ bool Monitor::take_counters(std::string_view device, const recorder::Counters& c
 }
 
 void Monitor::use_counters(std::string_view device) {
-  const auto lock = journal_.lock();
-  devices_.use_counters(journal_.catalog().intern_device(device));
+  const auto lock = events_.lock();
+  devices_.use_counters(events_.catalog().intern_device(device));
 }
 
 void Monitor::peak_counter_was_reset(std::string_view device) {
-  const auto lock = journal_.lock();
-  devices_.peak_counter_was_reset(journal_.catalog().intern_device(device));
+  const auto lock = events_.lock();
+  devices_.peak_counter_was_reset(events_.catalog().intern_device(device));
 }
 
 ReleaseDecision Monitor::decide_release(std::string_view device, bool only_under_pressure,
                                         std::optional<std::uint64_t> free) {
-  const auto lock = journal_.lock();
+  const auto lock = events_.lock();
   if (open_pools_ > 0)
     return {false, "a CUDA graph is being captured, or a private pool is in use"};
   if (!only_under_pressure) return {true, "asked to"};
-  const DeviceId id = journal_.catalog().intern_device(device);
-  const DeviceState& state = journal_.ledger().device(id);
-  const auto total = parse_number<std::uint64_t>(journal_.fact(id, fact::capacity).value_or(""));
+  const DeviceId id = events_.catalog().intern_device(device);
+  const DeviceState& state = events_.ledger().device(id);
+  const auto total =
+      parse_number<std::uint64_t>(events_.metadata(id, metadata::capacity).value_or(""));
   if (!free || !total) return {false, "the device's free memory is unknown"};
   return release_policies_[id].decide(*free, *total, [&] {
     // Without segments, all that is cached is taken to be releasable.
     if (state.segments.empty()) return saturating_sub(state.now.reserved, state.now.allocated);
-    return releasable_bytes(journal_.catalog(), journal_.ledger().state(), id);
+    return releasable_bytes(events_.catalog(), events_.ledger().state(), id);
   });
 }
 
 Monitor::Inheritance Monitor::abandon() {
   ++last_serial;
-  Inheritance inheritance{recordings_.abandon(), {{std::string(fact::forked), "1"}}};
-  for (const auto key : {fact::program, fact::rank, fact::is_virtual, fact::code_folders}) {
-    if (const auto value = journal_.fact(DeviceId::process, key)) {
-      inheritance.facts.emplace_back(key, *value);
+  Inheritance inheritance{recordings_.abandon(), {{std::string(metadata::forked), "1"}}};
+  for (const auto key :
+       {metadata::program, metadata::rank, metadata::is_virtual, metadata::code_folders}) {
+    if (const auto value = events_.metadata(DeviceId::process, key)) {
+      inheritance.metadata.emplace_back(key, *value);
     }
   }
   return inheritance;

@@ -15,12 +15,12 @@
 #include <vector>
 
 #include "memgauge/figures.hpp"
-#include "monitor/inquiry.hpp"
+#include "monitor/inspection_scheduler.hpp"
 #include "monitor/release_policy.hpp"
 #include "probes/observation.hpp"
 #include "recorder/device_tracker.hpp"
+#include "recorder/event_stream.hpp"
 #include "recorder/host_sampler.hpp"
-#include "recorder/journal.hpp"
 #include "recorder/recordings.hpp"
 #include "recorder/site_finder.hpp"
 #include "recorder/stack_table.hpp"
@@ -29,7 +29,7 @@
 
 namespace memgauge::monitor {
 
-/// Wires probes, sensors, stages and recordings to one journal. Thread-safe.
+/// Wires probes, sensors, stages and recordings to one event stream. Thread-safe.
 class Monitor {
  public:
   /// `proc` is where procfs is mounted.
@@ -57,8 +57,8 @@ class Monitor {
   std::optional<std::uint64_t> read_free(std::string_view device);
 
   /// An empty `device` is the process.
-  void set_fact(std::string_view device, std::string_view key, std::string_view value);
-  std::optional<std::string> fact(std::string_view device, std::string_view key);
+  void set_metadata(std::string_view device, std::string_view key, std::string_view value);
+  std::optional<std::string> metadata(std::string_view device, std::string_view key);
 
   // See DeviceTracker.
   std::uint64_t change_mark();
@@ -79,15 +79,15 @@ class Monitor {
   [[nodiscard]] bool is_collecting() const { return collector_.load() != std::thread::id{}; }
 
   recorder::Recordings& recordings() { return recordings_; }
-  Inquiry& inquiry() { return inquiry_; }
+  InspectionScheduler& inspections() { return inspections_; }
 
   /// What a forked child carries over.
   struct Inheritance {
     std::vector<std::filesystem::path> folders;
-    recorder::Facts facts;
+    recorder::MetadataList metadata;
   };
   /// Keeps the monitor still across `fork`, for as long as the result lives.
-  [[nodiscard]] std::unique_lock<std::mutex> lock_for_fork() { return journal_.lock(); }
+  [[nodiscard]] std::unique_lock<std::mutex> lock_for_fork() { return events_.lock(); }
   /// Call in the child, with that lock held. The monitor is never used again.
   Inheritance abandon();
 
@@ -109,14 +109,14 @@ class Monitor {
   std::uint64_t serial_;
   std::filesystem::path proc_;
   /// Shared with threads that may outlive the monitor.
-  std::shared_ptr<recorder::Journal> shared_journal_ = std::make_shared<recorder::Journal>();
-  recorder::Journal& journal_ = *shared_journal_;
-  // Guarded by the journal's lock.
-  recorder::StackTable stacks_{journal_};
-  recorder::StageTracker stages_{journal_};
-  recorder::DeviceTracker devices_{journal_};
-  recorder::SiteFinder sites_{journal_};
-  Inquiry inquiry_{journal_, devices_, stacks_};
+  std::shared_ptr<recorder::EventStream> shared_events_ = std::make_shared<recorder::EventStream>();
+  recorder::EventStream& events_ = *shared_events_;
+  // Guarded by the event stream's lock.
+  recorder::StackTable stacks_{events_};
+  recorder::StageTracker stages_{events_};
+  recorder::DeviceTracker devices_{events_};
+  recorder::SiteFinder sites_{events_};
+  InspectionScheduler inspections_{events_, devices_, stacks_};
   recorder::StepCounter steps_;
   std::uint64_t frees_ = 0;
   std::set<StageId> hostless_watches_;
@@ -129,8 +129,8 @@ class Monitor {
 
   recorder::HostSampler host_;
   std::shared_ptr<recorder::DriverReader> drivers_ =
-      std::make_shared<recorder::DriverReader>(shared_journal_);
-  recorder::Recordings recordings_{shared_journal_, host_, drivers_};
+      std::make_shared<recorder::DriverReader>(shared_events_);
+  recorder::Recordings recordings_{shared_events_, host_, drivers_};
 };
 
 }  // namespace memgauge::monitor

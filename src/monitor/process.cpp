@@ -5,8 +5,8 @@
 #include <string>
 
 #include "memgauge/error.hpp"
-#include "model/facts.hpp"
-#include "monitor/rehearsal.hpp"
+#include "model/metadata.hpp"
+#include "monitor/fit_hooks.hpp"
 #include "probes/exit_probe.hpp"
 #include "recorder/job.hpp"
 #include "system/gaps.hpp"
@@ -54,7 +54,7 @@ void after_fork_in_child() {
 Monitor* own_monitor() { return owner_pid == system::process_id() ? instance.load() : nullptr; }
 
 template <class Work>
-void harmlessly(Work work) noexcept {
+void catching_errors(Work work) noexcept {
   try {
     work();
   } catch (const std::exception& error) {
@@ -68,19 +68,19 @@ void harmlessly(Work work) noexcept {
 }
 
 void exiting(int code) noexcept {
-  harmlessly([code] {
+  catching_errors([code] {
     if (Monitor* const monitor = own_monitor()) {
       const unsigned visible_code = static_cast<unsigned>(code) & 0xffU;
       monitor->recordings().stop_all(
-          {{std::string(fact::exit_code), std::to_string(visible_code)}});
+          {{std::string(metadata::exit_code), std::to_string(visible_code)}});
     }
   });
 }
 
 void replacing() noexcept {
-  harmlessly([] {
+  catching_errors([] {
     if (Monitor* const monitor = own_monitor()) {
-      monitor->set_fact("", fact::ended, "exec");
+      monitor->set_metadata("", metadata::ended, "exec");
       monitor->recordings().flush();
     }
   });
@@ -88,7 +88,7 @@ void replacing() noexcept {
 
 void observe(const probes::Observation& observation) noexcept {
   if (broken.load(std::memory_order_relaxed)) return;
-  harmlessly([&] { current().observe(observation); });
+  catching_errors([&] { current().observe(observation); });
 }
 
 Monitor& create_monitor() {
@@ -100,8 +100,8 @@ Monitor& create_monitor() {
   }
   auto* const monitor = new Monitor;
   for (const auto& [key, value] :
-       inheritance != nullptr ? inheritance->facts : recorder::facts_of_job()) {
-    monitor->set_fact("", key, value);
+       inheritance != nullptr ? inheritance->metadata : recorder::metadata_of_job()) {
+    monitor->set_metadata("", key, value);
   }
   owner_pid = system::process_id();
   instance = monitor;
@@ -137,8 +137,8 @@ std::optional<probes::Attachment> attach_to_torch() {
   if (attachment == nullptr) {
     probes::notify = observe;
     attachment = new probes::Attachment(probes::attach_to_torch(coverage_limit()));
-    attach_rehearsal();
-    if (attachment.load()->needs_takeover) observe(probes::GpuStarted{});
+    attach_fit_hooks();
+    if (attachment.load()->is_late) observe(probes::GpuStarted{});
   }
   return *attachment;
 }
@@ -153,7 +153,8 @@ void interpreter_is_exiting() {
   set_safe_point_request(nullptr);
   recorder::Recordings& recordings = current().recordings();
   recordings.freeze();
-  sees_exit ? void(recordings.flush()) : recordings.stop_all({{std::string(fact::ended), "exit"}});
+  sees_exit ? void(recordings.flush())
+            : recordings.stop_all({{std::string(metadata::ended), "exit"}});
 }
 
 std::filesystem::path record_in(const std::filesystem::path& folder) {

@@ -6,11 +6,11 @@
 #include <cstdlib>
 #include <string>
 
-#include "model/facts.hpp"
+#include "model/metadata.hpp"
 #include "model/text.hpp"
 #include "probes/gpu_block_probe.hpp"
+#include "probes/late_attach.hpp"
 #include "probes/request_probe.hpp"
-#include "probes/takeover.hpp"
 
 namespace memgauge::probes {
 namespace {
@@ -41,7 +41,7 @@ double configured_fraction = 1;
 void note_fraction(int device, double fraction) {
   std::array<char, 32> digits{};
   const char* const end = std::to_chars(digits.begin(), digits.end(), fraction).ptr;
-  notify(Noted{TorchDevice::cuda(device), fact::memory_fraction, {digits.data(), end}});
+  notify(Noted{TorchDevice::cuda(device), metadata::memory_fraction, {digits.data(), end}});
 }
 
 void note_settings(const char* settings) {
@@ -50,7 +50,7 @@ void note_settings(const char* settings) {
     if (trimmed(setting.substr(0, colon)) != "per_process_memory_fraction") continue;
     configured_fraction = parse_number<double>(trimmed(setting.substr(colon + 1))).value_or(1);
   }
-  notify(Noted{std::nullopt, fact::allocator_settings, settings});
+  notify(Noted{std::nullopt, metadata::allocator_settings, settings});
 }
 
 bool settings_were_set = false;
@@ -104,7 +104,7 @@ void note_pool(std::int8_t index, event::PoolAction action, PoolId pool) {
   remember_pool(pool);
   // `emptyCache` and the trace gained their pool ids at about the same time.
   if (real_empty_pool_cache == nullptr) {
-    notify(Noted{TorchDevice::cuda(index), std::string(fact::estimate_prefix) + "pools",
+    notify(Noted{TorchDevice::cuda(index), std::string(metadata::estimate_prefix) + "pools",
                  "this PyTorch does not say which blocks belong to a private pool"});
   }
   notify(PoolChanged{TorchDevice::cuda(index), action, pool});
@@ -154,7 +154,7 @@ bool redirect_settings() {
 
 void note_if_missing(bool hooked, const std::string& calls) {
   if (hooked) return;
-  notify(Noted{std::nullopt, std::string(fact::unknown_prefix) + calls,
+  notify(Noted{std::nullopt, std::string(metadata::unknown_prefix) + calls,
                "this build of PyTorch lacks the symbol that memgauge hooks for it"});
 }
 

@@ -6,9 +6,9 @@
 #include <atomic>
 #include <utility>
 
+#include "probes/late_attach.hpp"
 #include "probes/report_call.hpp"
 #include "probes/request_probe.hpp"
-#include "probes/takeover.hpp"
 
 namespace memgauge::probes {
 namespace {
@@ -91,7 +91,7 @@ void hooked_report(void* block, std::int64_t signed_size, std::size_t allocated,
     made.device = device;
     made.address = address;
     made.requested = made.size = static_cast<std::uint64_t>(signed_size);
-    made.claim.emplace(Level{allocated, reserved}, known);
+    made.totals.emplace(Level{allocated, reserved}, known);
     if (known) {
       made.requested = call.requested;
       made.stream = call.stream;
@@ -104,7 +104,7 @@ void hooked_report(void* block, std::int64_t signed_size, std::size_t allocated,
     freed.device = device;
     freed.pending = known && !call.reusable;
     freed.address = address;
-    freed.claim.emplace(Level{allocated, reserved}, known);
+    freed.totals.emplace(Level{allocated, reserved}, known);
     notify_gpu(device, observation);
   }
   real_report(block, signed_size, allocated, reserved, device);

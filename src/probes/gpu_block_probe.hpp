@@ -12,7 +12,7 @@ bool attach_report_hooks(const ElfObject& allocator_library);
 /// For an allocator that has just been initialised and holds nothing.
 void attach_tracer(const CudaAllocator& allocator);
 
-/// For an allocator that may hold blocks. Nothing is observed until the takeover is done.
+/// For an allocator that may hold blocks. Nothing is observed until the late attach is done.
 void attach_tracer_in_use(const CudaAllocator& allocator);
 
 /// Lets the tracer recognise a private pool's blocks.

@@ -40,10 +40,10 @@ struct PoolId {
 };
 
 /// The allocator's own totals just after a call.
-struct Claim {
-  Claim(Level after, bool is_complete) : totals(after), must_match(is_complete) {}
+struct AllocatorTotals {
+  AllocatorTotals(Level after, bool is_complete) : level(after), must_match(is_complete) {}
 
-  Level totals;
+  Level level;
   /// The probes see all that changes these totals, so a difference from ours is a fault.
   bool must_match = false;
 };
@@ -59,14 +59,14 @@ struct Allocated {
   std::uint64_t requested = 0;
   std::uint64_t stream = 0;
   PoolId pool{};
-  std::optional<Claim> claim{};
+  std::optional<AllocatorTotals> totals{};
 };
 
 struct Freed {
   TorchDevice device{};
   bool pending = false;
   std::uint64_t address = 0;
-  std::optional<Claim> claim{};
+  std::optional<AllocatorTotals> totals{};
 };
 
 /// Memory went back to the driver or to a pluggable allocator. It may have been an uncached block.
@@ -130,7 +130,7 @@ struct PoolChanged {
   PoolId pool;
 };
 
-/// A fact about a device, or without one, about the process. Valid only during the call.
+/// Metadata about a device, or without one, about the process. Valid only during the call.
 struct Noted {
   std::optional<TorchDevice> device;
   std::string_view key;

@@ -4,9 +4,9 @@
 #include <functional>
 #include <memory>
 
-#include "model/facts.hpp"
+#include "model/metadata.hpp"
 #include "probes/cuda_allocator.hpp"
-#include "probes/takeover.hpp"
+#include "probes/late_attach.hpp"
 
 namespace memgauge::probes {
 namespace {
@@ -29,7 +29,7 @@ void tell_request(Pluggable& pluggable, void* block, std::size_t size, TorchDevi
                   void* stream) {
   if (size == 0 || !pluggable.is_in_use()) return;
   if (!pluggable.has_begun.exchange(true)) notify(GpuStarted{});
-  notify(Noted{device, std::string(fact::estimate_prefix) + "requests",
+  notify(Noted{device, std::string(metadata::estimate_prefix) + "requests",
                "a pluggable allocator does not show its pool, so reserved is taken as allocated"});
   if (block == nullptr) return notify_gpu(device, RanOut{device, size, address_of(stream), {}});
   notify_gpu(device, Allocated{.device = device,

@@ -2,7 +2,7 @@
 
 #include "probes/autograd_probe.hpp"
 #include "probes/exit_probe.hpp"
-#include "probes/takeover.hpp"
+#include "probes/late_attach.hpp"
 #include "probes/torch_probes.hpp"
 
 namespace memgauge::probes {

@@ -7,8 +7,8 @@
 #include <utility>
 
 #include "model/error_text.hpp"
-#include "model/facts.hpp"
-#include "probes/takeover.hpp"
+#include "model/metadata.hpp"
+#include "probes/late_attach.hpp"
 
 namespace memgauge::probes {
 namespace {
@@ -80,7 +80,7 @@ TorchDevice current_device() {
 [[gnu::cold]] void tell_uncached(void* block, std::size_t size) {
   const TorchDevice device = current_device();
   has_uncached_blocks = true;
-  notify(Noted{device, std::string(fact::estimate_prefix) + "requests",
+  notify(Noted{device, std::string(metadata::estimate_prefix) + "requests",
                "PyTorch's cache is turned off, so each tensor comes straight from the driver"});
   notify_gpu(device, Allocated{.device = device,
                                .uncached = true,

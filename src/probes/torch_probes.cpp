@@ -7,10 +7,10 @@
 #include "probes/cuda_calls_probe.hpp"
 #include "probes/elf_object.hpp"
 #include "probes/gpu_block_probe.hpp"
+#include "probes/late_attach.hpp"
 #include "probes/pinned_probe.hpp"
 #include "probes/pluggable_probe.hpp"
 #include "probes/request_probe.hpp"
-#include "probes/takeover.hpp"
 #include "probes/workspace_probe.hpp"
 
 namespace memgauge::probes {
@@ -40,7 +40,7 @@ void attach_to_cuda(const ElfObject& library, Coverage limit, Attachment& result
     return;
   }
   result.gpu = traced ? Coverage::full : Coverage::basic;
-  result.needs_takeover = in_use;
+  result.is_late = in_use;
   if (traced) {
     result.gpu_reason.clear();
     attach_request_probe(*allocator, library);

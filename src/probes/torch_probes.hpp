@@ -27,7 +27,7 @@ struct Attachment {
   std::string gpu_reason;
   /// CUDA was already in use: the caller must take a snapshot between `expect_snapshot` and
   /// `adopt`.
-  bool needs_takeover = false;
+  bool is_late = false;
 };
 
 bool torch_is_loaded();

@@ -6,8 +6,8 @@
 
 namespace memgauge::probes {
 
-/// Laid out like `virtual_gpu::News`.
-enum class VirtualNews : int {
+/// Laid out like `virtual_gpu::Notification`.
+enum class VirtualGpuEvent : int {
   /// `size` bytes are copied to the host.
   read_back,
   /// `name` has no stand-in.
@@ -16,7 +16,7 @@ enum class VirtualNews : int {
   library_guessed
 };
 
-using VirtualListener = void (*)(VirtualNews news, const char* name, std::size_t size);
+using VirtualListener = void (*)(VirtualGpuEvent notification, const char* name, std::size_t size);
 
 /// Also sends every GPU call of PyTorch's that has no stand-in to `listener`, which must not return
 /// from one. Does nothing without the virtual GPU.

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "model/facts.hpp"
+#include "model/metadata.hpp"
 #include "model/size.hpp"
 
 namespace memgauge::recorder {
@@ -13,52 +13,52 @@ DeviceId DeviceTracker::id_of(probes::TorchDevice device) {
   ++changes_;
   auto& ids = gpu_ids_[device.type == probes::TorchDevice::xpu_type ? 1 : 0];
   DeviceId& id = ids[static_cast<std::uint8_t>(device.index)];
-  if (id == DeviceId::process) id = journal_->catalog().intern_device(device.name());
+  if (id == DeviceId::process) id = events_->catalog().intern_device(device.name());
   return id;
 }
 
 BlockState DeviceTracker::state_of(BlockId block) const {
-  const auto& blocks = journal_->ledger().state().blocks;
+  const auto& blocks = events_->ledger().state().blocks;
   return index_of(block) < blocks.size() ? blocks[index_of(block)].state : BlockState::unused;
 }
 
 void DeviceTracker::retire(BlockId block) {
-  if (state_of(block) == BlockState::live) journal_->emit(event::Free{block});
-  if (state_of(block) == BlockState::pending) journal_->emit(event::Reusable{block});
+  if (state_of(block) == BlockState::live) events_->emit(event::Free{block});
+  if (state_of(block) == BlockState::pending) events_->emit(event::Reusable{block});
   block_numbers_.give_back(block);
 }
 
 void DeviceTracker::correct(DeviceId device, Level level, bool must_match) {
-  const Level ours = journal_->ledger().device(device).now;
-  journal_->emit(event::Totals{device, level, level});
+  const Level ours = events_->ledger().device(device).now;
+  events_->emit(event::Totals{device, level, level});
   counters_due_ = true;
-  if (!must_match || uses_counters(device) || journal_->is_frozen()) return;
+  if (!must_match || uses_counters(device) || events_->is_frozen()) return;
   use_counters(device);
-  warning_ = "the hooks on " + journal_->catalog()[device] +
+  warning_ = "the hooks on " + events_->catalog()[device] +
              " disagreed with PyTorch's counters (allocated " + std::to_string(ours.allocated) +
              " against " + std::to_string(level.allocated) + ", reserved " +
              std::to_string(ours.reserved) + " against " + std::to_string(level.reserved) +
              "), so its figures come from the counters";
-  journal_->set_fact(device, std::string(fact::notice_prefix) + "fallback", warning_);
+  events_->set_metadata(device, std::string(metadata::notice_prefix) + "fallback", warning_);
 }
 
 void DeviceTracker::on(const probes::Allocated& call, DeviceId device, SiteId site, TextId stage) {
   const BlockId block = block_numbers_.take();
   const auto [at, added] = tracked(device).blocks.try_emplace(call.address, block);
   if (!added) retire(std::exchange(at.value(), block));  // Its free was never seen.
-  if (call.claim) {
-    const auto& [after, must_match] = *call.claim;
+  if (call.totals) {
+    const auto& [after, must_match] = *call.totals;
     const Level before{saturating_sub(after.allocated, call.size), after.reserved};
     reconcile(device, with_uncached(device, before), must_match);
   }
   if (call.uncached) [[unlikely]] {
     tracked(device).uncached[call.address] = call.size;
     tracked(device).uncached_bytes += call.size;
-    journal_->emit(event::SegmentAdd{device, site, call.address, call.size});
+    events_->emit(event::SegmentAdd{device, site, call.address, call.size});
   }
   if (call.shared) shared_cpu_bytes_ += call.size;
   const std::uint64_t address = device == DeviceId::cpu ? 0 : call.address;
-  journal_->emit(event::Allocate{block, device, site, address, call.size, call.requested, stage});
+  events_->emit(event::Allocate{block, device, site, address, call.size, call.requested, stage});
 }
 
 void DeviceTracker::on(const probes::Freed& call, std::optional<std::uint64_t> collection) {
@@ -74,7 +74,7 @@ void DeviceTracker::on(const probes::Returned& call, std::optional<std::uint64_t
     devices_[i].uncached_bytes -= size;
     ++changes_;
     free(static_cast<DeviceId>(i), {.address = call.address}, collection);
-    journal_->emit(event::SegmentRemove{static_cast<DeviceId>(i), call.address, size});
+    events_->emit(event::SegmentRemove{static_cast<DeviceId>(i), call.address, size});
   }
 }
 
@@ -83,18 +83,18 @@ void DeviceTracker::free(DeviceId device, const probes::Freed& call,
   auto& blocks = tracked(device).blocks;
   const auto at = blocks.find(call.address);
   if (at != blocks.end() && state_of(at->second) == BlockState::live) {
-    if (device == DeviceId::cpu && journal_->catalog()[block_of(at->second).site].shared) {
+    if (device == DeviceId::cpu && events_->catalog()[block_of(at->second).site].shared) {
       shared_cpu_bytes_ = saturating_sub(shared_cpu_bytes_, block_of(at->second).size);
     }
-    if (collection) journal_->emit(event::Collected{at->second, *collection});
-    journal_->emit(event::Free{at->second, call.pending});
+    if (collection) events_->emit(event::Collected{at->second, *collection});
+    events_->emit(event::Free{at->second, call.pending});
     if (!call.pending) {
       block_numbers_.give_back(at->second);
       blocks.erase_fast(at);
     }
   }
-  if (call.claim) {
-    reconcile(device, with_uncached(device, call.claim->totals), call.claim->must_match);
+  if (call.totals) {
+    reconcile(device, with_uncached(device, call.totals->level), call.totals->must_match);
   }
 }
 
@@ -110,7 +110,7 @@ void DeviceTracker::on(const probes::UsedOnStream& call) {
   for (const Tracked& device : devices_) {  // The stream may be another device's.
     const auto at = device.blocks.find(call.address);
     if (at == device.blocks.end() || state_of(at->second) != BlockState::live) continue;
-    journal_->emit(event::StreamUse{at->second, call.stream});
+    events_->emit(event::StreamUse{at->second, call.stream});
   }
 }
 
@@ -118,38 +118,38 @@ void DeviceTracker::assign_use(std::uint64_t address, Use use, TextId module) {
   for (const Tracked& device : devices_) {
     const auto at = device.blocks.find(address);
     if (at == device.blocks.end() || state_of(at->second) != BlockState::live) continue;
-    Site site = journal_->catalog()[block_of(at->second).site];
+    Site site = events_->catalog()[block_of(at->second).site];
     if (site.use != Use::unknown) continue;
     site.use = use;
     if (module != TextId::none || use == Use::workspace) site.module = module;
-    journal_->emit(event::Reassign{at->second, journal_->catalog().intern(site)});
+    events_->emit(event::Reassign{at->second, events_->catalog().intern(site)});
   }
 }
 
 std::uint64_t DeviceTracker::private_cpu_bytes() const {
-  return saturating_sub(journal_->ledger().device(DeviceId::cpu).now.allocated, shared_cpu_bytes_);
+  return saturating_sub(events_->ledger().device(DeviceId::cpu).now.allocated, shared_cpu_bytes_);
 }
 
 void DeviceTracker::on(const probes::SegmentAdded& call, DeviceId device, SiteId site,
                        TextId /*stage*/) {
   counters_due_ = true;
-  journal_->emit(
+  events_->emit(
       event::SegmentAdd{device, site, call.address, call.size, call.expandable, call.microseconds});
 }
 
 void DeviceTracker::on(const probes::SegmentRemoved& call) {
-  journal_->emit(event::SegmentRemove{id_of(call.device), call.address, call.size});
+  events_->emit(event::SegmentRemove{id_of(call.device), call.address, call.size});
 }
 
 void DeviceTracker::on(const probes::ReservedRead& call) {
   const DeviceId device = id_of(call.device);
-  reconcile(device, {journal_->ledger().device(device).now.allocated, call.bytes}, false);
+  reconcile(device, {events_->ledger().device(device).now.allocated, call.bytes}, false);
 }
 
 void DeviceTracker::on(const probes::RanOut& call, DeviceId device, SiteId site, TextId stage) {
   counters_due_ = true;
   ++tracked(device).ooms;
-  journal_->emit(event::OutOfMemory{device, site, call.size, call.device_free, stage});
+  events_->emit(event::OutOfMemory{device, site, call.size, call.device_free, stage});
 }
 
 void DeviceTracker::take_counters(DeviceId device, const Counters& counters,
@@ -160,15 +160,15 @@ void DeviceTracker::take_counters(DeviceId device, const Counters& counters,
   state.retry_counter = counters.retries;
   state.retries += retries;
   if (retries > 0) {
-    journal_->emit(event::Retries{device, retries});
-    journal_->set_fact(device, std::string(fact::estimate_prefix) + "retry_times",
-                       "retries are counted exactly, but noted at the next step or stage edge");
+    events_->emit(event::Retries{device, retries});
+    events_->set_metadata(device, std::string(metadata::estimate_prefix) + "retry_times",
+                          "retries are counted exactly, but noted at the next step or stage edge");
   }
   state.ooms = std::max(state.ooms, counters.ooms);
   // Another thread allocated meanwhile, so the counters are already out of date.
   if (change_mark != changes_ && (!state.counted || !state.blocks.empty())) return;
 
-  const Level ours = journal_->ledger().device(device).now;
+  const Level ours = events_->ledger().device(device).now;
   const Level now = with_uncached(device, counters.now);
   if (!state.counted) {
     // Without a tracer, a fall in reserved bytes is news rather than a fault.
@@ -181,16 +181,16 @@ void DeviceTracker::take_counters(DeviceId device, const Counters& counters,
   if (counter.allocated != state.peak_counter.allocated) peak.allocated = counter.allocated;
   if (counter.reserved != state.peak_counter.reserved) peak.reserved = counter.reserved;
   state.peak_counter = counter;
-  if (ours != now || peak != now) journal_->emit(event::Totals{device, now, peak});
+  if (ours != now || peak != now) events_->emit(event::Totals{device, now, peak});
 }
 
 void DeviceTracker::peak_counter_was_reset(DeviceId device) {
-  tracked(device).peak_counter = journal_->ledger().device(device).now;
+  tracked(device).peak_counter = events_->ledger().device(device).now;
 }
 
 void DeviceTracker::use_counters(DeviceId device) {
   tracked(device).counted = true;
-  journal_->set_fact(device, fact::source, "counters");
+  events_->set_metadata(device, metadata::source, "counters");
 }
 
 bool DeviceTracker::uses_counters(DeviceId device) const {

@@ -12,7 +12,7 @@
 
 #include "ledger/block_numbers.hpp"
 #include "probes/observation.hpp"
-#include "recorder/journal.hpp"
+#include "recorder/event_stream.hpp"
 
 namespace memgauge::recorder {
 
@@ -26,10 +26,10 @@ struct Counters {
 };
 
 /// Turns addresses and counters into events, and keeps the ledger equal to the allocator's own
-/// totals: where the two differ, the allocator wins. Needs the journal's lock.
+/// totals: where the two differ, the allocator wins. Needs the event stream's lock.
 class DeviceTracker {
  public:
-  explicit DeviceTracker(Journal& journal) : journal_(&journal) {}
+  explicit DeviceTracker(EventStream& events) : events_(&events) {}
 
   DeviceId id_of(probes::TorchDevice device);
 
@@ -104,7 +104,7 @@ class DeviceTracker {
   Tracked& tracked(DeviceId device) { return grown_to(devices_, device); }
   [[nodiscard]] BlockState state_of(BlockId block) const;
   [[nodiscard]] const Block& block_of(BlockId block) const {
-    return journal_->ledger().state().blocks[index_of(block)];
+    return events_->ledger().state().blocks[index_of(block)];
   }
   void retire(BlockId block);
   void free(DeviceId device, const probes::Freed& call, std::optional<std::uint64_t> collection);
@@ -114,13 +114,13 @@ class DeviceTracker {
     return {level.allocated + bytes, level.reserved + bytes};
   }
   void reconcile(DeviceId device, Level level, bool must_match) {
-    if (journal_->ledger().device(device).now != level) [[unlikely]] {
+    if (events_->ledger().device(device).now != level) [[unlikely]] {
       correct(device, level, must_match);
     }
   }
   [[gnu::cold]] void correct(DeviceId device, Level level, bool must_match);
 
-  Journal* journal_;
+  EventStream* events_;
   BlockNumbers block_numbers_;
   std::vector<Tracked> devices_;
   /// By PyTorch's index, for CUDA and then XPU. DeviceId::process until first used.

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <vector>
 
-#include "model/facts.hpp"
+#include "model/metadata.hpp"
 #include "model/size.hpp"
 #include "model/text.hpp"
 #include "sensors/cuda_driver.hpp"
@@ -33,13 +33,13 @@ const sensors::Nvml& DriverReader::nvml() {
 
 sensors::Sensed<sensors::GpuMemory> DriverReader::read(DeviceId device,
                                                        std::optional<std::int64_t> pid) {
-  auto lock = journal_->lock();
+  auto lock = events_->lock();
   using Text = std::optional<std::string>;
-  const Text uuid(journal_->fact(device, fact::uuid));
-  const Text pci_address(journal_->fact(device, fact::pci_address));
+  const Text uuid(events_->metadata(device, metadata::uuid));
+  const Text pci_address(events_->metadata(device, metadata::pci_address));
   const auto capacity =
-      parse_number<std::uint64_t>(journal_->fact(device, fact::capacity).value_or(""));
-  const std::string name = journal_->catalog()[device];
+      parse_number<std::uint64_t>(events_->metadata(device, metadata::capacity).value_or(""));
+  const std::string name = events_->catalog()[device];
   lock.unlock();
 
   if (uuid) return nvml().read(*uuid, pid);
@@ -50,8 +50,8 @@ sensors::Sensed<sensors::GpuMemory> DriverReader::read(DeviceId device,
 }
 
 std::optional<DeviceId> DriverReader::fullest_gpu() {
-  auto lock = journal_->lock();
-  const std::size_t count = journal_->ledger().state().devices.size();
+  auto lock = events_->lock();
+  const std::size_t count = events_->ledger().state().devices.size();
   lock.unlock();
   std::optional<DeviceId> fullest;
   std::uint64_t least_free = UINT64_MAX;
@@ -66,18 +66,18 @@ std::optional<DeviceId> DriverReader::fullest_gpu() {
 
 void DriverReader::record() {
   const bool is_last = expired_.exchange(false);
-  if (!is_last && !allowance_.has_credit()) return;
+  if (!is_last && !budget_.has_credit()) return;
   const auto now = std::chrono::steady_clock::now();
   const bool all = is_last || now - last_round_ > std::chrono::milliseconds(500);
   if (all) last_round_ = now;
   std::vector<DeviceId> due;
   bool needs_nvml = false;
   {
-    const auto lock = journal_->lock();
-    const auto& devices = journal_->ledger().state().devices;
+    const auto lock = events_->lock();
+    const auto& devices = events_->ledger().state().devices;
     for (std::size_t i = first_accelerator; i < devices.size(); ++i) {
       const auto id = static_cast<DeviceId>(i);
-      needs_nvml |= all && journal_->fact(id, fact::uuid);
+      needs_nvml |= all && events_->metadata(id, metadata::uuid);
       if (devices[i].used && (all || devices[i].now.reserved > seen_[id].most_reserved)) {
         due.push_back(id);
       }
@@ -92,17 +92,17 @@ void DriverReader::record() {
   // By the clock, and twice over: the driver may keep the program's own calls waiting meanwhile.
   const auto start = std::chrono::steady_clock::now();
   for (const DeviceId device : due) record(device);
-  allowance_.spend(2 * std::min<system::Allowance::Clock::duration>(
-                           std::chrono::steady_clock::now() - start, dearest_round));
+  budget_.spend(2 * std::min<system::CpuBudget::Clock::duration>(
+                        std::chrono::steady_clock::now() - start, dearest_round));
 }
 
 void DriverReader::record(DeviceId device) {
-  auto lock = journal_->lock();
-  const std::uint64_t reserved = journal_->ledger().device(device).now.reserved;
-  const std::string name = journal_->catalog()[device];
+  auto lock = events_->lock();
+  const std::uint64_t reserved = events_->ledger().device(device).now.reserved;
+  const std::string name = events_->catalog()[device];
   lock.unlock();
   const auto set_reason = [&](std::string_view figure, const std::string& why) {
-    journal_->set_fact(device, std::string(fact::unknown_prefix).append(figure), why);
+    events_->set_metadata(device, std::string(metadata::unknown_prefix).append(figure), why);
   };
   Seen& seen = seen_[device];
   const auto [memory, reason] = read(device);
@@ -120,7 +120,7 @@ void DriverReader::record(DeviceId device) {
   if (!again || (again->free != memory->free && !memory->unified)) return;
   if (needs_share && !again->own.value && reserved == 0 && has_no_context(name)) again->own = 0;
   lock.lock();
-  if (reserved != journal_->ledger().device(device).now.reserved) return;
+  if (reserved != events_->ledger().device(device).now.reserved) return;
   seen.most_reserved = std::max(seen.most_reserved, reserved);
   Share share = needs_share ? Share{outside, std::nullopt} : seen.share.value_or(Share{});
   if (const auto& [own, why] = again->own; needs_share && own >= reserved) {
@@ -129,12 +129,12 @@ void DriverReader::record(DeviceId device) {
     set_reason("own", own ? "the driver lists less for this process id than PyTorch holds" : why);
   }
   seen.share = share;
-  if (memory->unified) journal_->set_fact(device, fact::unified, "1");
+  if (memory->unified) events_->set_metadata(device, metadata::unified, "1");
   // Such a GPU's figures are the host's, but its driver lists only what it has handed out.
-  const std::uint64_t on_host = memory->unified ? own_host_bytes(journal_->ledger().state()) : 0;
+  const std::uint64_t on_host = memory->unified ? own_host_bytes(events_->ledger().state()) : 0;
   std::optional<std::uint64_t> own;
   if (share.context) own = reserved + *share.context + on_host;
-  journal_->emit(event::DriverRead{device, memory->total, memory->free, own});
+  events_->emit(event::DriverRead{device, memory->total, memory->free, own});
 }
 
 }  // namespace memgauge::recorder

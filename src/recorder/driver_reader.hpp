@@ -7,25 +7,25 @@
 #include <optional>
 #include <string>
 
-#include "recorder/journal.hpp"
+#include "recorder/event_stream.hpp"
 #include "sensors/gpu_memory.hpp"
 #include "sensors/nvml.hpp"
-#include "system/allowance.hpp"
+#include "system/cpu_budget.hpp"
 
 namespace memgauge::recorder {
 
-/// Asks the drivers about the GPUs that the process uses. Call without the journal's lock.
+/// Asks the drivers about the GPUs that the process uses. Call without the event stream's lock.
 class DriverReader {
  public:
-  explicit DriverReader(std::shared_ptr<Journal> journal,
+  explicit DriverReader(std::shared_ptr<EventStream> events,
                         std::string nvml_library = "libnvidia-ml.so.1")
-      : journal_(std::move(journal)), nvml_library_(std::move(nvml_library)) {}
+      : events_(std::move(events)), nvml_library_(std::move(nvml_library)) {}
 
   /// With `pid`, that process's share as well.
   sensors::Sensed<sensors::GpuMemory> read(DeviceId device, std::optional<std::int64_t> pid = {});
 
-  /// Adds a reading of each GPU in use to the journal, if the last one is old or its allocator has
-  /// reserved more than at any before. Call from one thread.
+  /// Adds a reading of each GPU in use to the event stream, if the last one is old or its allocator
+  /// has reserved more than at any before. Call from one thread.
   void record();
   /// Makes the last readings count as old. A process that `ran_out` before it held anything on a
   /// GPU gets a reading of the fullest.
@@ -49,13 +49,13 @@ class DriverReader {
   std::optional<DeviceId> fullest_gpu();
   void record(DeviceId device);
 
-  std::shared_ptr<Journal> journal_;
+  std::shared_ptr<EventStream> events_;
   std::string nvml_library_;
   std::atomic<bool> expired_{false};
   std::atomic<bool> ran_out_{false};
   std::chrono::steady_clock::time_point last_round_;
   std::map<DeviceId, Seen> seen_;
-  system::Allowance allowance_{std::chrono::milliseconds(100)};
+  system::CpuBudget budget_{std::chrono::milliseconds(100)};
   std::once_flag nvml_loaded_;
   std::unique_ptr<sensors::Nvml> nvml_;
 };

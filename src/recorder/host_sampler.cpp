@@ -5,7 +5,7 @@
 #include <system_error>
 #include <utility>
 
-#include "model/facts.hpp"
+#include "model/metadata.hpp"
 #include "model/size.hpp"
 #include "sensors/heap.hpp"
 #include "sensors/process_memory.hpp"
@@ -30,9 +30,9 @@ std::uint64_t distance(std::uint64_t a, std::uint64_t b) { return std::max(a, b)
 
 }  // namespace
 
-HostSampler::HostSampler(Journal& journal, const DeviceTracker& devices,
+HostSampler::HostSampler(EventStream& events, const DeviceTracker& devices,
                          std::filesystem::path process)
-    : journal_(&journal), devices_(&devices), process_(std::move(process)) {}
+    : events_(&events), devices_(&devices), process_(std::move(process)) {}
 
 HostSampler::~HostSampler() {
   {
@@ -66,7 +66,7 @@ void HostSampler::run() {
   std::unique_lock lock(mutex_);
   std::chrono::nanoseconds pause = sample_interval;
   std::uint64_t faults = 0;
-  system::Allowance::Clock::time_point read_at;
+  system::CpuBudget::Clock::time_point read_at;
   while (!wanted_.wait_for(lock, pause, [this] { return stopping_; })) {
     if (holders_ == 0) {
       asleep_ = true;
@@ -78,7 +78,7 @@ void HostSampler::run() {
     // Resident memory cannot rise without a page fault, and those are far cheaper to count.
     const std::uint64_t faults_now = sensors::count_page_faults();
     const bool may_have_risen = std::exchange(faults, faults_now) != faults_now || faults_now == 0;
-    const auto now = system::Allowance::Clock::now();
+    const auto now = system::CpuBudget::Clock::now();
     pause = std::min<std::chrono::nanoseconds>(2 * pause, quiet_interval);
     if (may_have_risen || now - read_at >= longest_unread) {
       const auto start = system::thread_cpu_time();
@@ -106,50 +106,52 @@ void HostSampler::sample(std::uint64_t smallest_change) {
   if (change == 0 || change < smallest_change) return;
   if (mark_moved) high_water_ = memory->highest;
   emitted_ = memory->now;
-  const auto journal_lock = journal_->lock();
-  journal_->emit(event::Totals{DeviceId::host, {memory->now, 0}, {peak, 0}});
+  const auto events_lock = events_->lock();
+  events_->emit(event::Totals{DeviceId::host, {memory->now, 0}, {peak, 0}});
   const auto anonymous = mapped_ ? saturating_sub(memory->now, *mapped_) : memory->anonymous;
-  if (!anonymous || !journal_->is_recording()) return;
+  if (!anonymous || !events_->is_recording()) return;
   other_anonymous_ = saturating_sub(*anonymous, devices_->private_cpu_bytes());
-  journal_->emit(event::HostRead{event::Gauge::other_anonymous, other_anonymous_});
+  events_->emit(event::HostRead{event::Gauge::other_anonymous, other_anonymous_});
 }
 
 void HostSampler::read_for_bare_kernel(bool is_forked) {
   const auto mapped = sensors::read_mapped_memory(process_);
   const std::scoped_lock lock(sample_mutex_);
   if (mapped) mapped_ = mapped;
-  const auto journal_lock = journal_->lock();
+  const auto events_lock = events_->lock();
   const auto note = [this](std::string_view prefix, const char* topic, const char* text) {
-    journal_->set_fact(DeviceId::process, std::string(prefix) + topic, text);
+    events_->set_metadata(DeviceId::process, std::string(prefix) + topic, text);
   };
-  note(fact::notice_prefix, "bare_kernel",
+  note(metadata::notice_prefix, "bare_kernel",
        "this kernel says little about memory, as gVisor's does: brief spikes of host memory can be "
        "missed, and so can workers that copy the dataset");
   if (is_forked) {
-    note(fact::unknown_prefix, "worker_growth", "this kernel does not say which pages are shared");
+    note(metadata::unknown_prefix, "worker_growth",
+         "this kernel does not say which pages are shared");
   }
   if (mapped_) return;
   const char* const why = "this kernel does not tell a process's own memory from mapped files";
-  note(fact::unknown_prefix, "host_leak", why);
-  note(fact::notice_prefix, "host_leak", "on this kernel, only tensors are checked for host leaks");
+  note(metadata::unknown_prefix, "host_leak", why);
+  note(metadata::notice_prefix, "host_leak",
+       "on this kernel, only tensors are checked for host leaks");
 }
 
 void HostSampler::read_slow_gauges() {
-  const auto now = system::Allowance::Clock::now();
-  if (now < next_slow_reading_ || !allowance_.has_credit()) return;
+  const auto now = system::CpuBudget::Clock::now();
+  if (now < next_slow_reading_ || !budget_.has_credit()) return;
   // Spreads the first readings over however long the process turns out to live.
-  next_slow_reading_ = now + std::clamp<system::Allowance::Clock::duration>(
+  next_slow_reading_ = now + std::clamp<system::CpuBudget::Clock::duration>(
                                  (now - born_) / 2, shortest_slow_interval, longest_slow_interval);
-  auto lock = journal_->lock();
-  if (!journal_->is_recording()) return;
-  const bool is_forked = journal_->fact(DeviceId::process, fact::forked).has_value();
+  auto lock = events_->lock();
+  if (!events_->is_recording()) return;
+  const bool is_forked = events_->metadata(DeviceId::process, metadata::forked).has_value();
   lock.unlock();
   if (!is_forked) next_slow_reading_ = now + shortest_slow_interval;
 
   const auto start = system::thread_cpu_time();
   const auto emit = [this](event::Gauge gauge, std::uint64_t bytes) {
-    const auto emitting = journal_->lock();
-    journal_->emit(event::HostRead{gauge, bytes});
+    const auto emitting = events_->lock();
+    events_->emit(event::HostRead{gauge, bytes});
   };
   if (const std::uint64_t anonymous = other_anonymous_;
       distance(anonymous, anonymous_at_malloc_reading_) >= smallest_heap_change) {
@@ -164,7 +166,7 @@ void HostSampler::read_slow_gauges() {
     if (const auto bytes = sensors::read_unshared_memory(process_))
       emit(event::Gauge::unshared, *bytes);
   }
-  allowance_.spend(system::thread_cpu_time() - start);
+  budget_.spend(system::thread_cpu_time() - start);
 }
 
 }  // namespace memgauge::recorder

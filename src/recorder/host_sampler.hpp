@@ -6,18 +6,18 @@
 #include <thread>
 
 #include "recorder/device_tracker.hpp"
-#include "recorder/journal.hpp"
-#include "system/allowance.hpp"
+#include "recorder/event_stream.hpp"
+#include "system/cpu_budget.hpp"
 
 namespace memgauge::recorder {
 
-/// Feeds the process's RSS to the journal as the device "host".
+/// Feeds the process's RSS to the event stream as the device "host".
 ///
 /// When the kernel's high-water mark has risen since the last sample, it gives the exact peak in
 /// between, however short. Below that mark, a peak is seen only if a sample meets it.
 class HostSampler {
  public:
-  HostSampler(Journal& journal, const DeviceTracker& devices, std::filesystem::path process);
+  HostSampler(EventStream& events, const DeviceTracker& devices, std::filesystem::path process);
   HostSampler(const HostSampler&) = delete;
   HostSampler& operator=(const HostSampler&) = delete;
   ~HostSampler();
@@ -34,7 +34,7 @@ class HostSampler {
   void read_slow_gauges();
   void read_for_bare_kernel(bool is_forked);
 
-  Journal* journal_;
+  EventStream* events_;
   const DeviceTracker* devices_;
   std::filesystem::path process_;
 
@@ -48,9 +48,9 @@ class HostSampler {
   std::atomic<bool> is_bare_{false};
 
   /// Only the thread uses these.
-  system::Allowance allowance_{std::chrono::milliseconds(400)};
-  system::Allowance::Clock::time_point born_ = system::Allowance::Clock::now();
-  system::Allowance::Clock::time_point next_slow_reading_ = born_ + std::chrono::milliseconds(100);
+  system::CpuBudget budget_{std::chrono::milliseconds(400)};
+  system::CpuBudget::Clock::time_point born_ = system::CpuBudget::Clock::now();
+  system::CpuBudget::Clock::time_point next_slow_reading_ = born_ + std::chrono::milliseconds(100);
   std::uint64_t anonymous_at_malloc_reading_ = 0;
 
   std::mutex mutex_;

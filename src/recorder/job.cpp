@@ -5,7 +5,7 @@
 #include <cstdlib>
 
 #include "formats/recording/run_folder.hpp"
-#include "model/facts.hpp"
+#include "model/metadata.hpp"
 #include "model/text.hpp"
 
 #include "system/system.hpp"
@@ -83,7 +83,7 @@ std::string host_name() {
   return name;
 }
 
-std::string seat_name() {
+std::string task_name() {
   for (const char* name : {"RANK", "NODE_RANK", "SLURM_PROCID", "SLURM_NODEID", "PMIX_RANK"}) {
     const auto number = parse_number<unsigned>(system::environment_value(name).value_or(""));
     if (number) return host_in_file_names() + "." + std::to_string(*number);
@@ -91,7 +91,7 @@ std::string seat_name() {
   return host_in_file_names();
 }
 
-std::string file_stem() { return seat_name() + "-" + std::to_string(system::process_id()); }
+std::string file_stem() { return task_name() + "-" + std::to_string(system::process_id()); }
 
 bool is_of_this_host(const std::filesystem::path& file) {
   const std::string name = file.stem().string();
@@ -104,20 +104,21 @@ void claim_for_job(const std::filesystem::path& folder,
   const bool shared_on_purpose = system::environment_value("MEMGAUGE_JOB") || restarts() > 0;
   const std::optional<std::string> id = job_id();
   formats::claim_folder(folder, id ? id : launched_job,
-                        shared_on_purpose ? std::nullopt : std::optional(seat_name()));
+                        shared_on_purpose ? std::nullopt : std::optional(task_name()));
 }
 
-std::vector<std::pair<std::string, std::string>> facts_of_job() {
-  std::vector<std::pair<std::string, std::string>> facts;
+std::vector<std::pair<std::string, std::string>> metadata_of_job() {
+  std::vector<std::pair<std::string, std::string>> metadata;
   if (const auto value = rank()) {
-    facts.emplace_back(fact::rank, *value);
-    facts.emplace_back(fact::restarts, std::to_string(restarts()));
+    metadata.emplace_back(metadata::rank, *value);
+    metadata.emplace_back(metadata::restarts, std::to_string(restarts()));
     // Under `fit`, one rank stands for all.
     if (!system::environment_value("MEMGAUGE_FIT"))
-      facts.emplace_back(fact::world_size, std::to_string(world_size()));
+      metadata.emplace_back(metadata::world_size, std::to_string(world_size()));
   }
-  if (system::environment_value("MEMGAUGE_VIRTUAL_GPU")) facts.emplace_back(fact::is_virtual, "1");
-  return facts;
+  if (system::environment_value("MEMGAUGE_VIRTUAL_GPU"))
+    metadata.emplace_back(metadata::is_virtual, "1");
+  return metadata;
 }
 
 }  // namespace memgauge::recorder

@@ -14,16 +14,16 @@ std::string host_name();
 
 /// This process's place in its job: the host, and its task's number if it has one. Fit for a file
 /// name.
-std::string seat_name();
+std::string task_name();
 
 /// What this process's files in a run's folder are called.
 std::string file_stem();
 
-/// Whether a file of a run is named for a seat on this machine.
+/// Whether a file of a run is named for a task on this machine.
 bool is_of_this_host(const std::filesystem::path& file);
 
 /// Makes `folder` this job's. Throws Error if it holds another job, or a run that has ended in
-/// this seat: commands that follow each other in one allocation have the same job id.
+/// this task's place: commands that follow each other in one allocation have the same job id.
 void claim_for_job(const std::filesystem::path& folder,
                    const std::optional<std::string>& launched_job = std::nullopt);
 
@@ -33,6 +33,6 @@ std::optional<std::string> id_among_tasks(const std::optional<std::string>& laun
 std::optional<std::string> rank();
 
 /// The process's rank, and whether its GPU is virtual.
-std::vector<std::pair<std::string, std::string>> facts_of_job();
+std::vector<std::pair<std::string, std::string>> metadata_of_job();
 
 }  // namespace memgauge::recorder

@@ -4,7 +4,7 @@
 #include <system_error>
 
 #include "formats/recording/run_folder.hpp"
-#include "model/facts.hpp"
+#include "model/metadata.hpp"
 #include "model/size.hpp"
 #include "recorder/job.hpp"
 #include "sensors/cgroup.hpp"
@@ -20,51 +20,53 @@ namespace {
 using namespace std::chrono_literals;
 using Figure = std::optional<std::uint64_t>;
 
-void note(Journal& journal, std::string_view device, std::string_view key, Figure number) {
-  const auto lock = journal.lock();
+void note(EventStream& events, std::string_view device, std::string_view key, Figure number) {
+  const auto lock = events.lock();
   if (!number) return;
-  journal.set_fact(journal.catalog().intern_device(device), key, std::to_string(*number));
+  events.set_metadata(events.catalog().intern_device(device), key, std::to_string(*number));
 }
 
-void record(Journal& journal, std::string_view device, Figure bytes, const std::string& reason) {
-  const auto lock = journal.lock();
-  const DeviceId id = journal.catalog().intern_device(device);
-  const DeviceState& before = journal.ledger().device(id);
+void record(EventStream& events, std::string_view device, Figure bytes, const std::string& reason) {
+  const auto lock = events.lock();
+  const DeviceId id = events.catalog().intern_device(device);
+  const DeviceState& before = events.ledger().device(id);
   if (bytes && (!before.used || before.now.allocated != *bytes)) {
-    journal.emit(event::Totals{id, {*bytes, 0}, {}});
+    events.emit(event::Totals{id, {*bytes, 0}, {}});
   } else if (!bytes && !before.used) {
-    journal.set_fact(DeviceId::process, std::string(fact::unknown_prefix).append(device), reason);
+    events.set_metadata(DeviceId::process, std::string(metadata::unknown_prefix).append(device),
+                        reason);
   }
 }
 
-void poll_limits(Journal& journal, const std::filesystem::path& root, Figure& first_kills) {
+void poll_limits(EventStream& events, const std::filesystem::path& root, Figure& first_kills) {
   const auto shm = sensors::read_shared_memory(root / "dev/shm");
-  record(journal, fact::shm_device, shm ? Figure(shm->total - shm->available) : std::nullopt,
+  record(events, metadata::shm_device, shm ? Figure(shm->total - shm->available) : std::nullopt,
          "there is no /dev/shm");
-  if (shm) note(journal, fact::shm_device, fact::capacity, shm->total);
+  if (shm) note(events, metadata::shm_device, metadata::capacity, shm->total);
 
   const auto [cgroup, reason] = sensors::read_cgroup_memory(root);
-  record(journal, fact::cgroup_device, cgroup ? Figure(cgroup->working_set) : std::nullopt, reason);
+  record(events, metadata::cgroup_device, cgroup ? Figure(cgroup->working_set) : std::nullopt,
+         reason);
   if (cgroup) {
-    note(journal, fact::cgroup_device, fact::capacity, cgroup->limit);
+    note(events, metadata::cgroup_device, metadata::capacity, cgroup->limit);
     const std::optional<bool> together = cgroup->kills_together;
-    const auto lock = journal.lock();
-    journal.set_fact(DeviceId::process, fact::kills_together,
-                     !together   ? "unknown"
-                     : *together ? "yes"
-                                 : "no");
+    const auto lock = events.lock();
+    events.set_metadata(DeviceId::process, metadata::kills_together,
+                        !together   ? "unknown"
+                        : *together ? "yes"
+                                    : "no");
   }
 
   if (const auto memory = sensors::read_machine_memory(root / "proc")) {
-    record(journal, fact::memory_device, saturating_sub(memory->total, memory->available), "");
-    note(journal, fact::memory_device, fact::capacity, memory->total);
+    record(events, metadata::memory_device, saturating_sub(memory->total, memory->available), "");
+    note(events, metadata::memory_device, metadata::capacity, memory->total);
   }
 
   const Figure kills =
       cgroup && cgroup->oom_kills ? cgroup->oom_kills : sensors::read_oom_kills(root / "proc");
   if (!kills) return;
   if (!first_kills) first_kills = kills;
-  note(journal, fact::cgroup_device, fact::oom_kills,
+  note(events, metadata::cgroup_device, metadata::oom_kills,
        saturating_sub(*kills, first_kills.value_or(0)));
 }
 
@@ -74,17 +76,17 @@ MachineRecorder::MachineRecorder(const std::filesystem::path& folder, std::int64
                                  const std::filesystem::path& root) {
   const std::filesystem::path limits =
       system::environment_value("MEMGAUGE_LIMITS_ROOT").value_or(root.string());
-  const auto journal = std::make_shared<Journal>();
-  journal->set_fact(DeviceId::process, fact::hostname, host_name());
+  const auto events = std::make_shared<EventStream>();
+  events->set_metadata(DeviceId::process, metadata::hostname, host_name());
   try {
-    recorder_ = Recorder::start(journal, folder, formats::machine_extension);
+    recorder_ = Recorder::start(events, folder, formats::machine_extension);
     limits_ = std::make_unique<Poller>("memgauge-limits", 250ms,
-                                       [journal, limits, first_kills = Figure()]() mutable {
-                                         poll_limits(*journal, limits, first_kills);
+                                       [events, limits, first_kills = Figure()]() mutable {
+                                         poll_limits(*events, limits, first_kills);
                                        });
-    tree_ = std::make_unique<Poller>("memgauge-pss", 500ms, [journal, root, top_process] {
+    tree_ = std::make_unique<Poller>("memgauge-pss", 500ms, [events, root, top_process] {
       const auto [pss, reason] = sensors::read_tree_pss(root / "proc", top_process);
-      record(*journal, fact::pss_device, pss, reason);
+      record(*events, metadata::pss_device, pss, reason);
     });
   } catch (const std::system_error&) {
     const char* const why = "cannot start a thread; the job's PSS and limits are not recorded";
@@ -97,7 +99,7 @@ void MachineRecorder::stop() {
   if (limits_) limits_->poll_now();
   limits_.reset();
   tree_.reset();
-  if (recorder_) recorder_->stop({{std::string(fact::ended), "stopped"}});
+  if (recorder_) recorder_->stop({{std::string(metadata::ended), "stopped"}});
 }
 
 }  // namespace memgauge::recorder

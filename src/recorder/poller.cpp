@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "system/allowance.hpp"
 #include "system/background_thread.hpp"
+#include "system/cpu_budget.hpp"
 
 namespace memgauge::recorder {
 namespace {

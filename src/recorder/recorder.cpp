@@ -8,7 +8,7 @@
 
 #include "formats/recording/run_folder.hpp"
 #include "memgauge/error.hpp"
-#include "model/facts.hpp"
+#include "model/metadata.hpp"
 #include "model/text.hpp"
 #include "recorder/job.hpp"
 #include "system/background_thread.hpp"
@@ -42,34 +42,34 @@ std::uint64_t parse_max_size(std::string_view text) {
   return size;
 }
 
-Recorder::Recorder(std::shared_ptr<Journal> journal, std::filesystem::path folder,
+Recorder::Recorder(std::shared_ptr<EventStream> events, std::filesystem::path folder,
                    std::string_view extension)
-    : journal_(std::move(journal)),
+    : events_(std::move(events)),
       folder_(std::move(folder)),
       max_size_(max_size_setting()),
       file_(folder_, file_stem(), std::string(extension), max_size_) {}
 
-std::shared_ptr<Recorder> Recorder::start(std::shared_ptr<Journal> journal,
+std::shared_ptr<Recorder> Recorder::start(std::shared_ptr<EventStream> events,
                                           std::filesystem::path folder,
                                           std::string_view extension) {
-  auto recorder = std::make_shared<Recorder>(std::move(journal), std::move(folder), extension);
-  const auto lock = recorder->journal_->lock();  // The thread must not look before there is a tap.
+  auto recorder = std::make_shared<Recorder>(std::move(events), std::move(folder), extension);
+  const auto lock = recorder->events_->lock();  // The thread must not look before there is a sink.
   system::start_background_thread("memgauge-writer", [recorder] { recorder->run(); }).detach();
-  recorder->tap_ =
-      &recorder->journal_->add_tap(formats::ChunkLimits::for_file_of(recorder->max_size_));
+  recorder->sink_ =
+      &recorder->events_->add_sink(formats::ChunkLimits::for_file_of(recorder->max_size_));
   return recorder;
 }
 
 void Recorder::record_gaps() {
-  for (const auto& [key, why] : system::facts_of_gaps())
-    journal_->set_fact(DeviceId::process, key, why);
+  for (const auto& [key, why] : system::metadata_of_gaps())
+    events_->set_metadata(DeviceId::process, key, why);
 }
 
 std::optional<std::string> Recorder::write() {
-  auto lock = journal_->lock();
+  auto lock = events_->lock();
   try {
     record_gaps();
-    const auto payloads = tap_ != nullptr ? tap_->buffer.take() : std::exchange(last_, {});
+    const auto payloads = sink_ != nullptr ? sink_->buffer.take() : std::exchange(last_, {});
     const bool replaces = is_last_alone_;
     lock.unlock();
     // What a failure lost can be made good only by a checkpoint, and none comes after the end.
@@ -78,7 +78,7 @@ std::optional<std::string> Recorder::write() {
     return std::nullopt;
   } catch (const std::exception& error) {
     if (!lock.owns_lock()) lock.lock();
-    if (tap_ != nullptr) tap_->buffer.forget_chunk();
+    if (sink_ != nullptr) sink_->buffer.forget_chunk();
     std::erase_if(last_, [in_old_chunk = true](const formats::Payload& payload) mutable {
       in_old_chunk = in_old_chunk && payload.kind != formats::FrameKind::checkpoint;
       return in_old_chunk;
@@ -90,11 +90,13 @@ std::optional<std::string> Recorder::write() {
 /// Every epoch brings new workers, whose events would add up without a limit.
 bool Recorder::is_summary_enough() const {
   constexpr std::uint64_t few_events = 2000;
-  const LedgerState& state = journal_->ledger().state();
-  const auto has = [this](std::string_view key) { return journal_->fact(DeviceId::process, key); };
+  const LedgerState& state = events_->ledger().state();
+  const auto has = [this](std::string_view key) {
+    return events_->metadata(DeviceId::process, key);
+  };
   const auto gpus = state.devices | std::views::drop(first_accelerator);
-  return (has(fact::forked) || has(fact::spawned)) && state.steps == 0 &&
-         journal_->ledger().device(DeviceId::cpu).events > few_events &&
+  return (has(metadata::forked) || has(metadata::spawned)) && state.steps == 0 &&
+         events_->ledger().device(DeviceId::cpu).events > few_events &&
          std::ranges::none_of(gpus, &DeviceState::used);
 }
 
@@ -130,17 +132,17 @@ std::optional<std::string> Recorder::flush() {
   return "writing in " + in_quotes(folder_.string()) + " takes too long";
 }
 
-void Recorder::stop(const std::vector<std::pair<std::string, std::string>>& last_facts) {
+void Recorder::stop(const std::vector<std::pair<std::string, std::string>>& final_metadata) {
   {
-    const auto lock = journal_->lock();
-    if (tap_ == nullptr) return;
+    const auto lock = events_->lock();
+    if (sink_ == nullptr) return;
     record_gaps();
     is_last_alone_ = is_summary_enough();
-    if (is_last_alone_) tap_->buffer.forget_chunk();
-    last_ = tap_->buffer.take();
-    for (const auto& [key, value] : last_facts) journal_->add_last_word(*tap_, key, value);
-    std::ranges::move(tap_->buffer.take(), std::back_inserter(last_));
-    journal_->remove_tap(*std::exchange(tap_, nullptr));
+    if (is_last_alone_) sink_->buffer.forget_chunk();
+    last_ = sink_->buffer.take();
+    for (const auto& [key, value] : final_metadata) events_->add_final_metadata(*sink_, key, value);
+    std::ranges::move(sink_->buffer.take(), std::back_inserter(last_));
+    events_->remove_sink(*std::exchange(sink_, nullptr));
   }
   {
     const std::scoped_lock lock(mutex_);

@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "formats/recording/recording_file.hpp"
-#include "recorder/journal.hpp"
+#include "recorder/event_stream.hpp"
 
 namespace memgauge::recorder {
 
@@ -21,17 +21,17 @@ std::uint64_t parse_max_size(std::string_view text);
 class Recorder {
  public:
   /// The thread keeps the recorder alive: a hung disk must not hang whoever stops it.
-  static std::shared_ptr<Recorder> start(std::shared_ptr<Journal> journal,
+  static std::shared_ptr<Recorder> start(std::shared_ptr<EventStream> events,
                                          std::filesystem::path folder, std::string_view extension);
 
-  Recorder(std::shared_ptr<Journal> journal, std::filesystem::path folder,
+  Recorder(std::shared_ptr<EventStream> events, std::filesystem::path folder,
            std::string_view extension);
 
   /// Waits, for a bounded time, until all events so far are in the file. Returns what went wrong.
   std::optional<std::string> flush();
 
-  /// Ends the recording with some facts about why, and flushes.
-  void stop(const std::vector<std::pair<std::string, std::string>>& last_facts);
+  /// Ends the recording with some metadata about why, and flushes.
+  void stop(const std::vector<std::pair<std::string, std::string>>& final_metadata);
 
   /// For a forked child, in which this recorder has no thread and is never used again.
   void abandon();
@@ -41,15 +41,16 @@ class Recorder {
  private:
   void run();
   [[nodiscard]] bool is_summary_enough() const;
-  /// Call with the journal's lock.
+  /// Call with the event stream's lock.
   void record_gaps();
   std::optional<std::string> write();
 
-  std::shared_ptr<Journal> journal_;
+  std::shared_ptr<EventStream> events_;
   std::filesystem::path folder_;
   std::uint64_t max_size_;
-  /// Guarded by the journal's lock. `tap_` is null once stopped; `last_` is what it still held.
-  Tap* tap_ = nullptr;
+  /// Guarded by the event stream's lock. `sink_` is null once stopped; `last_` is what it still
+  /// held.
+  RecordingSink* sink_ = nullptr;
   std::vector<formats::Payload> last_;
 
   /// `last_` is a whole chunk that is to replace the file.

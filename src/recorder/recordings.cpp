@@ -6,7 +6,7 @@
 
 #include "formats/recording/framing.hpp"
 #include "formats/recording/run_folder.hpp"
-#include "model/facts.hpp"
+#include "model/metadata.hpp"
 #include "recorder/job.hpp"
 #include "system/warning.hpp"
 
@@ -14,17 +14,17 @@
 
 namespace memgauge::recorder {
 
-Recordings::Recordings(std::shared_ptr<Journal> journal, HostSampler& host,
+Recordings::Recordings(std::shared_ptr<EventStream> events, HostSampler& host,
                        std::shared_ptr<DriverReader> drivers)
-    : journal_(std::move(journal)), host_(&host), drivers_(std::move(drivers)) {}
+    : events_(std::move(events)), host_(&host), drivers_(std::move(drivers)) {}
 
 void Recordings::start(const std::filesystem::path& folder, bool with_machine) {
   host_->sample_now();
   Active started{
-      Recorder::start(journal_, folder, formats::recording_extension),
+      Recorder::start(events_, folder, formats::recording_extension),
       with_machine ? std::make_shared<MachineRecorder>(folder, system::process_id()) : nullptr};
   host_->hold();
-  auto lock = journal_->lock();
+  auto lock = events_->lock();
   active_.push_back(std::move(started));
   if (!has_gpu_) return;
   lock.unlock();
@@ -43,7 +43,7 @@ void Recordings::join(const std::filesystem::path& folder) {
 }
 
 void Recordings::watch_drivers() {
-  auto lock = journal_->lock();
+  auto lock = events_->lock();
   has_gpu_ = true;
   if (active_.empty() || driver_poller_) return;
   try {
@@ -56,18 +56,18 @@ void Recordings::watch_drivers() {
 }
 
 std::vector<Recordings::Active> Recordings::active() {
-  const auto lock = journal_->lock();
+  const auto lock = events_->lock();
   return active_;
 }
 
-void Recordings::take_last_readings(const Facts& last_facts) {
+void Recordings::take_last_readings(const MetadataList& final_metadata) {
   host_->sample_now();
-  auto lock = journal_->lock();
-  const std::shared_ptr<Poller> poller = journal_->is_frozen() ? nullptr : driver_poller_;
+  auto lock = events_->lock();
+  const std::shared_ptr<Poller> poller = events_->is_frozen() ? nullptr : driver_poller_;
   const bool ran_out = std::ranges::any_of(
-      std::array{fact::exception_is_oom, fact::exception_may_be_oom}, [&](auto key) {
-        return journal_->fact(DeviceId::process, key) ||
-               std::ranges::count(last_facts, key, &Facts::value_type::first) > 0;
+      std::array{metadata::exception_is_oom, metadata::exception_may_be_oom}, [&](auto key) {
+        return events_->metadata(DeviceId::process, key) ||
+               std::ranges::count(final_metadata, key, &MetadataList::value_type::first) > 0;
       });
   lock.unlock();
   if (!poller) return;
@@ -75,9 +75,9 @@ void Recordings::take_last_readings(const Facts& last_facts) {
   poller->poll_now();
 }
 
-void Recordings::stop(const std::filesystem::path& folder, const Facts& last_facts) {
-  take_last_readings(last_facts);
-  auto lock = journal_->lock();
+void Recordings::stop(const std::filesystem::path& folder, const MetadataList& final_metadata) {
+  take_last_readings(final_metadata);
+  auto lock = events_->lock();
   const auto at = std::ranges::find_if(
       active_, [&folder](const Active& each) { return each.recorder->folder() == folder; });
   if (at == active_.end()) return;
@@ -86,12 +86,12 @@ void Recordings::stop(const std::filesystem::path& folder, const Facts& last_fac
   if (active_.empty()) driver_poller_.reset();
   lock.unlock();
   host_->release();
-  stopping.recorder->stop(last_facts);
+  stopping.recorder->stop(final_metadata);
   if (stopping.machine) stopping.machine->stop();
 }
 
-void Recordings::stop_all(const Facts& last_facts) {
-  for (const Active& each : active()) stop(each.recorder->folder(), last_facts);
+void Recordings::stop_all(const MetadataList& final_metadata) {
+  for (const Active& each : active()) stop(each.recorder->folder(), final_metadata);
 }
 
 std::optional<std::string> Recordings::flush() {
@@ -105,8 +105,8 @@ std::optional<std::string> Recordings::flush() {
 
 void Recordings::freeze() {
   take_last_readings();
-  const auto lock = journal_->lock();
-  journal_->freeze();
+  const auto lock = events_->lock();
+  events_->freeze();
   driver_poller_.reset();
 }
 

@@ -15,13 +15,13 @@
 
 namespace memgauge::recorder {
 
-using Facts = std::vector<std::pair<std::string, std::string>>;
+using MetadataList = std::vector<std::pair<std::string, std::string>>;
 
 /// The process's recordings, named by their folders, and the sensors that run only for them.
-/// Thread-safe. Call without the journal's lock.
+/// Thread-safe. Call without the event stream's lock.
 class Recordings {
  public:
-  Recordings(std::shared_ptr<Journal> journal, HostSampler& host,
+  Recordings(std::shared_ptr<EventStream> events, HostSampler& host,
              std::shared_ptr<DriverReader> drivers);
 
   /// The file appears in the background. `with_machine` is for a job that has no supervisor.
@@ -29,8 +29,8 @@ class Recordings {
   /// The same for a run that others began. If it cannot, it leaves a note there and warns.
   void join(const std::filesystem::path& folder);
   /// Does nothing if there is no such recording.
-  void stop(const std::filesystem::path& folder, const Facts& last_facts);
-  void stop_all(const Facts& last_facts);
+  void stop(const std::filesystem::path& folder, const MetadataList& final_metadata);
+  void stop_all(const MetadataList& final_metadata);
   /// Returns what went wrong, if anything.
   std::optional<std::string> flush();
 
@@ -40,7 +40,7 @@ class Recordings {
   /// A GPU is in use, so recordings should read its driver from now on.
   void watch_drivers();
 
-  /// Call in a forked child, with the journal's lock held. Returns the folders.
+  /// Call in a forked child, with the event stream's lock held. Returns the folders.
   std::vector<std::filesystem::path> abandon();
 
  private:
@@ -50,12 +50,12 @@ class Recordings {
   };
 
   std::vector<Active> active();
-  void take_last_readings(const Facts& last_facts = {});
+  void take_last_readings(const MetadataList& final_metadata = {});
 
-  std::shared_ptr<Journal> journal_;
+  std::shared_ptr<EventStream> events_;
   HostSampler* host_;
   std::shared_ptr<DriverReader> drivers_;
-  // Guarded by the journal's lock.
+  // Guarded by the event stream's lock.
   std::vector<Active> active_;
   std::shared_ptr<Poller> driver_poller_;
   bool has_gpu_ = false;

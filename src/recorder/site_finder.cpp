@@ -16,12 +16,12 @@ void SiteFinder::trace_back(const Caller& caller, Site& site) const {
 
 SiteId SiteFinder::intern(Site site, SiteId latest) {
   constexpr std::size_t base_sites = 16'000;
-  Catalog& catalog = journal_->catalog();
+  Catalog& catalog = events_->catalog();
   // All of a backward pass has one stack, but meets its sites in the order in which they were made.
   const auto next = static_cast<SiteId>(index_of(latest) + 1);
   if (index_of(next) < catalog.site_count() && catalog[next] == site) return next;
   if (const auto known = catalog.find(site)) return *known;
-  if (!journal_->has_room(catalog.site_count(), base_sites)) {
+  if (!events_->has_room(catalog.site_count(), base_sites)) {
     site.stack = site.origin = StackId::none;
     site.module = TextId::none;
   }
@@ -45,7 +45,7 @@ SiteId SiteFinder::find(const Caller& caller, StageLabel label, Site site) {
   if (autograd.in_backward && !recomputes) trace_back(caller, site);
 
   SiteId& last = caller.stack->last_site;
-  if (journal_->catalog()[last] != site) last = intern(site, last);
+  if (events_->catalog()[last] != site) last = intern(site, last);
   return last;
 }
 

@@ -6,7 +6,7 @@
 
 namespace memgauge::recorder {
 
-/// The calling thread at a moment when it holds the journal's lock.
+/// The calling thread at a moment when it holds the event stream's lock.
 struct Caller {
   std::unique_lock<std::mutex> lock;
   ThreadStages* thread;
@@ -14,10 +14,10 @@ struct Caller {
   probes::AutogradState autograd;
 };
 
-/// Works out where in the program an allocation happens. Needs the journal's lock.
+/// Works out where in the program an allocation happens. Needs the event stream's lock.
 class SiteFinder {
  public:
-  explicit SiteFinder(Journal& journal) : journal_(&journal) {}
+  explicit SiteFinder(EventStream& events) : events_(&events) {}
 
   /// Completes what the allocator knew of `site`.
   SiteId find(const Caller& caller, StageLabel label, Site site);
@@ -26,7 +26,7 @@ class SiteFinder {
   void trace_back(const Caller& caller, Site& site) const;
   SiteId intern(Site site, SiteId latest);
 
-  Journal* journal_;
+  EventStream* events_;
   /// Each thread numbers its own nodes. Those that checkpointing makes in a backward pass, on
   /// autograd's threads, would collide with the program's.
   ForwardLog forward_;

@@ -1,6 +1,6 @@
 #include "recorder/stack_table.hpp"
 
-#include "model/facts.hpp"
+#include "model/metadata.hpp"
 
 namespace memgauge::recorder {
 namespace {
@@ -48,7 +48,7 @@ KnownStack& StackTable::find(std::uint64_t fingerprint, StackId base,
     frames = walker->describe();
     lock.lock();
   }
-  if (known_.size() >= journal_->table_limit(base_known)) known_.clear();
+  if (known_.size() >= events_->table_limit(base_known)) known_.clear();
   KnownStack& stack = known_[key] = intern(base, frames);
   stack.code = code;
   stack.epoch = epoch;
@@ -56,19 +56,19 @@ KnownStack& StackTable::find(std::uint64_t fingerprint, StackId base,
 }
 
 std::optional<StackId> StackTable::intern(StackId caller, const FrameText& frame) {
-  Catalog& catalog = journal_->catalog();
+  Catalog& catalog = events_->catalog();
   const auto file = catalog.find(frame.file);
   const auto function = catalog.find(frame.function);
   if (file && function) {
     if (const auto known = catalog.find(Frame{caller, *file, *function, frame.line})) return known;
   }
-  if (!journal_->has_room(catalog.frame_count(), base_frames)) return std::nullopt;
+  if (!events_->has_room(catalog.frame_count(), base_frames)) return std::nullopt;
   return catalog.intern(
       Frame{caller, catalog.intern(frame.file), catalog.intern(frame.function), frame.line});
 }
 
 KnownStack StackTable::intern(StackId base, const std::vector<FrameText>& frames) {
-  Catalog& catalog = journal_->catalog();
+  Catalog& catalog = events_->catalog();
   KnownStack stack;
   stack.id = base;
   for (std::size_t i = frames.size(); i-- > 0;) {
@@ -80,21 +80,21 @@ KnownStack StackTable::intern(StackId base, const std::vector<FrameText>& frames
     if (stack.outer_module == 0) stack.outer_module = frame.module;
     stack.module = module_key(frame.module, frame.module_type);
   }
-  const CodeMap code(journal_->fact(DeviceId::process, fact::code_folders).value_or(""));
+  const CodeMap code(events_->metadata(DeviceId::process, metadata::code_folders).value_or(""));
   static_cast<StackTraits&>(stack) = traits_of(catalog, code, stack.id);
   return stack;
 }
 
 TextId StackTable::module_key(std::uint64_t address, std::string_view type) {
-  Catalog& catalog = journal_->catalog();
+  Catalog& catalog = events_->catalog();
   if (const auto known = modules_.find(address); known != modules_.end()) {
     // The address may have passed to another module.
     const std::string_view key = catalog[known->second];
     if (key.substr(key.find(' ') + 1) == type) return known->second;
   }
-  if (!journal_->has_room(module_count_, base_modules)) return TextId::none;
+  if (!events_->has_room(module_count_, base_modules)) return TextId::none;
   return modules_[address] =
-             catalog.intern(std::string(fact::module_prefix) + std::to_string(++module_count_) +
+             catalog.intern(std::string(metadata::module_prefix) + std::to_string(++module_count_) +
                             " " + std::string(type));
 }
 

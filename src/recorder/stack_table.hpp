@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "model/stack_traits.hpp"
-#include "recorder/journal.hpp"
+#include "recorder/event_stream.hpp"
 
 namespace memgauge::recorder {
 
@@ -58,9 +58,9 @@ struct KnownStack : StackTraits {
 /// Turns the calling thread's stack into a StackId. A stack seen before costs one look-up.
 class StackTable {
  public:
-  explicit StackTable(Journal& journal) : journal_(&journal) {}
+  explicit StackTable(EventStream& events) : events_(&events) {}
 
-  /// Call before taking the journal's lock, so that threads walk their stacks side by side.
+  /// Call before taking the event stream's lock, so that threads walk their stacks side by side.
   static std::uint64_t fingerprint();
   static std::uint64_t call_argument() noexcept;
   /// The calling thread's stack, innermost first.
@@ -70,12 +70,12 @@ class StackTable {
   /// The result is valid until the lock is next released.
   KnownStack& find(std::uint64_t fingerprint, StackId base, std::unique_lock<std::mutex>& lock);
 
-  /// The key of the fact that names a module. None once there are too many.
+  /// The metadata key that names a module. None once there are too many.
   TextId module_key(std::uint64_t address, std::string_view type);
   [[nodiscard]] std::size_t module_count() const { return module_count_; }
 
  private:
-  // See Journal::has_room.
+  // See EventStream::has_room.
   static constexpr std::size_t base_modules = 8'000;
   static constexpr std::size_t base_frames = 30'000;
   static constexpr std::size_t base_known = 16'000;
@@ -83,7 +83,7 @@ class StackTable {
   std::optional<StackId> intern(StackId caller, const FrameText& frame);
   KnownStack intern(StackId base, const std::vector<FrameText>& frames);
 
-  Journal* journal_;
+  EventStream* events_;
   tsl::robin_map<std::uint64_t, KnownStack> known_;
   std::unordered_map<std::uint64_t, TextId> modules_;
   std::size_t module_count_ = 0;

@@ -5,7 +5,7 @@
 #include <atomic>
 #include <string>
 
-#include "model/facts.hpp"
+#include "model/metadata.hpp"
 
 namespace memgauge::recorder {
 namespace {
@@ -26,15 +26,15 @@ NamedStage innermost(const ThreadStages& thread) {
 }  // namespace
 
 TextId StageTracker::path_of(TextId parent, std::string_view name) {
-  Catalog& catalog = journal_->catalog();
+  Catalog& catalog = events_->catalog();
   std::string path = catalog[parent];
   if (!path.empty()) path += '/';
   path += name;
   if (path.size() > max_path_length) path.resize(max_path_length);
   if (const auto known = catalog.find(path); known && paths_.contains(*known)) return *known;
   if (paths_.size() < max_names) return *paths_.insert(catalog.intern(path)).first;
-  journal_->set_fact(DeviceId::process, std::string(fact::notice_prefix) + "stage_names",
-                     "stages past the first 4,096 names are listed together as (other)");
+  events_->set_metadata(DeviceId::process, std::string(metadata::notice_prefix) + "stage_names",
+                        "stages past the first 4,096 names are listed together as (other)");
   return catalog.intern("(other)");
 }
 
@@ -51,25 +51,25 @@ StageId StageTracker::begin(const std::shared_ptr<ThreadStages>& thread, std::st
   const NamedStage stage{next_stage_id(), path_of(parent, name), task.has_value()};
   thread->named.push_back(stage);
   open_[stage.id] = {thread, stage.path};
-  journal_->emit(event::StageBegin{stage.id, stage.path});
+  events_->emit(event::StageBegin{stage.id, stage.path});
   return stage.id;
 }
 
 StageId StageTracker::begin_watch() {
   if (open_.size() + watches_.size() >= max_open) return StageId::none;
   const StageId watch = *watches_.insert(next_stage_id()).first;
-  journal_->emit(event::StageBegin{watch, TextId::none});
+  events_->emit(event::StageBegin{watch, TextId::none});
   return watch;
 }
 
 bool StageTracker::is_inside(const ThreadStages& thread, std::string_view name) const {
-  const std::string_view path = journal_->catalog()[innermost(thread).path];
+  const std::string_view path = events_->catalog()[innermost(thread).path];
   return path.substr(path.rfind('/') + 1) == name;
 }
 
 bool StageTracker::end(StageId stage) {
   if (watches_.erase(stage) > 0) {
-    journal_->emit(event::StageEnd{stage});
+    events_->emit(event::StageEnd{stage});
     return true;
   }
   const auto owner = open_.extract(stage);
@@ -77,25 +77,24 @@ bool StageTracker::end(StageId stage) {
   ThreadStages& thread = *owner.mapped().thread;
   if (thread.phase != Phase::none && thread.phase_parent == stage) enter(thread, Phase::none);
   std::erase_if(thread.named, [stage](const NamedStage& named) { return named.id == stage; });
-  journal_->emit(event::StageEnd{stage});
+  events_->emit(event::StageEnd{stage});
   return true;
 }
 
 void StageTracker::enter(ThreadStages& thread, Phase phase, bool resumed) {
-  if (thread.phase_stage.id != StageId::none)
-    journal_->emit(event::StageEnd{thread.phase_stage.id});
+  if (thread.phase_stage.id != StageId::none) events_->emit(event::StageEnd{thread.phase_stage.id});
   const NamedStage parent = innermost(thread);
   thread.phase = phase;
   thread.phase_stage = {StageId::none, parent.path};
   thread.phase_parent = parent.id;
   thread.nodes_created = probes::autograd_state().nodes_created;
   thread.forward_builds_graph = false;
-  if (phase == Phase::none || journal_->ledger().state().open_stages.size() >= max_open) return;
+  if (phase == Phase::none || events_->ledger().state().open_stages.size() >= max_open) return;
 
   const std::string_view name = phase_names.at(index_of(phase));
   if (is_inside(thread, name)) return;
   thread.phase_stage = {next_stage_id(), path_of(parent.path, name)};
-  journal_->emit(event::StageBegin{thread.phase_stage.id, thread.phase_stage.path, true, resumed});
+  events_->emit(event::StageBegin{thread.phase_stage.id, thread.phase_stage.path, true, resumed});
 }
 
 void StageTracker::begin_backward(ThreadStages& thread, StackId stack) {

@@ -10,7 +10,7 @@
 
 #include "model/loop_finder.hpp"
 #include "probes/autograd_probe.hpp"
-#include "recorder/journal.hpp"
+#include "recorder/event_stream.hpp"
 #include "recorder/stack_table.hpp"
 
 namespace memgauge::recorder {
@@ -51,7 +51,7 @@ struct StageLabel {
   Phase phase = Phase::none;
 };
 
-/// Named stages, and the phases of training within them. Needs the journal's lock.
+/// Named stages, and the phases of training within them. Needs the event stream's lock.
 ///
 /// Backward and optimizer have true edges. Forward has none without a module hook, so it begins
 /// at a thread's first allocation inside a module or for a graph. One that builds a graph lasts
@@ -61,7 +61,7 @@ class StageTracker {
   static constexpr std::size_t max_names = 4096;
   static constexpr std::size_t max_open = 1024;
 
-  explicit StageTracker(Journal& journal) : journal_(&journal) {}
+  explicit StageTracker(EventStream& events) : events_(&events) {}
 
   /// StageId::none when too many stages are open.
   StageId begin(const std::shared_ptr<ThreadStages>& thread, std::string_view name,
@@ -97,7 +97,7 @@ class StageTracker {
   TextId path_of(TextId parent, std::string_view name);
   void enter(ThreadStages& thread, Phase phase, bool resumed = false);
 
-  Journal* journal_;
+  EventStream* events_;
 
   std::map<StageId, Owner> open_;
   std::set<StageId> watches_;

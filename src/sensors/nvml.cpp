@@ -165,19 +165,19 @@ Sensed<GpuMemory> Nvml::read(const std::string& uuid, std::optional<std::int64_t
   return memory;
 }
 
-GpuCensus Nvml::take_census(const std::string& uuid) const {
-  GpuCensus census;
+GpuProcesses Nvml::list_processes(const std::string& uuid) const {
+  GpuProcesses listing;
   nvmlDevice_t device = nullptr;
-  if (!failure_.empty() || find_device(library_, uuid, device) != NVML_SUCCESS) return census;
+  if (!failure_.empty() || find_device(library_, uuid, device) != NVML_SUCCESS) return listing;
   std::array<char, NVML_DEVICE_NAME_V2_BUFFER_SIZE + 1> name{};
   NVML(library_, nvmlDeviceGetName, device, name.data(), unsigned{name.size() - 1});
-  census.name = name.data();
+  listing.name = name.data();
   std::vector<std::pair<std::int64_t, std::uint64_t>> processes;
   list_users(library_, device, processes);
   for (const auto& [pid, bytes] : processes) {
-    census.processes.emplace_back(pid, is_figure(bytes) ? std::optional(bytes) : std::nullopt);
+    listing.processes.emplace_back(pid, is_figure(bytes) ? std::optional(bytes) : std::nullopt);
   }
-  return census;
+  return listing;
 }
 
 }  // namespace memgauge::sensors

@@ -10,7 +10,7 @@
 namespace memgauge::sensors {
 
 /// A GPU's name and the processes that compute on it, as far as they are known.
-struct GpuCensus {
+struct GpuProcesses {
   std::string name;
   std::vector<std::pair<std::int64_t, std::optional<std::uint64_t>>> processes;
 };
@@ -32,7 +32,7 @@ class Nvml {
   [[nodiscard]] Sensed<GpuMemory> read(const std::string& uuid,
                                        std::optional<std::int64_t> pid) const;
 
-  [[nodiscard]] GpuCensus take_census(const std::string& uuid) const;
+  [[nodiscard]] GpuProcesses list_processes(const std::string& uuid) const;
 
  private:
   SharedLibrary library_;

@@ -74,6 +74,6 @@ Sensed<GpuMemory> Nvml::read(const std::string& /*uuid*/,
                              std::optional<std::int64_t> /*pid*/) const {
   return Unknown{failure_};
 }
-GpuCensus Nvml::take_census(const std::string& /*uuid*/) const { return {}; }
+GpuProcesses Nvml::list_processes(const std::string& /*uuid*/) const { return {}; }
 
 }  // namespace memgauge::sensors

@@ -73,11 +73,11 @@ bool has_run_a_model(const Report& report) {
          });
 }
 
-void list_gpus(const Fullest& need, Fit& fit) {
+void list_gpus(const HighestPeak& need, Fit& fit) {
   for (const GpuPreset& gpu : gpu_presets()) {
-    const std::uint64_t room = (gpu.total_mib - gpu.context_mib) * mib;
-    if (need.allocated <= room)
-      (need.reserved <= room ? fit.gpus : fit.tight_gpus).emplace_back(gpu.key);
+    const std::uint64_t usable_capacity = (gpu.total_mib - gpu.context_mib) * mib;
+    if (need.allocated <= usable_capacity)
+      (need.reserved <= usable_capacity ? fit.gpus : fit.tight_gpus).emplace_back(gpu.key);
   }
 }
 
@@ -95,8 +95,8 @@ std::string describe_fitting(const Report& report, const Fit& fit) {
 
 }  // namespace
 
-std::optional<Fullest> fullest_gpu(const Report& report) {
-  std::optional<Fullest> fullest;
+std::optional<HighestPeak> fullest_gpu(const Report& report) {
+  std::optional<HighestPeak> fullest;
   for (const ProcessReport& process : report.processes) {
     for (const DeviceReport& device : process.devices) {
       const std::uint64_t reserved = device.peak_reserved.value_or(device.peak_allocated);
@@ -123,10 +123,10 @@ Fit assess_fit(const Report& report, const Report* unbounded, bool was_refused) 
     fit.complete = false;
     return fit;
   }
-  const Fullest fullest = fullest_gpu(report).value_or(Fullest{});
+  const HighestPeak fullest = fullest_gpu(report).value_or(HighestPeak{});
   fit.fits = report.outcome != Outcome::device_oom;
   if (*fit.fits) {
-    fit.headroom = saturating_sub(fullest.room, fullest.reserved);
+    fit.headroom = saturating_sub(fullest.usable_capacity, fullest.reserved);
     if (!fit.complete && !has_run_a_model(report)) {
       fit.summary = "time ran out before a model had run, so this says little; raise --seconds";
       return fit;
@@ -146,7 +146,7 @@ Fit assess_fit(const Report& report, const Report* unbounded, bool was_refused) 
       (unbounded->outcome != Outcome::finished && steps_of(*unbounded) <= fit.steps)) {
     return fit;
   }
-  const Fullest need = fullest_gpu(*unbounded).value_or(Fullest{});
+  const HighestPeak need = fullest_gpu(*unbounded).value_or(HighestPeak{});
   fit.needs = need.reserved;
   fit.summary += "; with room enough it takes " + format_size(need.reserved) + ", " +
                  format_size(need.allocated) + " of it tensors";

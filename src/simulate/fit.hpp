@@ -17,12 +17,12 @@ Fit assess_fit(const Report& report, const Report* unbounded = nullptr, bool was
 std::optional<std::uint64_t> steps_to_measure_need(const Report& report);
 
 /// The highest peak of any GPU, allocated and reserved, and what PyTorch could have had there.
-struct Fullest {
+struct HighestPeak {
   std::uint64_t allocated = 0;
   std::uint64_t reserved = 0;
-  std::uint64_t room = 0;
+  std::uint64_t usable_capacity = 0;
 };
 
-std::optional<Fullest> fullest_gpu(const Report& report);
+std::optional<HighestPeak> fullest_gpu(const Report& report);
 
 }  // namespace memgauge::simulate

@@ -6,7 +6,7 @@
 
 #include "formats/history_file.hpp"
 #include "model/allocator_pools.hpp"
-#include "model/facts.hpp"
+#include "model/metadata.hpp"
 #include "model/overloaded.hpp"
 #include "model/size.hpp"
 
@@ -88,8 +88,8 @@ class Replayer {
 
   void start() {
     has_started_ = true;
-    is_snapshot_ =
-        find_fact(history_->catalog, history_->ledger.device(device_), fact::source) == "snapshot";
+    is_snapshot_ = find_metadata(history_->catalog, history_->ledger.device(device_),
+                                 metadata::source) == "snapshot";
     std::map<std::uint64_t, Block> blocks;
     for (const Block& block : state().blocks) {
       if (block.device == device_ && block.state != BlockState::unused)

@@ -32,14 +32,14 @@ std::uint64_t segment_for(std::uint64_t request, bool is_expandable) {
 /// A real driver refuses a request though it says that a little more is free, and its context grows
 /// as kernels load. So the room is taken from what the driver did: it gave the peak, and it did not
 /// give the segment that failed.
-std::optional<std::uint64_t> room_to_replay(const DeviceReport& device) {
+std::optional<std::uint64_t> capacity_to_replay(const DeviceReport& device) {
   if (!device.room) return std::nullopt;
-  const std::uint64_t room = std::max(*device.room, device.peak_reserved.value_or(0));
-  if (!device.last_oom) return room;
+  const std::uint64_t usable_capacity = std::max(*device.room, device.peak_reserved.value_or(0));
+  if (!device.last_oom) return usable_capacity;
   const bool is_expandable =
       device.allocator_settings.value_or("").find("expandable_segments:True") != std::string::npos;
   const FailedRequest& failed = *device.last_oom;
-  return std::min(room, failed.reserved + segment_for(failed.bytes, is_expandable) - 1);
+  return std::min(usable_capacity, failed.reserved + segment_for(failed.bytes, is_expandable) - 1);
 }
 
 /// The room has the memory fraction in it already.
@@ -76,7 +76,7 @@ ReplayPlan plan_replay(const Report& report) {
   ReplayPlan plan;
   plan.recording = owner->recording;
   plan.device = chosen->device;
-  plan.room = room_to_replay(*chosen);
+  plan.usable_capacity = capacity_to_replay(*chosen);
   plan.ended_in_failure = failed_on(report, *owner, *chosen);
   plan.peak_reserved = chosen->peak_reserved.value_or(0);
   plan.ooms = chosen->ooms;
@@ -93,7 +93,7 @@ bool awaits_replay(const Report& report) {
          report.findings.front().replay == Replay::not_run;
 }
 
-Cure find_cure(const ReplayPlan& plan, const ReplayRunner& run) {
+ReplayResult find_cure(const ReplayPlan& plan, const ReplayRunner& run) {
   const auto deadline = std::chrono::steady_clock::now() + time_for_cure;
   const auto outcome_of = [&](const std::string& settings) {
     const std::chrono::duration<double> left = deadline - std::chrono::steady_clock::now();

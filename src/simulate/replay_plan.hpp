@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "memgauge/report.hpp"
-#include "model/cure.hpp"
+#include "model/replay_result.hpp"
 
 namespace memgauge::simulate {
 
@@ -16,7 +16,7 @@ struct ReplayPlan {
   std::string recording;
   std::string device;
   /// What its allocator could have. Nothing if the recording does not say.
-  std::optional<std::uint64_t> room;
+  std::optional<std::uint64_t> usable_capacity;
   /// The recorded settings, then the others that are worth a try.
   std::vector<std::string> settings;
   bool ended_in_failure = false;
@@ -28,7 +28,7 @@ struct ReplayPlan {
   [[nodiscard]] bool is_reproduced(bool passed_the_rest, std::uint64_t failed_again,
                                    std::uint64_t replayed_peak) const {
     // A peak from before the room shrank cannot be reached again.
-    const bool is_out_of_reach = peak_reserved > room.value_or(peak_reserved);
+    const bool is_out_of_reach = peak_reserved > usable_capacity.value_or(peak_reserved);
     return passed_the_rest && failed_again == ooms &&
            (replayed_peak == peak_reserved || is_out_of_reach);
   }
@@ -54,6 +54,6 @@ using ReplayRunner = std::function<ReplayOutcome(const std::string& settings, do
 
 /// The first of the plan's settings that gets through. None counts unless the recorded ones fail as
 /// the run did.
-Cure find_cure(const ReplayPlan& plan, const ReplayRunner& run);
+ReplayResult find_cure(const ReplayPlan& plan, const ReplayRunner& run);
 
 }  // namespace memgauge::simulate

@@ -35,8 +35,8 @@ std::int64_t Search::guess(std::int64_t fitting) const {
                         static_cast<double>(before_peak.peak.allocated)) /
                        static_cast<double>(last - before);
   if (slope <= 0) return middle;
-  const double unused =
-      static_cast<double>(last_peak.peak.room) - static_cast<double>(last_peak.peak.allocated);
+  const double unused = static_cast<double>(last_peak.peak.usable_capacity) -
+                        static_cast<double>(last_peak.peak.allocated);
   const double reach = static_cast<double>(last) + (0.9 * unused / slope);
   if (run_ > 0 && reach < static_cast<double>(failing_)) {
     return std::max(static_cast<std::int64_t>(reach),
@@ -64,7 +64,7 @@ std::optional<Search::Trial> Search::next() const {
   return Trial{std::clamp(guess(fitting), fitting + 1, failing_ - 1), all_are_full};
 }
 
-void Search::record(Trial trial, std::optional<Fullest> peak) {
+void Search::record(Trial trial, std::optional<HighestPeak> peak) {
   if (peak) {
     fitting_[trial.value] = {*peak, trial.is_full};
     run_ = std::max(run_, 0) + 1;

@@ -27,14 +27,14 @@ class Search {
   [[nodiscard]] std::optional<std::uint64_t> steps_of(Trial trial) const;
 
   /// `peak` is empty if it did not fit. A short trial that ran to the program's end is a full one.
-  void record(Trial trial, std::optional<Fullest> peak);
+  void record(Trial trial, std::optional<HighestPeak> peak);
 
   /// The highest value that has passed a trial, if any. Once the search is over, it is the answer.
   [[nodiscard]] std::optional<std::int64_t> largest() const;
 
  private:
   struct Success {
-    Fullest peak;
+    HighestPeak peak;
     bool is_full = false;
   };
 

@@ -41,13 +41,13 @@ void MachineView::add_gpus(std::vector<MemoryPool>& pools) const {
   const auto label = [&pools] { return "GPU " + std::to_string(pools.size()); };
   for (const std::string& uuid : nvml_.list().value.value_or(std::vector<std::string>{})) {
     const auto [memory, reason] = nvml_.read(uuid, std::nullopt);
-    const sensors::GpuCensus census = nvml_.take_census(uuid);
-    MemoryPool pool{label(), memory ? printable(census.name) : reason, 0, 0, {}};
+    const sensors::GpuProcesses listing = nvml_.list_processes(uuid);
+    MemoryPool pool{label(), memory ? printable(listing.name) : reason, 0, 0, {}};
     if (memory) {
       pool.used = saturating_sub(memory->total, memory->free);
       pool.total = memory->total;
     }
-    for (const auto& [pid, bytes] : census.processes) pool.users.push_back(user(pid, bytes));
+    for (const auto& [pid, bytes] : listing.processes) pool.users.push_back(user(pid, bytes));
     keep_largest(pool.users);
     pools.push_back(std::move(pool));
   }

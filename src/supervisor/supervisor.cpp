@@ -16,8 +16,8 @@
 #include "recorder/job.hpp"
 #include "recorder/machine_recorder.hpp"
 #include "supervisor/child_process.hpp"
+#include "supervisor/group_signal_detector.hpp"
 #include "supervisor/held_signals.hpp"
-#include "supervisor/signal_witness.hpp"
 #include "supervisor/unmonitored_watch.hpp"
 #include "system/gaps.hpp"
 #include "system/locked_file.hpp"
@@ -36,12 +36,12 @@ std::vector<int> relayed_signals() {
   return signals;
 }
 
-ExitStatus wait_for(pid_t command, const HeldSignals& signals, SignalWitness& witness) {
+ExitStatus wait_for(pid_t command, const HeldSignals& signals, GroupSignalDetector& detector) {
   int status = 0;
   while (::waitpid(command, &status, WNOHANG) == 0) {
     const int signal = signals.next(std::chrono::hours(1));
     if (signal == 0 || signal == SIGCHLD) continue;
-    const bool has_it = witness.also_received(signal) && ::getpgid(command) == ::getpgrp();
+    const bool has_it = detector.also_received(signal) && ::getpgid(command) == ::getpgrp();
     if (!has_it) ::kill(command, signal);
   }
   return status_from(status);
@@ -59,7 +59,7 @@ std::unique_ptr<recorder::Poller> watch_for_unmonitored(const fs::path& folder, 
 }
 
 /// Helpers such as multiprocessing's resource tracker outlive their parent by a moment.
-void wait_for_stragglers(const fs::path& folder) {
+void wait_for_last_writers(const fs::path& folder) {
   try {
     auto files = formats::list_run(folder, recorder::is_of_this_host).recordings;
     for (int attempt = 0; attempt < 30; ++attempt) {
@@ -77,8 +77,8 @@ void wait_for_stragglers(const fs::path& folder) {
 ExitStatus run_unrecorded(const std::vector<std::string>& arguments,
                           const std::vector<std::string>& environment) {
   const HeldSignals signals(relayed_signals());
-  SignalWitness witness;
-  return wait_for(spawn(arguments, environment, {.blocked = signals.before()}), signals, witness);
+  GroupSignalDetector detector;
+  return wait_for(spawn(arguments, environment, {.blocked = signals.before()}), signals, detector);
 }
 
 ExitStatus supervise(const std::vector<std::string>& arguments,
@@ -86,7 +86,7 @@ ExitStatus supervise(const std::vector<std::string>& arguments,
   system::LockedFile exit_file(folder, recorder::file_stem(), formats::exit_extension);
   exit_file.reserve(64);
   const HeldSignals signals(relayed_signals());
-  SignalWitness witness;
+  GroupSignalDetector detector;
   pid_t command = 0;
   try {
     command = spawn(arguments, environment, {.blocked = signals.before()});
@@ -99,11 +99,11 @@ ExitStatus supervise(const std::vector<std::string>& arguments,
   }
   recorder::MachineRecorder machine(folder, command);
   const auto watch = watch_for_unmonitored(folder, command);
-  ExitStatus status = wait_for(command, signals, witness);
+  ExitStatus status = wait_for(command, signals, detector);
   status.rank = parse_number<std::int64_t>(recorder::rank().value_or(""));
   exit_file.append(formats::encode_exit(status));
   machine.stop();
-  wait_for_stragglers(folder);
+  wait_for_last_writers(folder);
   return status;
 }
 

@@ -3,7 +3,7 @@
 #include <array>
 #include <atomic>
 
-#include "model/facts.hpp"
+#include "model/metadata.hpp"
 
 namespace memgauge::system {
 namespace {
@@ -19,14 +19,14 @@ void note_gap(const char* sentence) noexcept {
   }
 }
 
-std::vector<std::pair<std::string, std::string>> facts_of_gaps() {
-  std::vector<std::pair<std::string, std::string>> facts;
+std::vector<std::pair<std::string, std::string>> metadata_of_gaps() {
+  std::vector<std::pair<std::string, std::string>> metadata;
   for (const char* const sentence : noted_gaps) {
     if (sentence == nullptr) break;
-    facts.emplace_back(std::string(fact::unmeasured_prefix) + std::to_string(facts.size()),
-                       sentence);
+    metadata.emplace_back(
+        std::string(metadata::unmeasured_prefix) + std::to_string(metadata.size()), sentence);
   }
-  return facts;
+  return metadata;
 }
 
 }  // namespace memgauge::system

@@ -11,7 +11,7 @@ namespace memgauge::system {
 /// `sentence` is a literal, for the report's reader. Takes no lock and no memory.
 void note_gap(const char* sentence) noexcept;
 
-/// Those so far, as keys and values of facts.
-std::vector<std::pair<std::string, std::string>> facts_of_gaps();
+/// Those so far, as keys and values of metadata.
+std::vector<std::pair<std::string, std::string>> metadata_of_gaps();
 
 }  // namespace memgauge::system

@@ -23,7 +23,7 @@ int main(int count, char** words) try {
   const std::uint64_t leak = arguments.size() > 2 ? std::stoull(arguments[2]) : 0;
   const std::uint64_t steps_per_flush = arguments.size() > 3 ? std::stoull(arguments[3]) : 0;
   monitor::Monitor& monitor = monitor::current();
-  monitor.set_fact("", "program", "busy_job");
+  monitor.set_metadata("", "program", "busy_job");
   monitor.recordings().start(arguments.at(0));
   testing::BusyJob job(monitor, {.spike_step = steps * 3 / 7, .leak = leak});
   std::string resident;

@@ -2,7 +2,7 @@
 
 #include <gtest/gtest.h>
 
-#include "model/facts.hpp"
+#include "model/metadata.hpp"
 #include "scripted_nvml.hpp"
 #include "support.hpp"
 #include "system/system.hpp"
@@ -14,25 +14,25 @@ class Driver : public ::testing::Test {
  protected:
   Driver() {
     nvml_script = {.processes = {{system::process_id(), 250}}};
-    journal->set_fact(device, fact::uuid, "1");
+    events->set_metadata(device, metadata::uuid, "1");
   }
 
   /// As the allocator would: the driver sees the segment, and then we do.
   void reserve(std::uint64_t bytes) {
     nvml_script.free -= bytes;
     nvml_script.processes[0].second += bytes;
-    journal->emit(event::SegmentAdd{device, {}, nvml_script.free, bytes});
+    events->emit(event::SegmentAdd{device, {}, nvml_script.free, bytes});
   }
 
   event::DriverRead read(bool ran_out = false) {
     reader.expire(ran_out);
     reader.record();
-    return journal->ledger().device(device).latest_read.value_or(DriverView{}).read;
+    return events->ledger().device(device).latest_read.value_or(DriverView{}).read;
   }
 
-  std::shared_ptr<Journal> journal = std::make_shared<Journal>();
-  DeviceId device = journal->catalog().intern_device("cuda:0");
-  DriverReader reader{journal, testing::build_folder() / "libscripted_nvml.so"};
+  std::shared_ptr<EventStream> events = std::make_shared<EventStream>();
+  DeviceId device = events->catalog().intern_device("cuda:0");
+  DriverReader reader{events, testing::build_folder() / "libscripted_nvml.so"};
 };
 
 TEST_F(Driver, ProcessesAreListedOnlyWhenMemoryOutsideTheAllocatorHasChanged) {
@@ -55,8 +55,8 @@ TEST_F(Driver, AGpuThatWasNeverUsedIsReadOnlyIfTheProcessRanOut) {
 TEST_F(Driver, OnUnifiedMemoryTheProcessOwnsItsHostMemoryToo) {
   nvml_script.total = 0;
   reserve(100);
-  journal->emit(event::HostRead{event::Gauge::other_anonymous, 4000});
-  journal->emit(event::Totals{DeviceId::cpu, {50'000, 0}, {}});
+  events->emit(event::HostRead{event::Gauge::other_anonymous, 4000});
+  events->emit(event::Totals{DeviceId::cpu, {50'000, 0}, {}});
   EXPECT_EQ(read().own, 54'350);
 }
 

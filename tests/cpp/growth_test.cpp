@@ -9,7 +9,7 @@
 
 #include "analysis/findings/findings.hpp"
 #include "ledger/block_numbers.hpp"
-#include "model/facts.hpp"
+#include "model/metadata.hpp"
 #include "model/size.hpp"
 #include "monitor/keeping_line.hpp"
 
@@ -20,8 +20,8 @@ namespace {
 class Loop {
  public:
   Loop() : gpu_(history_.catalog.intern_device("cuda:0")) {
-    apply(event::Fact{gpu_, history_.catalog.intern(fact::capacity),
-                      history_.catalog.intern(std::to_string(16 * gib))});
+    apply(event::Metadata{gpu_, history_.catalog.intern(metadata::capacity),
+                          history_.catalog.intern(std::to_string(16 * gib))});
     allocate(1, gib);
   }
 
@@ -37,10 +37,10 @@ class Loop {
   }
 
   std::vector<Finding> findings() {
-    Inquest inquest(history_);
+    ProcessView view(history_);
     ProcessReport process;
     process.outcome = Outcome::finished;
-    return examine_process(inquest, process);
+    return examine_process(view, process);
   }
 
   bool is_alarmed() {
@@ -93,8 +93,8 @@ bool is_blamed_on_malloc(std::uint64_t percent, std::uint64_t steps,
     }
     apply(event::Step{});
   }
-  Inquest inquest(history);
-  const std::optional<Finding> finding = find_host_leak(inquest);
+  ProcessView view(history);
+  const std::optional<Finding> finding = find_host_leak(view);
   EXPECT_TRUE(finding);
   return finding && finding->summary.ends_with("kept by malloc");
 }

@@ -14,20 +14,20 @@
 namespace memgauge::monitor {
 namespace {
 
-using probes::Claim;
+using probes::AllocatorTotals;
 constexpr probes::TorchDevice gpu{probes::TorchDevice::cuda_type, 0};
 
 probes::Allocated allocation(std::uint64_t address, std::uint64_t size,
-                             std::optional<Claim> claim = {}) {
-  return {.device = gpu, .address = address, .size = size, .requested = size, .claim = claim};
+                             std::optional<AllocatorTotals> totals = {}) {
+  return {.device = gpu, .address = address, .size = size, .requested = size, .totals = totals};
 }
 
 TEST(Monitor, WhereTheAllocatorDisagreesItsTotalsWin) {
   Monitor monitor;
-  monitor.observe(allocation(512, 100, Claim{{100, 0}, true}));
-  EXPECT_FALSE(monitor.fact("cuda:0", "source"));
-  monitor.observe(allocation(1024, 100, Claim{{700, 900}, true}));
-  EXPECT_EQ(monitor.fact("cuda:0", "source"), "counters");
+  monitor.observe(allocation(512, 100, AllocatorTotals{{100, 0}, true}));
+  EXPECT_FALSE(monitor.metadata("cuda:0", "source"));
+  monitor.observe(allocation(1024, 100, AllocatorTotals{{700, 900}, true}));
+  EXPECT_EQ(monitor.metadata("cuda:0", "source"), "counters");
   EXPECT_EQ(monitor.read("cuda:0").allocated, 700);
   EXPECT_EQ(monitor.read("cuda:0").reserved, 900);
 }
@@ -113,14 +113,14 @@ TEST(Monitor, UnderGvisorAnonymousMemoryComesFromTheMaps) {
     folder.write("self/smaps", maps);
     Monitor monitor(folder.path());
     monitor.recordings().start(folder.path());
-    while (!monitor.fact("", "notice.bare_kernel")) std::this_thread::yield();
+    while (!monitor.metadata("", "notice.bare_kernel")) std::this_thread::yield();
     folder.write("next", "VmRSS:\t10000 kB\n");
     std::filesystem::rename(folder.path() / "next", folder.path() / "self/status");
     monitor.recordings().stop_all({});
     const History history =
         formats::read_recording(formats::list_run(folder.path()).recordings.at(0));
     return std::pair(own_host_bytes(history.ledger.state()),
-                     monitor.fact("", "unknown.host_leak").has_value());
+                     monitor.metadata("", "unknown.host_leak").has_value());
   };
   EXPECT_EQ(record_with("Rss: 3000 kB\nAnonymous: 0 kB\nRss: 6000 kB\nAnonymous: 6000 kB\n"),
             std::pair(7000 * kib, false));

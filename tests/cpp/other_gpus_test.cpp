@@ -31,7 +31,7 @@ TEST(OtherGpus, TheReportCallAloneGivesExactPeaks) {
   EXPECT_EQ(figures.peak, 1300);
   EXPECT_EQ(figures.peak_reserved, 2000);
   EXPECT_EQ(figures.end, 0);
-  EXPECT_FALSE(monitor->fact("xpu:1", "source"));
+  EXPECT_FALSE(monitor->metadata("xpu:1", "source"));
 }
 
 }  // namespace

@@ -111,7 +111,7 @@ class RandomRun {
       case 7:
         return event::Retries{device, below(3)};
       case 8:
-        return event::Fact{device, word(), word()};
+        return event::Metadata{device, word(), word()};
       default:
         return event::Step{};
     }

@@ -19,11 +19,11 @@ TEST(Search, EndsOnAConfirmedEdgeInFewTrials) {
     const std::uint64_t curve = random() % 3 == 0 ? 1 : 0;
     const std::uint64_t late = i % 10 == 0 ? random() % 3000 : 0;
     const std::uint64_t wasted = random() % 1500;
-    const auto run = [&](Search::Trial trial) -> std::optional<Fullest> {
+    const auto run = [&](Search::Trial trial) -> std::optional<HighestPeak> {
       const auto n = static_cast<std::uint64_t>(trial.value);
       const std::uint64_t need = base + (slope * n) + (curve * n * n) + (trial.is_full ? late : 0);
       if (need + wasted > 10'000) return std::nullopt;
-      return Fullest{need, need + wasted, 10'000};
+      return HighestPeak{need, need + wasted, 10'000};
     };
     Search search(1, 512);
     int trials = 0;
@@ -55,12 +55,12 @@ TEST(CureSearch, StopsAtTheFirstCureAndTrustsNoneOfAnUnfaithfulReplay) {
   plan.settings = {"recorded", "useless", "good", "also good"};
   for (const bool is_faithful : {true, false}) {
     std::string tried;
-    const Cure cure = find_cure(plan, [&](const std::string& settings, double) {
+    const ReplayResult replayed = find_cure(plan, [&](const std::string& settings, double) {
       tried += settings + ";";
       return ReplayOutcome{is_faithful, !is_faithful || settings.ends_with("good")};
     });
-    EXPECT_EQ(cure.is_faithful, is_faithful);
-    EXPECT_EQ(cure.setting.value_or("none"), is_faithful ? "good" : "none");
+    EXPECT_EQ(replayed.is_faithful, is_faithful);
+    EXPECT_EQ(replayed.setting.value_or("none"), is_faithful ? "good" : "none");
     EXPECT_EQ(tried, is_faithful ? "recorded;useless;good;" : "recorded;");
   }
 }

@@ -25,13 +25,13 @@ struct ScriptedStacks {
 };
 
 TEST(StackTable, DeadCodeCostsOnlyItsOwnStacks) {
-  Journal journal;
-  StackTable table(journal);
-  auto lock = journal.lock();
+  EventStream events;
+  StackTable table(events);
+  auto lock = events.lock();
   const auto line_of = [&](std::uint32_t stack) {
     ScriptedStacks::running = stack;
     const StackId id = table.find(StackTable::fingerprint(), StackId::none, lock).id;
-    return journal.catalog()[id].line;
+    return events.catalog()[id].line;
   };
   set_stack_walker(&ScriptedStacks::walker);
   for (std::uint32_t deaths = 0; deaths < 10; ++deaths) {

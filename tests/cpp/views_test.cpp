@@ -3,7 +3,7 @@
 #include <random>
 
 #include "analysis/line_matching.hpp"
-#include "analysis/timeline/envelope.hpp"
+#include "analysis/timeline/peak_downsampler.hpp"
 #include "api/load.hpp"
 #include "api/timelines.hpp"
 #include "busy_job.hpp"
@@ -15,18 +15,18 @@
 namespace memgauge::analysis {
 namespace {
 
-TEST(Envelope, KeepsTheHighestOfEveryStretchAndInventsNoLevel) {
+TEST(PeakDownsampler, KeepsTheHighestOfEveryStretchAndInventsNoLevel) {
   for (unsigned seed = 0; seed < 20; ++seed) {
     std::mt19937_64 random(seed);
     std::vector<Point> all;
-    Envelope envelope(64);
+    PeakDownsampler downsampler(64);
     for (Time time = 0; all.size() < 5000;
          time += 1 + (random() % (random() % 99 == 0 ? 9999 : 9))) {
       const std::uint64_t level = random() % (1ULL << 40U);
-      envelope.add(all.emplace_back(Point{time, 0, level, level}));
+      downsampler.add(all.emplace_back(Point{time, 0, level, level}));
     }
     std::vector<Point> kept;
-    envelope.append_to(kept);
+    downsampler.append_to(kept);
     ASSERT_LE(kept.size(), 64);
     ASSERT_TRUE(std::ranges::is_sorted(kept, {}, &Point::time));
     for (const Point& point : kept) {

@@ -31,7 +31,7 @@ namespace {
 template <class Read>
 bool use_fully(Read read) {
   analysis::ReportBuilder builder;
-  analysis::Uses uses;
+  analysis::UsePredictor uses;
   try {
     builder.add(
         read({[&](const History& history, const Event& next) { uses.learn(history, next); }}));

@@ -67,8 +67,8 @@ def test_pythons_that_could_not_load_memgauge(box):
 
 def test_fit_gives_no_answer_for_a_run_that_it_saw_in_part(box):
     script = box.write("""
-        import memgauge._facts
-        memgauge._facts.note_gap("test", "a sensor broke")
+        import memgauge._metadata
+        memgauge._metadata.note_gap("test", "a sensor broke")
     """)
     answer = json.loads(box.memgauge("fit", "--json", script, status=2).stdout)["fit"]
     assert (answer["fits"], answer["summary"]) == (None, "a sensor broke")

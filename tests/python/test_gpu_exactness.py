@@ -221,7 +221,7 @@ def test_without_hooks_counters_serve_and_it_says_so(box):
 
 def test_hooks_that_miss_something_are_caught(box):
     box.expect("disagreed with PyTorch")
-    # The takeover is handed a snapshot that lacks a live block.
+    # The late attach is handed a snapshot that lacks a live block.
     done = box.python(
         """
         import torch

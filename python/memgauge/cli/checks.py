@@ -40,7 +40,7 @@ def check_host() -> Iterator[Check]:
         f"a brief spike is seen; the machine has {size(memgauge.read('host').total or 0)}",
         "/proc/self/status gives no usable high-water mark, so brief spikes can be missed",
     )
-    for works, sensor, detail in _core.survey_sensors():
+    for works, sensor, detail in _core.check_sensors():
         yield "ok" if works else "absent", sensor, detail
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import click
 
-from memgauge import _core, _facts
+from memgauge import _core, _metadata
 from memgauge.cli.options import PATH
 from memgauge.cli.progress import read_run
 
@@ -35,7 +35,7 @@ def diff(before: str, after: str, full: bool, as_json: bool, max_growth: str | N
     from memgauge.render.rows import print_lines, row
 
     compared = _core.compare(read_run(before), read_run(after))
-    breaches = [] if max_growth is None else compared.grown_past(_facts.encodable(max_growth))
+    breaches = [] if max_growth is None else compared.grown_past(_metadata.encodable(max_growth))
     if as_json:
         click.echo(compared.to_json())
     else:

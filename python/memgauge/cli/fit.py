@@ -12,7 +12,7 @@ from collections.abc import Sequence
 
 import click
 
-from memgauge import Report, _core, _facts
+from memgauge import Report, _core, _metadata
 from memgauge.cli import guard, launchers, program, virtual
 from memgauge.cli.options import (
     RunsProgram,
@@ -96,10 +96,10 @@ def fit(
     if arguments[0] == sys.executable and (reason := virtual.missing_torch()):
         raise _core.Error(reason)
     guard.refuse_if_unsafe(arguments)
-    gpu = _core.find_gpu(_facts.encodable(gpu))
+    gpu = _core.find_gpu(_metadata.encodable(gpu))
     virtual.gpu_environment(gpu, capacity, 1)  # Refuses a wrong capacity before a folder is made.
     _warn_if_larger_than_card(gpu, capacity)
-    name = _facts.encodable(program.short_name(command))
+    name = _metadata.encodable(program.short_name(command))
     kept = None if output is None else _core.prepare_run_folder(output, name, None)
     try:
         with virtual.scratch_folder() as scratch:
@@ -126,7 +126,7 @@ def _refuse_misplaced_options(command: Sequence[str]) -> None:
     for word, following in zip(command, [*command[1:], ""], strict=True):
         option, equals, value = word.partition("=")
         value = value if equals else following
-        is_ours = (option == "--gpu" and _core.mentions_gpu(_facts.encodable(value))) or (
+        is_ours = (option == "--gpu" and _core.mentions_gpu(_metadata.encodable(value))) or (
             option == "--search" and re.fullmatch(_RANGE, value)
         )
         if is_ours and source_of(option[2:]) is click.core.ParameterSource.DEFAULT:

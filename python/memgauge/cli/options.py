@@ -10,7 +10,7 @@ from typing import Any
 
 import click
 
-from memgauge import _core, _facts
+from memgauge import _core, _metadata
 
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
@@ -23,7 +23,7 @@ class Size(click.ParamType):  # type: ignore[type-arg]  # Not generic before Cli
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
         try:
-            return self._parse(_facts.encodable(str(value)))
+            return self._parse(_metadata.encodable(str(value)))
         except _core.Error as error:
             self.fail(str(error), param, ctx)
 

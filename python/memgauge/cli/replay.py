@@ -71,7 +71,7 @@ def find_cure(report: _core.Report) -> bool:
         plan = _core.plan_replay(report)
 
         def run(settings: str, seconds: float) -> tuple[bool, bool]:
-            trial = _trial(plan, settings, plan.room, seconds)
+            trial = _trial(plan, settings, plan.usable_capacity, seconds)
             return trial["same_as_run"], trial["fits"]
 
         _core.find_and_save_cure(plan, run)
@@ -112,13 +112,17 @@ def replay(run: str, conf: tuple[str, ...], capacity: int | None, as_json: bool)
             click.echo(
                 f"\rmemgauge: replay {len(trials) + 1} of {len(settings)}\r", nl=False, err=True
             )
-        trials.insert(0, _trial(plan, each, capacity or plan.room))
+        trials.insert(0, _trial(plan, each, capacity or plan.usable_capacity))
     # Only the run's own capacity can show whether it is reproduced.
-    check = trials[0] if capacity in (None, plan.room) else _trial(plan, settings[0], plan.room)
+    check = (
+        trials[0]
+        if capacity in (None, plan.usable_capacity)
+        else _trial(plan, settings[0], plan.usable_capacity)
+    )
     result = {
         "faithful": check["same_as_run"],
         "device": plan.device,
-        "capacity": capacity or plan.room,
+        "capacity": capacity or plan.usable_capacity,
         "recorded_peak_reserved": plan.peak_reserved,
         "ended_in_failure": plan.ended_in_failure,
         "starts_empty": check["starts_empty"],

@@ -6,7 +6,7 @@ import os
 
 import click
 
-from memgauge import Report, _core, _facts
+from memgauge import Report, _core, _metadata
 from memgauge.cli.options import PATH, Size, run_argument
 from memgauge.cli.progress import progress, read_run
 
@@ -51,7 +51,7 @@ def report(
     """
     if as_json and html == "-":
         raise _core.Error("--json and --html - cannot share the standard output")
-    kinds = [_facts.encodable(kind.strip()) for each in fail_on for kind in each.split(",")]
+    kinds = [_metadata.encodable(kind.strip()) for each in fail_on for kind in each.split(",")]
     for kind in kinds:
         _core.check_kind(kind)
     native = read_run(run)

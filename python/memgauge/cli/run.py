@@ -10,7 +10,7 @@ import sys
 
 import click
 
-from memgauge import Report, _core, _facts, _recording, _release
+from memgauge import Report, _core, _metadata, _recording, _release
 from memgauge.cli import launchers, program
 from memgauge.cli.options import RunsProgram, program_argument
 from memgauge.cli.progress import read_run
@@ -73,7 +73,7 @@ def run(
         from memgauge.cli.metrics_server import MetricsServer
 
         server = MetricsServer.listen(metrics_host or "127.0.0.1", metrics_port)
-    name = _facts.encodable(program.short_name(command))
+    name = _metadata.encodable(program.short_name(command))
     folder = _core.prepare_run_folder(output, name, launchers.job_id(command))
     if server is not None:
         server.follow(folder)
@@ -92,7 +92,7 @@ def run(
         ending = _core.supervise(*program.encoded(arguments, environment), folder)
     # Nothing that goes wrong from here on may change how the job is seen to have ended.
     with contextlib.suppress(OSError, KeyboardInterrupt, SystemExit):
-        tells, has_other_nodes, is_last = _core.claim_duties(folder, ending != (0, None))
+        tells, has_other_nodes, is_last = _core.claim_reporting_role(folder, ending != (0, None))
         if tells:
             _print_report(os.fspath(folder), has_other_nodes=has_other_nodes, with_page=is_last)
     return program.end_as(*ending)

@@ -9,7 +9,7 @@ import shutil
 import tempfile
 from collections.abc import Iterator
 
-from memgauge import _core, _facts
+from memgauge import _core, _metadata
 from memgauge.cli import program
 
 LIBRARY_FOLDER = os.path.join(os.path.dirname(_core.__file__), "virtual_gpu")
@@ -23,7 +23,7 @@ def add_search_paths(environment: dict[str, str]) -> None:
 
 
 def gpu_environment(gpu: str, capacity: int | None, count: int) -> dict[str, str]:
-    described = _core.virtual_gpu_environment(_facts.encodable(gpu), capacity, count)
+    described = _core.virtual_gpu_environment(_metadata.encodable(gpu), capacity, count)
     environment = {**os.environ, **described, "TRITON_LIBCUDA_PATH": LIBRARY_FOLDER}
     add_search_paths(environment)
     return environment
@@ -58,4 +58,4 @@ def missing_torch() -> str | None:
     folders = [f"{os.path.dirname(spec.origin)}/lib", f"{os.path.dirname(spec.origin)}/../../.."]
     if any(os.path.exists(f"{folder}/libc10_cuda.so") for folder in folders):
         return None
-    return _facts.NO_CUDA_BUILD
+    return _metadata.NO_CUDA_BUILD

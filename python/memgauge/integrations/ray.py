@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from typing import Any
 
-from memgauge import _core, _facts, _recording
+from memgauge import _core, _metadata, _recording
 
 # Not MEMGAUGE_RUN itself: on another node the folder may have yet to be made.
 _FOLDER_VARIABLE = "MEMGAUGE_RAY_FOLDER"
@@ -19,7 +19,7 @@ def runtime_env(folder: str | os.PathLike[str], *, max_size: int | str | None = 
     variables = {} if max_size is None else _recording.size_setting(max_size)
     # The driver's own recording tells how the job ended.
     claimed = _core.record_in(os.path.expanduser(folder))
-    _facts.note("pool_role", "driver")
+    _metadata.note("pool_role", "driver")
     return {
         "worker_process_setup_hook": f"{__name__}.start_worker",
         "env_vars": {**variables, _FOLDER_VARIABLE: os.fspath(claimed)},
@@ -36,5 +36,5 @@ def start_worker() -> None:
     except OSError as error:
         _core.warn_once("ray", f"this worker is not recorded: {error!a}")
         return
-    _facts.note("pool_role", "worker")
+    _metadata.note("pool_role", "worker")
     _recording.join(folder)

@@ -21,26 +21,26 @@ struct Side {
   const DeviceReport* device = nullptr;
 };
 /// A rank, with 0 for none, and a device.
-using Seat = std::pair<std::int64_t, std::string>;
+using DeviceKey = std::pair<std::int64_t, std::string>;
 using Amounts = std::map<std::string, std::uint64_t>;
 
 /// Of a rank's restarts, the one with the highest peak stands for it. A process's only GPU is
 /// "the GPU", whatever its number.
-std::map<Seat, Side> seats_of(const Report& report) {
-  std::map<Seat, Side> seats;
+std::map<DeviceKey, Side> devices_by_key(const Report& report) {
+  std::map<DeviceKey, Side> tasks;
   for (const ProcessReport& process : report.processes) {
     if (process.role != Role::main) continue;
     const auto is_gpu = [](const DeviceReport& device) { return device.device != "cpu"; };
     const bool has_one_gpu = std::ranges::count_if(process.devices, is_gpu) == 1;
     for (const DeviceReport& device : process.devices) {
       const bool is_first = is_gpu(device) && (has_one_gpu || &device == process.devices.data());
-      Side& side = seats[{process.rank.value_or(0), is_first ? "" : device.device}];
+      Side& side = tasks[{process.rank.value_or(0), is_first ? "" : device.device}];
       if (side.device == nullptr || device.peak_allocated > side.device->peak_allocated) {
         side = {&process, &device};
       }
     }
   }
-  return seats;
+  return tasks;
 }
 
 template <class Item, class Bytes>
@@ -157,7 +157,7 @@ void add_notices(const Report& before, const Report& after, Diff& diff) {
     diff.notices.emplace_back("only one of the runs was on the virtual GPU");
   }
   for (const auto& [report, which] : {std::pair(&before, "first"), std::pair(&after, "second")}) {
-    if (const std::string_view why = shortfall_of(*report); !why.empty()) {
+    if (const std::string_view why = why_partial(*report); !why.empty()) {
       diff.notices.push_back(std::string("the ") + which + " run " + std::string(why) +
                              ": its peak may be too low");
     }
@@ -167,19 +167,19 @@ void add_notices(const Report& before, const Report& after, Diff& diff) {
 }  // namespace
 
 Diff compare(const Report& before, const Report& after) {
-  std::map<Seat, std::pair<Side, Side>> pairs;
-  for (const auto& [seat, side] : seats_of(before)) pairs[seat].first = side;
+  std::map<DeviceKey, std::pair<Side, Side>> pairs;
+  for (const auto& [key, side] : devices_by_key(before)) pairs[key].first = side;
   if (pairs.empty()) throw Error("the first run has no tensors to compare");
-  const auto new_seats = seats_of(after);
-  if (new_seats.empty()) throw Error("the second run has no tensors to compare");
-  for (const auto& [seat, side] : new_seats) pairs[seat].second = side;
+  const auto new_devices = devices_by_key(after);
+  if (new_devices.empty()) throw Error("the second run has no tensors to compare");
+  for (const auto& [key, side] : new_devices) pairs[key].second = side;
 
   Diff diff;
   diff.outcome_before = before.outcome;
   diff.outcome_after = after.outcome;
   diff.complete = before.complete && after.complete;
-  diff.shortfall_after = shortfall_of(after);
-  for (const auto& [seat, sides] : pairs) {
+  diff.why_after_is_partial = why_partial(after);
+  for (const auto& [key, sides] : pairs) {
     diff.devices.push_back(compare(sides.first, sides.second));
   }
   sort_by_change(diff.devices, &DeviceDiff::peak_allocated);

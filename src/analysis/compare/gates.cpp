@@ -91,10 +91,10 @@ Breaches breaches_of(const Report& report, std::optional<std::uint64_t> budget,
     breaches.passed_over.clear();
     return breaches;
   }
-  if (const std::string shortfall(shortfall_of(report)); !shortfall.empty()) {
+  if (const std::string why(why_partial(report)); !why.empty()) {
     throw Error(
         (budget ? "cannot check the budget: the run " : "cannot check for findings: the run ") +
-        shortfall);
+        why);
   }
   if (const auto why = blind_spot(report, budget.has_value(), kinds)) {
     throw Error("cannot check " + *why);
@@ -133,8 +133,8 @@ std::vector<std::string> grown_past(const Diff& diff, std::string_view allowance
   if (!excesses.empty()) return excesses;
   const std::string refusal = "cannot check the growth: ";
   if (!diff.complete) throw Error(refusal + "a recording is missing, truncated or incomplete");
-  if (!diff.shortfall_after.empty())
-    throw Error(refusal + "the second run " + diff.shortfall_after);
+  if (!diff.why_after_is_partial.empty())
+    throw Error(refusal + "the second run " + diff.why_after_is_partial);
   if (!diff.is_like_for_like) throw Error(refusal + "the runs differ in their ranks or GPUs");
   return excesses;
 }

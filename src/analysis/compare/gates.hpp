@@ -8,7 +8,7 @@
 #include "memgauge/report.hpp"
 #include "model/diff.hpp"
 
-// Checks for a user's CI. Each gives a sentence for every breach. A run with a shortfall proves
+// Checks for a user's CI. Each gives a sentence for every breach. A partial run proves
 // nothing by having none, so then they throw Error.
 namespace memgauge::analysis {
 

@@ -10,16 +10,16 @@ constexpr std::uint64_t many_failures = 8;
 
 }  // namespace
 
-std::optional<Finding> find_caught_oom(Inquest& inquest, DeviceId id, bool died_here) {
-  const DeviceState& device = inquest.device(id);
+std::optional<Finding> find_caught_oom(ProcessView& view, DeviceId id, bool died_here) {
+  const DeviceState& device = view.device(id);
   const std::uint64_t caught = saturating_sub(device.ooms, died_here ? 1 : 0);
   if (caught == 0 || !device.last_oom) return std::nullopt;
-  Finding finding = inquest.new_finding(Kind::caught_oom, Severity::note, id);
+  Finding finding = view.new_finding(Kind::caught_oom, Severity::note, id);
   finding.summary = counted(caught, "out-of-memory error") + " on " + finding.device +
                     (died_here ? " caught before the last" : " caught, recovered");
   finding.advice = "nothing, if the program expects them; each one empties the cache";
   if (died_here) return finding;
-  if (const Failure& last = *device.last_oom; last.moment.step == inquest.state().steps &&
+  if (const Failure& last = *device.last_oom; last.moment.step == view.state().steps &&
                                               last.moment.step > 0 &&
                                               last.repeats + 1 >= many_failures) {
     finding.severity = Severity::warning;
@@ -28,7 +28,7 @@ std::optional<Finding> find_caught_oom(Inquest& inquest, DeviceId id, bool died_
                       " were caught, and no step completed after them";
     finding.advice = "stop skipping the batches that fail: something has filled the GPU for good";
   }
-  finding.where = inquest.line_of(device.last_oom->moment.site);
+  finding.where = view.line_of(device.last_oom->moment.site);
   finding.evidence.push_back({"Last",
                               format_size(device.last_oom->size) + " after " +
                                   counted(device.last_oom->moment.step, "step"),

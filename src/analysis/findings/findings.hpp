@@ -5,45 +5,46 @@
 
 #include "analysis/failure.hpp"
 #include "analysis/findings/growth.hpp"
-#include "analysis/inquest.hpp"
-#include "model/cure.hpp"
+#include "analysis/process_view.hpp"
+#include "model/replay_result.hpp"
 
 // Each kind of finding has a file here, with its thresholds. docs/findings.md explains them.
 namespace memgauge::analysis {
 
-/// All that one process's books show. They are not yet in order.
-std::vector<Finding> examine_process(Inquest& inquest, const ProcessReport& process);
+/// The findings of one process. They are not yet in order.
+std::vector<Finding> examine_process(ProcessView& view, const ProcessReport& process);
 
 /// The growth that a running process should be told of.
-std::vector<Finding> examine_live(Inquest& inquest);
+std::vector<Finding> examine_live(ProcessView& view);
 
 // Verdicts on an out-of-memory death, in the order in which they are tried.
-std::optional<Finding> blame_growth(Inquest& inquest, const Death& death, const Growth& growth);
-std::optional<Finding> blame_outsiders(Inquest& inquest, const Death& death);
-std::optional<Finding> blame_fragmentation(Inquest& inquest, const Death& death,
-                                           const PeakReport& peak);
-std::optional<Finding> blame_batch(Inquest& inquest, const Death& death,
-                                   const std::vector<Growth>& growths);
-Finding blame_size(Inquest& inquest, const Death& death, const PeakReport& peak);
+std::optional<Finding> diagnose_growth(ProcessView& view, const FatalOom& oom,
+                                       const Growth& growth);
+std::optional<Finding> diagnose_outside_memory(ProcessView& view, const FatalOom& oom);
+std::optional<Finding> diagnose_fragmentation(ProcessView& view, const FatalOom& oom,
+                                              const PeakReport& peak);
+std::optional<Finding> diagnose_batch_spike(ProcessView& view, const FatalOom& oom,
+                                            const std::vector<Growth>& growths);
+Finding diagnose_too_large(ProcessView& view, const FatalOom& oom, const PeakReport& peak);
 
 /// Replaces a guess at the fix for fragmentation by what replays have shown.
-void apply_cure(const Cure& cure, Finding& finding);
+void apply_replay_result(const ReplayResult& replayed, Finding& finding);
 
 /// The least that AdamW's or any two-state optimizer's first step needs, if it has not yet ended.
-std::optional<std::uint64_t> first_step_need(Inquest& inquest, const Death& death,
+std::optional<std::uint64_t> first_step_need(ProcessView& view, const FatalOom& oom,
                                              const PeakReport& peak);
 
 /// `leak`, `host_leak` or `growing`.
-std::optional<Finding> find_leak(Inquest& inquest, const Growth& growth, bool is_running);
-std::optional<Finding> find_gc_cycle(Inquest& inquest, const Growth& growth);
+std::optional<Finding> find_leak(ProcessView& view, const Growth& growth, bool is_running);
+std::optional<Finding> find_gc_cycle(ProcessView& view, const Growth& growth);
 
-std::optional<Finding> find_caught_oom(Inquest& inquest, DeviceId device, bool died_here);
-std::optional<Finding> find_alloc_retries(Inquest& inquest, DeviceId device);
-std::optional<Finding> find_wasteful_release(Inquest& inquest);
+std::optional<Finding> find_caught_oom(ProcessView& view, DeviceId device, bool died_here);
+std::optional<Finding> find_alloc_retries(ProcessView& view, DeviceId device);
+std::optional<Finding> find_wasteful_release(ProcessView& view);
 
 /// Host memory that is not tensors.
-std::optional<Finding> find_host_leak(Inquest& inquest);
-std::optional<Finding> find_pinned_rounding(Inquest& inquest);
-std::optional<Finding> find_refused_host_request(Inquest& inquest, const ProcessReport& process);
+std::optional<Finding> find_host_leak(ProcessView& view);
+std::optional<Finding> find_pinned_rounding(ProcessView& view);
+std::optional<Finding> find_refused_host_request(ProcessView& view, const ProcessReport& process);
 
 }  // namespace memgauge::analysis

@@ -4,25 +4,26 @@
 #include "analysis/findings/findings.hpp"
 #include "analysis/peak.hpp"
 #include "analysis/wording.hpp"
-#include "model/facts.hpp"
+#include "model/metadata.hpp"
 #include "model/size.hpp"
 
 namespace memgauge::analysis {
 namespace {
 
-constexpr std::size_t most_pins = 2;
+constexpr std::size_t most_blocking_lines = 2;
 
-void describe_pins(Inquest& inquest, const PinnedSegment& segment, Phase during, Finding& finding) {
+void describe_blocking_tensors(ProcessView& view, const PartlyUsedSegment& segment, Phase during,
+                               Finding& finding) {
   finding.evidence.push_back(
       {"Pinned",
        format_size(segment.free) + " free in a " + format_size(segment.size) + " segment made for",
-       inquest.line_of(segment.made_for)});
+       view.line_of(segment.made_for)});
   std::map<std::pair<Category, std::optional<SourceLine>>, std::uint64_t> sums;
-  for (const auto& [site, bytes] : segment.holding) {
-    const auto line = inquest.user_code().line_of(inquest.cause_of(site));
-    sums[{category_of(inquest.catalog()[site], during), line}] += bytes;
+  for (const auto& [site, bytes] : segment.live_bytes) {
+    const auto line = view.user_code().line_of(view.cause_of(site));
+    sums[{category_of(view.catalog()[site], during), line}] += bytes;
   }
-  for (std::size_t i = 0; i < most_pins && !sums.empty(); ++i) {
+  for (std::size_t i = 0; i < most_blocking_lines && !sums.empty(); ++i) {
     const auto most = std::ranges::max_element(sums, {}, [](const auto& at) { return at.second; });
     const auto& [category, line] = most->first;
     const std::string what(category == Category::other ? "tensors" : name_of(category));
@@ -31,11 +32,11 @@ void describe_pins(Inquest& inquest, const PinnedSegment& segment, Phase during,
   }
 }
 
-std::uint64_t cached_for_others(const Inquest& inquest, const Failure& failure) {
-  const Site& asker = inquest.catalog()[failure.moment.site];
+std::uint64_t cached_for_others(const ProcessView& view, const Failure& failure) {
+  const Site& asker = view.catalog()[failure.moment.site];
   std::uint64_t bytes = 0;
-  for (const auto& [id, cached] : failure.scene.cached) {
-    const Site& owner = inquest.catalog()[id];
+  for (const auto& [id, cached] : failure.layout.cached) {
+    const Site& owner = view.catalog()[id];
     if (owner.stream != asker.stream || owner.pool_high != asker.pool_high ||
         owner.pool_low != asker.pool_low) {
       bytes += cached;
@@ -44,8 +45,8 @@ std::uint64_t cached_for_others(const Inquest& inquest, const Failure& failure) 
   return bytes;
 }
 
-std::string advice_for(const Inquest& inquest) {
-  const std::string settings = inquest.facts().text(fact::allocator_settings).value_or("");
+std::string advice_for(const ProcessView& view) {
+  const std::string settings = view.metadata().text(metadata::allocator_settings).value_or("");
   if (settings.find("expandable_segments:True") == std::string::npos) {
     return "set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True";
   }
@@ -57,16 +58,16 @@ std::string advice_for(const Inquest& inquest) {
 
 }  // namespace
 
-void apply_cure(const Cure& cure, Finding& finding) {
-  if (!cure.is_faithful) {
+void apply_replay_result(const ReplayResult& replayed, Finding& finding) {
+  if (!replayed.is_faithful) {
     finding.replay = Replay::unfaithful;
     finding.evidence.push_back(
         {"Replay", "it did not fail as the run did, so the fix is untested"});
-  } else if (cure.setting) {
+  } else if (replayed.setting) {
     finding.replay = Replay::cured;
-    finding.cured_by = cure.setting;
-    finding.advice = cure.setting->empty() ? "unset PYTORCH_CUDA_ALLOC_CONF"
-                                           : "set PYTORCH_CUDA_ALLOC_CONF=" + *cure.setting;
+    finding.cured_by = replayed.setting;
+    finding.advice = replayed.setting->empty() ? "unset PYTORCH_CUDA_ALLOC_CONF"
+                                               : "set PYTORCH_CUDA_ALLOC_CONF=" + *replayed.setting;
     finding.evidence.push_back(
         {"Replay", "with the fix this request passes; later steps are unknown"});
   } else {
@@ -77,33 +78,33 @@ void apply_cure(const Cure& cure, Finding& finding) {
   }
 }
 
-std::optional<Finding> blame_fragmentation(Inquest& inquest, const Death& death,
-                                           const PeakReport& peak) {
-  if (death.failure == nullptr || death.shortfall() > 0) return std::nullopt;
-  if (first_step_need(inquest, death, peak) > death.room) return std::nullopt;
+std::optional<Finding> diagnose_fragmentation(ProcessView& view, const FatalOom& oom,
+                                              const PeakReport& peak) {
+  if (oom.failure == nullptr || oom.missing_bytes() > 0) return std::nullopt;
+  if (first_step_need(view, oom, peak) > oom.usable_capacity) return std::nullopt;
   // A step that is new, or larger than any before, would only have failed a moment later.
-  const bool is_proven = death.failure->round >= 2 && !death.is_swollen();
-  if (death.cached() < death.room / (is_proven ? 50 : 8)) return std::nullopt;
+  const bool is_proven = oom.failure->round >= 2 && !oom.has_larger_requests();
+  if (oom.cached() < oom.usable_capacity / (is_proven ? 50 : 8)) return std::nullopt;
 
-  const Scene& scene = death.failure->scene;
-  Finding finding = new_verdict(inquest, death, Kind::fragmentation);
-  finding.summary = finding.device + " had " + format_size(death.room - death.request.allocated) +
-                    " unused, but not " + format_size(death.request.bytes) + " in one piece";
-  finding.advice = advice_for(inquest);
-  if (const std::uint64_t apart = cached_for_others(inquest, *death.failure);
-      apart > death.cached() / 2) {
+  const OomLayout& layout = oom.failure->layout;
+  Finding finding = new_verdict(view, oom, Kind::fragmentation);
+  finding.summary = finding.device + " had " +
+                    format_size(oom.usable_capacity - oom.request.allocated) + " unused, but not " +
+                    format_size(oom.request.bytes) + " in one piece";
+  finding.advice = advice_for(view);
+  if (const std::uint64_t apart = cached_for_others(view, *oom.failure); apart > oom.cached() / 2) {
     finding.evidence.push_back(
         {"Why", format_size(apart) + " of the cache belongs to other streams or CUDA graphs"});
-  } else if (const auto hole = death.request.largest_hole) {
+  } else if (const auto hole = oom.request.largest_hole) {
     finding.evidence.push_back({"Why", "the largest cached hole is " + format_size(*hole)});
   }
-  if (death.is_swollen()) {
+  if (oom.has_larger_requests()) {
     finding.evidence.push_back({"Also", "this batch is " +
-                                            times(scene.requests_now, scene.requests_before) +
+                                            times(layout.requests_now, layout.requests_before) +
                                             " the largest before; if the fix fails, cap its size"});
   }
-  if (!scene.pinned.empty()) {
-    describe_pins(inquest, scene.pinned.front(), death.site.phase, finding);
+  if (!layout.partly_used.empty()) {
+    describe_blocking_tensors(view, layout.partly_used.front(), oom.site.phase, finding);
   }
   return finding;
 }

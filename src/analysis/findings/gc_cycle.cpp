@@ -12,12 +12,12 @@ constexpr std::uint64_t smallest_waste = 32 * mib;
 
 }  // namespace
 
-std::optional<Finding> find_gc_cycle(Inquest& inquest, const Growth& growth) {
-  const DeviceState& device = inquest.device(growth.device);
+std::optional<Finding> find_gc_cycle(ProcessView& view, const Growth& growth) {
+  const DeviceState& device = view.device(growth.device);
   const std::uint64_t waiting = std::max(growth.gained, device.most_collected);
   const bool matters = waiting >= std::max(smallest_waste, device.peak.allocated / 10);
-  Finding finding = inquest.new_finding(
-      Kind::gc_cycle, matters ? Severity::warning : Severity::note, growth.device);
+  Finding finding =
+      view.new_finding(Kind::gc_cycle, matters ? Severity::warning : Severity::note, growth.device);
   finding.summary = "up to " + format_size(waiting) + " on " + finding.device +
                     " is unreachable, and waits for Python's garbage collector";
   finding.advice = "break the cycle with a weakref, or clear one of its links after use";
@@ -26,13 +26,13 @@ std::optional<Finding> find_gc_cycle(Inquest& inquest, const Growth& growth) {
         {"Trend", "a sawtooth: " + counted(device.collections, "collection") +
                       " freed tensors, the largest " + format_size(device.most_collected)});
   }
-  describe_growth(inquest, growth, finding);
+  describe_growth(view, growth, finding);
   // The last tooth says little about the rate; all that was ever left behind says more.
   std::uint64_t discarded = growth.kept;
   for (const auto& [site, gained] : growth.sites) {
-    discarded += inquest.state().sites[index_of(site)].trend.collected;
+    discarded += view.state().sites[index_of(site)].trend.collected;
   }
-  if (const std::uint64_t steps = inquest.state().steps; steps > 0 && device.collections > 0) {
+  if (const std::uint64_t steps = view.state().steps; steps > 0 && device.collections > 0) {
     finding.bytes_per_step = discarded / steps;
     finding.per_iteration = false;
   }

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <map>
 
-#include "analysis/findings/climb.hpp"
+#include "analysis/findings/baseline_rise.hpp"
 #include "analysis/wording.hpp"
-#include "model/facts.hpp"
+#include "model/metadata.hpp"
 #include "model/size.hpp"
 
 namespace memgauge::analysis {
@@ -16,44 +16,44 @@ constexpr std::uint64_t smallest_gain = 8 * mib;
 constexpr std::uint64_t smallest_unplaced_gain = 32 * mib;
 constexpr std::uint64_t fewest_unplaced_steps = 20;
 
-/// A site's streak with its last round counted, unless that round let go: a function that has
+/// A site's growth run with its last round counted, unless that round let go: a function that has
 /// returned has still leaked.
-Streak streak_of(const SiteBytes& site) {
-  Streak streak = site.trend.streak;
-  const Mark last = site.trend.mark(site.live);
-  if (streak.is_new_high(last)) streak.see(last);
-  return streak;
+GrowthRun growth_run_of(const SiteBytes& site) {
+  GrowthRun run = site.trend.run;
+  const SiteSample last = site.trend.mark(site.live);
+  if (run.is_new_high(last)) run.see(last);
+  return run;
 }
 
-bool is_by_step(const Streak& streak) { return streak.rising_steps >= Streak::shortest; }
+bool is_by_step(const GrowthRun& run) { return run.rising_steps >= GrowthRun::shortest; }
 
-bool piles_up(const Streak& streak) { return streak.highest.blocks >= streak.first.blocks + 2; }
+bool piles_up(const GrowthRun& run) { return run.highest.blocks >= run.first.blocks + 2; }
 
-std::optional<Course> course_of(const LedgerState& state, SiteId id, const Streak& streak) {
+std::optional<GrowthKind> kind_of(const LedgerState& state, SiteId id, const GrowthRun& run) {
   const SiteTrend& trend = state.sites[index_of(id)].trend;
   const auto holder = state.holders.find(id);
   const bool in_cycle = holder != state.holders.end() && holder->second.how == event::Hold::cycle;
-  const std::uint64_t gain = streak.highest.requested - streak.first.requested;
-  const bool climbs = streak.highs >= Streak::shortest;
-  if ((climbs || streak.falls > 0) && (in_cycle || trend.collected > gain / 2)) {
-    return Course::garbage;
+  const std::uint64_t gain = run.highest.requested - run.first.requested;
+  const bool is_rising = run.highs >= GrowthRun::shortest;
+  if ((is_rising || run.falls > 0) && (in_cycle || trend.collected > gain / 2)) {
+    return GrowthKind::garbage;
   }
-  if (streak.falls > 0 && streak.highest.requested <= streak.highest_fallen * 5 / 4) {
-    return Course::recurring;
+  if (run.falls > 0 && run.highest.requested <= run.highest_fallen * 5 / 4) {
+    return GrowthKind::recurring;
   }
-  const std::uint64_t idle_steps = saturating_sub(state.steps, streak.highest.step);
-  if (!climbs || idle_steps > (is_by_step(streak) ? 2 + (2 * streak.longest_wait) : 0)) {
+  const std::uint64_t idle_steps = saturating_sub(state.steps, run.highest.step);
+  if (!is_rising || idle_steps > (is_by_step(run) ? 2 + (2 * run.longest_wait) : 0)) {
     return std::nullopt;
   }
-  if (is_by_step(streak)) return Course::by_step;
-  const std::uint64_t idle_rounds = saturating_sub(state.rounds, streak.highest.round);
-  if (idle_rounds > 8 + ((streak.highest.round - streak.first.round) / 2)) return std::nullopt;
-  return Course::by_iteration;
+  if (is_by_step(run)) return GrowthKind::by_step;
+  const std::uint64_t idle_rounds = saturating_sub(state.rounds, run.highest.round);
+  if (idle_rounds > 8 + ((run.highest.round - run.first.round) / 2)) return std::nullopt;
+  return GrowthKind::by_iteration;
 }
 
 /// A tensor that `torch.cat` extends needs room for one more copy of itself while a step runs.
 /// Batches that grow need much more than that.
-bool steps_swell(const Curve& curve, const Streak& streak) {
+bool working_set_grows(const Curve& curve, const GrowthRun& run) {
   const auto working_set = [&curve](std::uint64_t step) {
     const auto at = std::ranges::find_if(
         curve.samples, [step](const Sample& sample) { return sample.step > step; });
@@ -61,44 +61,45 @@ bool steps_swell(const Curve& curve, const Streak& streak) {
     return std::pair(sample.low, saturating_sub(sample.high, sample.low));
   };
   if (curve.samples.empty()) return false;
-  const auto [early_floor, early_work] = working_set((streak.first.step + streak.highest.step) / 2);
-  const auto [late_floor, late_work] = working_set(streak.highest.step);
+  const auto [early_floor, early_work] = working_set((run.first.step + run.highest.step) / 2);
+  const auto [late_floor, late_work] = working_set(run.highest.step);
   return saturating_sub(late_work, early_work) > saturating_sub(late_floor, early_floor) * 5 / 4;
 }
 
-void add_site(Growth& growth, SiteId id, const SiteBytes& site, const Streak& streak,
+void add_site(Growth& growth, SiteId id, const SiteBytes& site, const GrowthRun& run,
               std::uint64_t steps) {
-  const bool is_rising = growth.course == Course::by_step || growth.course == Course::by_iteration;
-  std::uint64_t gained = saturating_sub(streak.highest.size, streak.first.size);
-  if (!is_rising) gained = std::max(gained, streak.highest_fallen);
+  const bool is_rising =
+      growth.kind == GrowthKind::by_step || growth.kind == GrowthKind::by_iteration;
+  std::uint64_t gained = saturating_sub(run.highest.size, run.first.size);
+  if (!is_rising) gained = std::max(gained, run.highest_fallen);
   growth.sites.emplace_back(id, gained);
   growth.gained += gained;
   growth.kept += std::min(site.live, gained);
-  growth.falls = std::max(growth.falls, streak.falls);
-  growth.piles_up |= piles_up(streak);
-  if (streak.highs < 2) return;
-  const bool by_step = is_by_step(streak) ||
-                       (growth.course == Course::garbage && steps > 1 && streak.rising_steps > 1);
-  const std::uint64_t length = std::max<std::uint64_t>(
-      by_step ? streak.highest.step - streak.first.step : streak.highs - 1, 1);
-  growth.requested_rate += (streak.highest.requested - streak.first.requested) / length;
-  growth.allocated_rate += saturating_sub(streak.highest.size, streak.first.size) / length;
-  const std::uint64_t rises = by_step ? streak.rising_steps : streak.highs;
+  growth.falls = std::max(growth.falls, run.falls);
+  growth.piles_up |= piles_up(run);
+  if (run.highs < 2) return;
+  const bool by_step =
+      is_by_step(run) || (growth.kind == GrowthKind::garbage && steps > 1 && run.rising_steps > 1);
+  const std::uint64_t length =
+      std::max<std::uint64_t>(by_step ? run.highest.step - run.first.step : run.highs - 1, 1);
+  growth.requested_rate += (run.highest.requested - run.first.requested) / length;
+  growth.allocated_rate += saturating_sub(run.highest.size, run.first.size) / length;
+  const std::uint64_t rises = by_step ? run.rising_steps : run.highs;
   if (gained >= growth.gained / 8 && rises > growth.rises) {
     growth.rises = rises;
     growth.per_iteration = !by_step;
-    const std::uint64_t idle = 16 * saturating_sub(steps, streak.highest.step + 1);
-    const std::uint64_t wait = std::max(streak.recent_wait, ((3 * streak.recent_wait) + idle) / 4);
+    const std::uint64_t idle = 16 * saturating_sub(steps, run.highest.step + 1);
+    const std::uint64_t wait = std::max(run.recent_wait, ((3 * run.recent_wait) + idle) / 4);
     growth.slows = by_step && wait * (rises - 1) > 40 * length;
   }
 }
 
-std::optional<event::Held> main_holder(const Inquest& inquest, const Growth& growth) {
+std::optional<event::Held> main_holder(const ProcessView& view, const Growth& growth) {
   std::map<std::string_view, std::pair<std::uint64_t, event::Held>> by_name;
   for (const auto& [site, gained] : growth.sites) {
-    const auto held = inquest.state().holders.find(site);
-    if (held == inquest.state().holders.end()) continue;
-    auto& [bytes, holder] = by_name[inquest.catalog()[held->second.name]];
+    const auto held = view.state().holders.find(site);
+    if (held == view.state().holders.end()) continue;
+    auto& [bytes, holder] = by_name[view.catalog()[held->second.name]];
     if (bytes == 0 || held->second.bytes > holder.bytes) holder = held->second;
     bytes += gained;
   }
@@ -108,28 +109,29 @@ std::optional<event::Held> main_holder(const Inquest& inquest, const Growth& gro
 }
 
 /// For a device that has only counters, or whose sites differ from step to step.
-std::optional<Growth> unplaced_growth(const Inquest& inquest, DeviceId device,
+std::optional<Growth> unplaced_growth(const ProcessView& view, DeviceId device,
                                       std::uint64_t placed) {
-  const LedgerState& state = inquest.state();
+  const LedgerState& state = view.state();
   if (state.steps < fewest_unplaced_steps) return std::nullopt;
-  const auto climb = steady_climb(inquest.device(device).curve, &Sample::step, 0, state.steps);
-  if (!climb || climb->gain() < std::max(smallest_unplaced_gain, 2 * placed)) return std::nullopt;
+  const auto baseline = steady_rise(view.device(device).curve, &Sample::step, 0, state.steps);
+  if (!baseline || baseline->gain() < std::max(smallest_unplaced_gain, 2 * placed))
+    return std::nullopt;
   Growth growth;
   growth.device = device;
   std::uint64_t listed = 0;
-  growth.requested_rate = growth.allocated_rate = climb->rate();
-  growth.rises = climb->length;
+  growth.requested_rate = growth.allocated_rate = baseline->rate();
+  growth.rises = baseline->length;
   growth.piles_up = true;
   for (std::size_t i = 0; i < state.sites.size(); ++i) {
     const std::uint64_t bytes = bytes_at_peak(state, state.sites[i]);
-    const Streak& streak = state.sites[i].trend.streak;
-    const std::uint64_t since = streak.highs > 0 ? streak.first.step : state.sites[i].trend.step;
+    const GrowthRun& run = state.sites[i].trend.run;
+    const std::uint64_t since = run.highs > 0 ? run.first.step : state.sites[i].trend.step;
     if (state.sites[i].device == device && bytes > 0 && since > 1) {
       growth.sites.emplace_back(static_cast<SiteId>(i), bytes);
       listed += bytes;
     }
   }
-  growth.gained = growth.kept = std::max(listed, climb->gain());
+  growth.gained = growth.kept = std::max(listed, baseline->gain());
   return growth;
 }
 
@@ -151,48 +153,48 @@ std::string describe_hold(const event::Held& held, const std::string& name) {
 
 }  // namespace
 
-std::vector<Growth> measure_growth(const Inquest& inquest, DeviceId device) {
-  const LedgerState& state = inquest.state();
-  const Curve& curve = inquest.device(device).curve;
-  std::map<Course, Growth> by_course;
+std::vector<Growth> measure_growth(const ProcessView& view, DeviceId device) {
+  const LedgerState& state = view.state();
+  const Curve& curve = view.device(device).curve;
+  std::map<GrowthKind, Growth> by_kind;
   std::uint64_t levelled = 0;
   for (std::size_t i = 0; i < state.sites.size(); ++i) {
     const SiteBytes& site = state.sites[i];
-    const Streak& so_far = site.trend.streak;
-    if (site.device != device || (so_far.highs + 1 < Streak::shortest && so_far.falls == 0))
+    const GrowthRun& so_far = site.trend.run;
+    if (site.device != device || (so_far.highs + 1 < GrowthRun::shortest && so_far.falls == 0))
       continue;
     const auto id = static_cast<SiteId>(i);
-    const Streak streak = streak_of(site);
-    auto course = course_of(state, id, streak);
-    if (course == Course::by_step && !piles_up(streak) && steps_swell(curve, streak)) {
-      course = Course::swelling;
+    const GrowthRun run = growth_run_of(site);
+    auto kind = kind_of(state, id, run);
+    if (kind == GrowthKind::by_step && !piles_up(run) && working_set_grows(curve, run)) {
+      kind = GrowthKind::larger_steps;
     }
-    if (!course) {
-      levelled += saturating_sub(streak.highest.size, streak.first.size);
+    if (!kind) {
+      levelled += saturating_sub(run.highest.size, run.first.size);
       continue;
     }
-    Growth& growth = by_course[*course];
+    Growth& growth = by_kind[*kind];
     growth.device = device;
-    growth.course = *course;
-    add_site(growth, id, site, streak, state.steps);
+    growth.kind = *kind;
+    add_site(growth, id, site, run, state.steps);
   }
 
   std::vector<Growth> growths;
-  for (auto& [course, growth] : by_course) {
+  for (auto& [kind, growth] : by_kind) {
     if (growth.gained < smallest_gain) continue;
-    if (course == Course::by_step && !floor_has_risen(curve, growth, state.steps)) continue;
+    if (kind == GrowthKind::by_step && !floor_has_risen(curve, growth, state.steps)) continue;
     growths.push_back(std::move(growth));
   }
-  if (auto unplaced = growths.empty() ? unplaced_growth(inquest, device, levelled) : std::nullopt) {
-    Streak whole_run;
+  if (auto unplaced = growths.empty() ? unplaced_growth(view, device, levelled) : std::nullopt) {
+    GrowthRun whole_run;
     whole_run.highest.step = state.steps;
-    if (!steps_swell(curve, whole_run)) growths.push_back(std::move(*unplaced));
+    if (!working_set_grows(curve, whole_run)) growths.push_back(std::move(*unplaced));
   }
   for (Growth& growth : growths) {
-    growth.holder = main_holder(inquest, growth);
+    growth.holder = main_holder(view, growth);
     std::uint64_t in_graph = 0;
     for (const auto& [id, gained] : growth.sites) {
-      const Site& site = inquest.catalog()[id];
+      const Site& site = view.catalog()[id];
       if (site.phase == Phase::forward && !site.without_gradients) in_graph += gained;
     }
     growth.has_gradients = in_graph > growth.gained / 2;
@@ -205,26 +207,26 @@ std::string format_rate(const Growth& growth) {
   return format_size(growth.requested_rate) + (growth.per_iteration ? " an iteration" : " a step");
 }
 
-void note_unfinished_search(const Inquest& inquest, std::string_view key, Finding& finding) {
-  if (const auto references = inquest.facts().number<std::uint64_t>(key)) {
+void note_unfinished_search(const ProcessView& view, std::string_view key, Finding& finding) {
+  if (const auto references = view.metadata().number<std::uint64_t>(key)) {
     finding.evidence.push_back(
         {"Held by", "unknown: the search gave up after " + counted(*references, "reference") +
                         ", because the program has too many Python objects"});
   }
 }
 
-void describe_growth(Inquest& inquest, const Growth& growth, Finding& finding) {
+void describe_growth(ProcessView& view, const Growth& growth, Finding& finding) {
   if (growth.requested_rate > 0) finding.bytes_per_step = growth.requested_rate;
   finding.per_iteration = growth.per_iteration;
   if (const auto& held = growth.holder) {
-    finding.holder = inquest.catalog()[held->name];
-    finding.where = inquest.user_code().line_of(held->kept_at);
+    finding.holder = view.catalog()[held->name];
+    finding.where = view.user_code().line_of(held->kept_at);
     finding.evidence.push_back({"Held by", describe_hold(*held, *finding.holder)});
     if (finding.where) finding.evidence.push_back({"", "", finding.where});
   } else {
-    note_unfinished_search(inquest, fact::search_gave_up, finding);
+    note_unfinished_search(view, metadata::search_gave_up, finding);
   }
-  const std::vector<LineBytes> lines = inquest.by_line(growth.sites);
+  const std::vector<LineBytes> lines = view.by_line(growth.sites);
   if (!finding.where && !lines.empty()) finding.where = lines.front().where;
   list_lines(finding, "Made at", lines);
 }

@@ -4,11 +4,11 @@
 #include <optional>
 #include <vector>
 
-#include "analysis/inquest.hpp"
+#include "analysis/process_view.hpp"
 
 namespace memgauge::analysis {
 
-enum class Course : std::uint8_t {
+enum class GrowthKind : std::uint8_t {
   /// Still setting new highs, step after step.
   by_step,
   /// The same, in a loop that has no steps.
@@ -18,13 +18,13 @@ enum class Course : std::uint8_t {
   /// The cycle collector frees it, or could.
   garbage,
   /// Each step's own tensors are larger than the last's; nothing piles up.
-  swelling
+  larger_steps
 };
 
 /// The sites of one device that keep more and more, in the same manner.
 struct Growth {
   DeviceId device{};
-  Course course{};
+  GrowthKind kind{};
   /// Allocated bytes gained, by site and in all, and how many of them are still live.
   std::vector<SiteAmount> sites;
   std::uint64_t gained = 0;
@@ -48,13 +48,13 @@ struct Growth {
 
 /// Largest first. Growth that has levelled off, or is too small to matter, is left out.
 /// Takes time by the number of sites.
-std::vector<Growth> measure_growth(const Inquest& inquest, DeviceId device);
+std::vector<Growth> measure_growth(const ProcessView& view, DeviceId device);
 
 /// Fills in a finding's rate, holder, line and evidence.
-void describe_growth(Inquest& inquest, const Growth& growth, Finding& finding);
+void describe_growth(ProcessView& view, const Growth& growth, Finding& finding);
 
-/// For a finding without a holder: says so, if the fact `key` tells of a search that gave up.
-void note_unfinished_search(const Inquest& inquest, std::string_view key, Finding& finding);
+/// For a finding without a holder: says so, if the metadata `key` tells of a search that gave up.
+void note_unfinished_search(const ProcessView& view, std::string_view key, Finding& finding);
 
 /// "7.8 MiB a step".
 std::string format_rate(const Growth& growth);

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "analysis/findings/climb.hpp"
+#include "analysis/findings/baseline_rise.hpp"
 #include "analysis/findings/findings.hpp"
 #include "analysis/wording.hpp"
-#include "model/facts.hpp"
+#include "model/metadata.hpp"
 #include "model/size.hpp"
 
 #include "model/signals.hpp"
@@ -67,7 +67,7 @@ const ProcessReport* find_victim(const Report& report, const HostReport& host) {
   return victim;
 }
 
-void explain_kill(const Report& report, const LastMoments* ending, Finding& finding) {
+void explain_kill(const Report& report, const FinalHostState* ending, Finding& finding) {
   finding.advice = "ask for more host memory, or use fewer DataLoader workers";
   const Finding* growth = nullptr;
   for (const Finding& other : report.findings) {
@@ -105,7 +105,8 @@ bool died_at_limit(const HostReport& host, const MachineEnding& lost, const Proc
 }
 
 std::optional<Finding> find_kill(const Report& report, const HostReport& host,
-                                 std::span<const LastMoments> endings, const MachineEnding* lost) {
+                                 std::span<const FinalHostState> endings,
+                                 const MachineEnding* lost) {
   const ProcessReport* const victim = find_victim(report, host);
   const bool other_signal = report.signal && report.signal != signals::kill;
   if (victim == nullptr || other_signal) return std::nullopt;
@@ -136,7 +137,7 @@ std::optional<Finding> find_kill(const Report& report, const HostReport& host,
                                             format_size(victim->peak_rss.value_or(0)) +
                                             " resident, after " + counted(trainer->steps, "step") +
                                             stage});
-  const auto ending = std::ranges::find_if(endings, [victim](const LastMoments& each) {
+  const auto ending = std::ranges::find_if(endings, [victim](const FinalHostState& each) {
     return each.hostname == victim->hostname && each.pid == victim->pid;
   });
   explain_kill(report, ending == endings.end() ? nullptr : &*ending, finding);
@@ -144,8 +145,8 @@ std::optional<Finding> find_kill(const Report& report, const HostReport& host,
 }
 
 std::optional<Finding> find_full_shm(const Report& report, const HostReport& host,
-                                     std::span<const LastMoments> endings) {
-  const auto failed = std::ranges::find_if(endings, [&host](const LastMoments& each) {
+                                     std::span<const FinalHostState> endings) {
+  const auto failed = std::ranges::find_if(endings, [&host](const FinalHostState& each) {
     return each.hostname == host.hostname && each.ran_out_of_shm;
   });
   const bool has_failed = failed != endings.end();
@@ -207,12 +208,12 @@ void add_deadlines(Report& report, const HostReport& host) {
   }
 }
 
-Finding describe_refused_pinning(Inquest& inquest, const Failure& failure) {
-  Finding finding = inquest.new_finding(Kind::host_limit, Severity::error, DeviceId::pinned);
+Finding describe_refused_pinning(ProcessView& view, const Failure& failure) {
+  Finding finding = view.new_finding(Kind::host_limit, Severity::error, DeviceId::pinned);
   finding.fail_step = failure.moment.step;
-  finding.where = inquest.facts().has(fact::exception_is_relayed)
-                      ? inquest.exception_line()
-                      : inquest.line_of(failure.moment.site);
+  finding.where = view.metadata().has(metadata::exception_is_relayed)
+                      ? view.exception_line()
+                      : view.line_of(failure.moment.site);
   finding.summary =
       "the host refused pinned memory; the error names CUDA, but the GPU is not the cause";
   finding.advice = "pin less: set pin_memory=False, or lower num_workers or prefetch_factor";
@@ -225,38 +226,38 @@ Finding describe_refused_pinning(Inquest& inquest, const Failure& failure) {
 
 }  // namespace
 
-LastMoments describe_last_moments(Inquest& inquest) {
-  const LedgerState& state = inquest.state();
-  const DeviceState& host = inquest.device(DeviceId::host);
-  LastMoments ending;
-  ending.hostname = inquest.facts().text(fact::hostname).value_or("");
-  ending.pid = inquest.facts().number<std::int64_t>(fact::pid).value_or(0);
+FinalHostState describe_final_host_state(ProcessView& view) {
+  const LedgerState& state = view.state();
+  const DeviceState& host = view.device(DeviceId::host);
+  FinalHostState ending;
+  ending.hostname = view.metadata().text(metadata::hostname).value_or("");
+  ending.pid = view.metadata().number<std::int64_t>(metadata::pid).value_or(0);
   ending.resident = host.now.allocated;
   ending.late_gain = saturating_sub(
       ending.resident, state.steps > 0 ? value_at(host.curve, &Sample::step, state.steps - 1)
                                        : value_at(host.curve, &Sample::time, state.time / 10 * 9));
-  ending.ran_out_of_shm = inquest.facts().has(fact::exception_is_shm);
-  ending.exception_line = inquest.exception_line();
+  ending.ran_out_of_shm = view.metadata().has(metadata::exception_is_shm);
+  ending.exception_line = view.exception_line();
   std::vector<SiteAmount> live;
   for (std::size_t i = 0; i < state.sites.size(); ++i) {
     const SiteBytes& site = state.sites[i];
     if (site.live > 0 && !is_accelerator(site.device)) live.emplace_back(SiteId(i), site.live);
   }
-  if (auto lines = inquest.by_line(live); !lines.empty()) ending.largest = std::move(lines.front());
+  if (auto lines = view.by_line(live); !lines.empty()) ending.largest = std::move(lines.front());
   return ending;
 }
 
 std::optional<MachineEnding> find_lost_machine(const History& machine) {
-  const FactReader facts(machine, DeviceId::process);
-  const auto together = facts.text(fact::kills_together);
-  if (machine.still_written || machine.write_failure || facts.has(fact::ended) ||
+  const MetadataReader metadata(machine, DeviceId::process);
+  const auto together = metadata.text(metadata::kills_together);
+  if (machine.still_written || machine.write_failure || metadata.has(metadata::ended) ||
       together.value_or("no") == "no") {
     return std::nullopt;
   }
-  return MachineEnding{facts.text(fact::hostname).value_or(""), together == "yes"};
+  return MachineEnding{metadata.text(metadata::hostname).value_or(""), together == "yes"};
 }
 
-void find_host_limits(Report& report, std::span<const LastMoments> endings,
+void find_host_limits(Report& report, std::span<const FinalHostState> endings,
                       std::span<const MachineEnding> lost_machines) {
   std::vector<std::string_view> seen;  // Each task of a node has a record of the same machine.
   for (const HostReport& host : report.hosts) {
@@ -280,22 +281,22 @@ void find_host_limits(Report& report, std::span<const LastMoments> endings,
   }
 }
 
-std::optional<Finding> find_refused_host_request(Inquest& inquest, const ProcessReport& process) {
+std::optional<Finding> find_refused_host_request(ProcessView& view, const ProcessReport& process) {
   if (process.outcome != Outcome::failed) return std::nullopt;
-  if (const Failure* const pinning = fatal_failure(inquest, DeviceId::pinned);
-      pinning != nullptr && inquest.facts().has(fact::exception_is_oom)) {
-    return describe_refused_pinning(inquest, *pinning);
+  if (const Failure* const pinning = fatal_failure(view, DeviceId::pinned);
+      pinning != nullptr && view.metadata().has(metadata::exception_is_oom)) {
+    return describe_refused_pinning(view, *pinning);
   }
-  const std::optional<Failure>& failure = inquest.device(DeviceId::cpu).last_oom;
+  const std::optional<Failure>& failure = view.device(DeviceId::cpu).last_oom;
   const bool of_tensor = failure && failure->moment.step == process.steps &&
-                         inquest.line_of(failure->moment.site).has_value();
+                         view.line_of(failure->moment.site).has_value();
   const std::string exception = process.exception.value_or("");
   const bool is_said =
-      inquest.facts().has(fact::exception_is_host_oom) || exception.ends_with("MemoryError");
+      view.metadata().has(metadata::exception_is_host_oom) || exception.ends_with("MemoryError");
   if (!of_tensor && !is_said) return std::nullopt;
-  Finding finding = inquest.new_finding(Kind::host_limit, Severity::error, DeviceId::cpu);
+  Finding finding = view.new_finding(Kind::host_limit, Severity::error, DeviceId::cpu);
   finding.fail_step = process.steps;
-  finding.where = of_tensor ? inquest.line_of(failure->moment.site) : inquest.exception_line();
+  finding.where = of_tensor ? view.line_of(failure->moment.site) : view.exception_line();
   finding.summary = "the host refused a request for memory";
   finding.advice = "check the size that this line asks for, and `ulimit -v`";
   finding.evidence.push_back(
@@ -303,21 +304,21 @@ std::optional<Finding> find_refused_host_request(Inquest& inquest, const Process
   return finding;
 }
 
-std::optional<Finding> find_pinned_rounding(Inquest& inquest) {
-  const DeviceState& pinned = inquest.device(DeviceId::pinned);
+std::optional<Finding> find_pinned_rounding(ProcessView& view) {
+  const DeviceState& pinned = view.device(DeviceId::pinned);
   const std::uint64_t waste = saturating_sub(pinned.now.allocated, pinned.requested);
   if (waste < std::max(smallest_pinned_waste, pinned.now.allocated / 5)) return std::nullopt;
   std::vector<SiteAmount> wasted;
-  const auto& sites = inquest.state().sites;
+  const auto& sites = view.state().sites;
   for (std::size_t i = 0; i < sites.size(); ++i) {
     if (sites[i].device != DeviceId::pinned) continue;
     wasted.emplace_back(SiteId(i), saturating_sub(sites[i].live, sites[i].trend.requested));
   }
-  Finding finding = inquest.new_finding(Kind::host_limit, Severity::note, DeviceId::pinned);
+  Finding finding = view.new_finding(Kind::host_limit, Severity::note, DeviceId::pinned);
   finding.summary = format_size(pinned.now.allocated) + " of pinned memory is locked for " +
                     format_size(pinned.requested) + " of requests";
   finding.advice = "PyTorch rounds each pinned block up to a power of two: stay just under one";
-  const std::vector<LineBytes> lines = inquest.by_line(wasted);
+  const std::vector<LineBytes> lines = view.by_line(wasted);
   if (!lines.empty()) finding.where = lines.front().where;
   list_lines(finding, "Rounding", lines);
   return finding;

@@ -5,12 +5,12 @@
 #include <span>
 #include <string>
 
-#include "analysis/inquest.hpp"
+#include "analysis/process_view.hpp"
 
 namespace memgauge::analysis {
 
 /// What a process's host memory was doing when its recording ended.
-struct LastMoments {
+struct FinalHostState {
   std::string hostname;
   std::int64_t pid = 0;
   std::uint64_t resident = 0;
@@ -22,7 +22,7 @@ struct LastMoments {
   std::optional<SourceLine> exception_line;
 };
 
-LastMoments describe_last_moments(Inquest& inquest);
+FinalHostState describe_final_host_state(ProcessView& view);
 
 /// A machine whose recording breaks off: its recorder died with the job, so no kill was counted.
 struct MachineEnding {
@@ -36,7 +36,7 @@ std::optional<MachineEnding> find_lost_machine(const History& machine);
 
 /// Kills by the kernel, and limits that were nearly or wholly reached. Needs the job's outcome and
 /// its other findings, to whose growth it adds deadlines.
-void find_host_limits(Report& report, std::span<const LastMoments> endings,
+void find_host_limits(Report& report, std::span<const FinalHostState> endings,
                       std::span<const MachineEnding> lost_machines);
 
 }  // namespace memgauge::analysis

@@ -1,9 +1,9 @@
 #include <algorithm>
 
-#include "analysis/findings/climb.hpp"
+#include "analysis/findings/baseline_rise.hpp"
 #include "analysis/findings/findings.hpp"
 #include "analysis/wording.hpp"
-#include "model/facts.hpp"
+#include "model/metadata.hpp"
 #include "model/size.hpp"
 
 namespace memgauge::analysis {
@@ -26,9 +26,9 @@ std::optional<std::uint64_t> bound_of(const Growth& growth) {
   return holder->bytes / holder->items * *holder->most_items;
 }
 
-std::string advice_for(const Inquest& inquest, const Growth& growth) {
+std::string advice_for(const ProcessView& view, const Growth& growth) {
   const std::string holder =
-      growth.holder ? "`" + inquest.catalog()[growth.holder->name] + "`" : "its holder";
+      growth.holder ? "`" + view.catalog()[growth.holder->name] + "`" : "its holder";
   if (holds_through(growth, event::Hold::graphs)) {
     return "give " + holder + " tensors without their graph: use .detach() or .item()" +
            (growth.per_iteration ? ", or run the loop under torch.no_grad()" : "");
@@ -42,8 +42,8 @@ std::string advice_for(const Inquest& inquest, const Growth& growth) {
          (is_accelerator(growth.device) ? ", on the CPU" : "");
 }
 
-std::string subject_of(const Inquest& inquest, const Growth& growth) {
-  if (is_accelerator(growth.device)) return inquest.catalog()[growth.device] + " grows ";
+std::string subject_of(const ProcessView& view, const Growth& growth) {
+  if (is_accelerator(growth.device)) return view.catalog()[growth.device] + " grows ";
   return growth.device == DeviceId::cpu ? "CPU tensors grow " : "pinned memory grows ";
 }
 
@@ -53,94 +53,95 @@ void add_trend(const Growth& growth, Finding& finding) {
                     (growth.slows ? " in all, ever more slowly" : " in all, with no plateau")});
 }
 
-void add_deadline(const Inquest& inquest, const Growth& growth, Finding& finding) {
-  if (const auto& failure = inquest.device(growth.device).last_oom;
-      failure && failure->moment.step == inquest.state().steps && failure->moment.step > 0) {
+void add_deadline(const ProcessView& view, const Growth& growth, Finding& finding) {
+  if (const auto& failure = view.device(growth.device).last_oom;
+      failure && failure->moment.step == view.state().steps && failure->moment.step > 0) {
     finding.fail_step = failure->moment.step;
     return;
   }
-  const auto room = inquest.room_on(growth.device);
-  if (!room || growth.allocated_rate == 0) return;
+  const auto usable_capacity = view.usable_capacity(growth.device);
+  if (!usable_capacity || growth.allocated_rate == 0) return;
   const std::uint64_t left =
-      saturating_sub(*room, inquest.device(growth.device).peak.allocated) / growth.allocated_rate;
-  if (!growth.per_iteration) finding.predicted_fail_step = inquest.state().steps + left;
+      saturating_sub(*usable_capacity, view.device(growth.device).peak.allocated) /
+      growth.allocated_rate;
+  if (!growth.per_iteration) finding.predicted_fail_step = view.state().steps + left;
   // Only the host's curve is read between steps.
-  if (const auto pace = growth.per_iteration ? inquest.seconds_per(&Sample::round, DeviceId::host)
-                                             : inquest.seconds_per(&Sample::step, growth.device)) {
+  if (const auto pace = growth.per_iteration ? view.seconds_per(&Sample::round, DeviceId::host)
+                                             : view.seconds_per(&Sample::step, growth.device)) {
     finding.seconds_left = *pace * static_cast<double>(left);
   }
   finding.evidence.push_back(
-      {"Deadline",
-       "out of memory " +
-           (growth.per_iteration ? "after " + counted(left, "more iteration")
-                                 : "near step " + grouped(inquest.state().steps + left)) +
-           " (estimate)"});
+      {"Deadline", "out of memory " +
+                       (growth.per_iteration ? "after " + counted(left, "more iteration")
+                                             : "near step " + grouped(view.state().steps + left)) +
+                       " (estimate)"});
 }
 
 /// A loop that builds a graph for a backward pass still to come, as an unrolled recurrence does.
-bool is_part_of_step(const Inquest& inquest, const Growth& growth) {
-  if (!growth.per_iteration || growth.course == Course::garbage) return false;
+bool is_part_of_step(const ProcessView& view, const Growth& growth) {
+  if (!growth.per_iteration || growth.kind == GrowthKind::garbage) return false;
   if (!growth.has_gradients) return growth.falls >= 3;
-  return growth.falls > 0 || (inquest.state().steps == 0 && inquest.facts().has(fact::trains));
+  return growth.falls > 0 || (view.state().steps == 0 && view.metadata().has(metadata::trains));
 }
 
-bool is_leak(const Inquest& inquest, const Growth& growth, bool is_running) {
-  if (growth.slows || is_part_of_step(inquest, growth)) return false;
-  const std::uint64_t peak = inquest.device(growth.device).peak.allocated;
+bool is_leak(const ProcessView& view, const Growth& growth, bool is_running) {
+  if (growth.slows || is_part_of_step(view, growth)) return false;
+  const std::uint64_t peak = view.device(growth.device).peak.allocated;
   const bool is_large = growth.gained >= peak / 4;
   if (growth.rises < (is_large ? fewest_large_rises : fewest_rises)) return false;
-  if (growth.course == Course::by_step) return growth.gained >= std::min(large_gain, peak / 10);
+  if (growth.kind == GrowthKind::by_step) return growth.gained >= std::min(large_gain, peak / 10);
   if (growth.gained < large_gain) return false;
   // Collecting a loop's results is often the loop's purpose.
-  const auto room = inquest.room_on(growth.device);
-  if (is_running) return room && growth.gained >= saturating_sub(*room, peak) / 3;
+  const auto usable_capacity = view.usable_capacity(growth.device);
+  if (is_running)
+    return usable_capacity && growth.gained >= saturating_sub(*usable_capacity, peak) / 3;
   if (!growth.piles_up || growth.falls > 0 || growth.gained < peak / 3) return false;
-  return inquest.state().steps == 0 || growth.kept >= growth.gained / 2 ||
+  return view.state().steps == 0 || growth.kept >= growth.gained / 2 ||
          holds_through(growth, event::Hold::graphs);
 }
 
-std::optional<Finding> note_passing_growth(Inquest& inquest, const Growth& growth) {
-  if (growth.gained < std::max(large_gain, inquest.device(growth.device).peak.allocated / 4)) {
+std::optional<Finding> note_passing_growth(ProcessView& view, const Growth& growth) {
+  if (growth.gained < std::max(large_gain, view.device(growth.device).peak.allocated / 4)) {
     return std::nullopt;
   }
   // A loop inside a step, such as an unrolled recurrence, builds its graph to use it.
-  if (growth.course == Course::recurring && growth.falls >= inquest.state().steps / 2 &&
-      inquest.state().steps > 0) {
+  if (growth.kind == GrowthKind::recurring && growth.falls >= view.state().steps / 2 &&
+      view.state().steps > 0) {
     return std::nullopt;
   }
-  Finding finding = inquest.new_finding(Kind::growing, Severity::note, growth.device);
-  describe_growth(inquest, growth, finding);
-  if (growth.course == Course::swelling) {
+  Finding finding = view.new_finding(Kind::growing, Severity::note, growth.device);
+  describe_growth(view, growth, finding);
+  if (growth.kind == GrowthKind::larger_steps) {
     finding.summary = "each step needs more of " + finding.device + " than the one before";
     finding.advice = "run the largest batch first, so that a failure comes at once";
   } else {
     finding.summary = format_size(growth.gained) + " builds up on " + finding.device +
                       " and is released again, " + how_often(growth.falls) + " so far";
-    finding.advice = advice_for(inquest, growth);
+    finding.advice = advice_for(view, growth);
   }
   return finding;
 }
 
 }  // namespace
 
-std::optional<Finding> find_leak(Inquest& inquest, const Growth& growth, bool is_running) {
-  if (growth.course == Course::recurring || growth.course == Course::swelling) {
-    return note_passing_growth(inquest, growth);
+std::optional<Finding> find_leak(ProcessView& view, const Growth& growth, bool is_running) {
+  if (growth.kind == GrowthKind::recurring || growth.kind == GrowthKind::larger_steps) {
+    return note_passing_growth(view, growth);
   }
   const auto bound = bound_of(growth);
-  const bool leaks = !bound && is_leak(inquest, growth, is_running);
-  if (!leaks && (!growth.piles_up || is_part_of_step(inquest, growth))) return std::nullopt;
+  const bool leaks = !bound && is_leak(view, growth, is_running);
+  if (!leaks && (!growth.piles_up || is_part_of_step(view, growth))) return std::nullopt;
   const Kind kind = is_accelerator(growth.device) ? Kind::leak : Kind::host_leak;
-  Finding finding = inquest.new_finding(leaks ? kind : Kind::growing,
-                                        leaks ? Severity::warning : Severity::note, growth.device);
-  finding.summary = subject_of(inquest, growth) + format_rate(growth);
-  finding.advice = advice_for(inquest, growth);
+  Finding finding = view.new_finding(leaks ? kind : Kind::growing,
+                                     leaks ? Severity::warning : Severity::note, growth.device);
+  finding.summary = subject_of(view, growth) + format_rate(growth);
+  finding.advice = advice_for(view, growth);
   add_trend(growth, finding);
   bool may_run_out = !growth.slows;
   if (bound) {
     const std::uint64_t others =
-        saturating_sub(inquest.device(growth.device).peak.allocated, growth.gained);
-    may_run_out = others + *bound > inquest.room_on(growth.device).value_or(UINT64_MAX);
+        saturating_sub(view.device(growth.device).peak.allocated, growth.gained);
+    may_run_out = others + *bound > view.usable_capacity(growth.device).value_or(UINT64_MAX);
     finding.summary +=
         ", up to " + format_size(*bound) + (may_run_out ? ", which will not fit" : "");
     if (may_run_out) finding.severity = Severity::warning;
@@ -148,37 +149,39 @@ std::optional<Finding> find_leak(Inquest& inquest, const Growth& growth, bool is
     finding.summary += growth.per_iteration ? ", to " + format_size(growth.gained)
                                             : "; too early to tell whether it will level off";
   }
-  if (may_run_out) add_deadline(inquest, growth, finding);
-  describe_growth(inquest, growth, finding);
+  if (may_run_out) add_deadline(view, growth, finding);
+  describe_growth(view, growth, finding);
   return finding;
 }
 
-std::optional<Finding> blame_growth(Inquest& inquest, const Death& death, const Growth& growth) {
-  if (growth.course == Course::swelling) return std::nullopt;
-  const bool is_garbage = growth.course == Course::garbage;
-  if (is_part_of_step(inquest, growth)) return std::nullopt;
+std::optional<Finding> diagnose_growth(ProcessView& view, const FatalOom& oom,
+                                       const Growth& growth) {
+  if (growth.kind == GrowthKind::larger_steps) return std::nullopt;
+  const bool is_garbage = growth.kind == GrowthKind::garbage;
+  if (is_part_of_step(view, growth)) return std::nullopt;
   // A short loop is a poor suspect beside a large cache that could not be used.
-  if (growth.course == Course::by_iteration && growth.rises < fewest_rises &&
-      death.shortfall() == 0 && death.cached() >= death.room / 8) {
+  if (growth.kind == GrowthKind::by_iteration && growth.rises < fewest_rises &&
+      oom.missing_bytes() == 0 && oom.cached() >= oom.usable_capacity / 8) {
     return std::nullopt;
   }
-  const bool is_rising = growth.course == Course::by_step || growth.course == Course::by_iteration;
+  const bool is_rising =
+      growth.kind == GrowthKind::by_step || growth.kind == GrowthKind::by_iteration;
   const std::uint64_t gained = is_rising ? growth.gained : growth.kept;
   // Small growth is the cause only if all else is as it was in steps that passed. Were it so, the
   // request would have fitted without the growth.
-  const bool only_change =
-      growth.course == Course::by_step && !death.is_swollen() && gained >= death.shortfall();
-  if (gained < death.shortfall() / 2 || (gained < death.room / 5 && !only_change)) {
+  const bool only_change = growth.kind == GrowthKind::by_step && !oom.has_larger_requests() &&
+                           gained >= oom.missing_bytes();
+  if (gained < oom.missing_bytes() / 2 || (gained < oom.usable_capacity / 5 && !only_change)) {
     return std::nullopt;
   }
-  Finding finding = new_verdict(inquest, death, is_garbage ? Kind::gc_cycle : Kind::leak);
+  Finding finding = new_verdict(view, oom, is_garbage ? Kind::gc_cycle : Kind::leak);
   const std::optional<SourceLine> failed_at = std::exchange(finding.where, std::nullopt);
-  const auto cycle = is_garbage ? find_gc_cycle(inquest, growth) : std::nullopt;
+  const auto cycle = is_garbage ? find_gc_cycle(view, growth) : std::nullopt;
   finding.summary = cycle ? cycle->summary
                           : finding.device + " grew " + format_rate(growth) + ", " +
                                 format_size(gained) + " in all";
-  finding.advice = cycle ? cycle->advice : advice_for(inquest, growth);
-  describe_growth(inquest, growth, finding);
+  finding.advice = cycle ? cycle->advice : advice_for(view, growth);
+  describe_growth(view, growth, finding);
   if (!finding.where) finding.where = failed_at;
   return finding;
 }

@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "analysis/findings/findings.hpp"
-#include "model/facts.hpp"
+#include "model/metadata.hpp"
 #include "model/size.hpp"
 
 namespace memgauge::analysis {
@@ -13,19 +13,19 @@ constexpr std::uint64_t usual_context = gib;
 constexpr const char* find_the_library =
     "find the library that allocates for itself (NCCL, CuPy, an inference engine) and cap it";
 
-Finding blame_library_request(Inquest& inquest, const Death& death) {
-  Finding finding = new_verdict(inquest, death, Kind::outside_allocator);
+Finding diagnose_library_request(ProcessView& view, const FatalOom& oom) {
+  Finding finding = new_verdict(view, oom, Kind::outside_allocator);
   finding.summary = "the request that failed did not come from PyTorch's allocator";
   finding.advice = "leave more of the GPU free: use a smaller batch, or another GPU";
-  if (!inquest.facts().has(fact::exception_is_oom)) {
+  if (!view.metadata().has(metadata::exception_is_oom)) {
     finding.summary = "a CUDA library failed, probably because " + finding.device + " was full";
   }
-  if (death.request.reserved == 0) {
+  if (oom.request.reserved == 0) {
     finding.summary = "the GPU was full before PyTorch had put anything on it";
     finding.advice =
         std::string("look for other processes with nvidia-smi, or ") + find_the_library;
-  } else if (death.cached() > death.request.reserved / 4) {
-    finding.summary += "; PyTorch's cache held " + format_size(death.cached());
+  } else if (oom.cached() > oom.request.reserved / 4) {
+    finding.summary += "; PyTorch's cache held " + format_size(oom.cached());
     finding.advice =
         "call torch.cuda.empty_cache() just before, or cap the cache with "
         "torch.cuda.set_per_process_memory_fraction()";
@@ -33,26 +33,26 @@ Finding blame_library_request(Inquest& inquest, const Death& death) {
   return finding;
 }
 
-bool outsiders_are_to_blame(const Inquest& inquest, const Death& death) {
-  const FailedRequest& request = death.request;
-  if (death.room < request.reserved + request.device_free.value_or(0)) return false;
+bool is_caused_by_outside_memory(const ProcessView& view, const FatalOom& oom) {
+  const FailedRequest& request = oom.request;
+  if (oom.usable_capacity < request.reserved + request.device_free.value_or(0)) return false;
   const std::uint64_t outside = request.outside.value_or(0);
   const std::uint64_t others = request.other_processes.value_or(0);
-  const std::uint64_t allowance = inquest.facts().has(fact::is_virtual) ? 0 : usual_context;
+  const std::uint64_t allowance = view.metadata().has(metadata::is_virtual) ? 0 : usual_context;
   const std::uint64_t avoidable = others + saturating_sub(outside - others, allowance);
   // Where the request's size is not known, it takes more to be sure that it would have fitted.
-  const std::uint64_t share = (death.room + outside) / (death.failure == nullptr ? 2 : 8);
-  return avoidable > 0 && avoidable >= share && avoidable >= death.shortfall();
+  const std::uint64_t share = (oom.usable_capacity + outside) / (oom.failure == nullptr ? 2 : 8);
+  return avoidable > 0 && avoidable >= share && avoidable >= oom.missing_bytes();
 }
 
-Finding name_outsiders(Inquest& inquest, const Death& death) {
-  const FailedRequest& request = death.request;
+Finding describe_outside_memory(ProcessView& view, const FatalOom& oom) {
+  const FailedRequest& request = oom.request;
   const std::uint64_t outside = request.outside.value_or(0);
   const std::uint64_t others = request.other_processes.value_or(0);
-  Finding finding = new_verdict(inquest, death, Kind::outside_allocator);
+  Finding finding = new_verdict(view, oom, Kind::outside_allocator);
   const std::string of_device = " of " + finding.device;
-  if (inquest.facts(death.device).has(fact::unified)) {
-    const std::uint64_t on_host = std::min(outside, own_host_bytes(inquest.state()));
+  if (view.metadata(oom.device).has(metadata::unified)) {
+    const std::uint64_t on_host = std::min(outside, own_host_bytes(view.state()));
     const bool is_own = on_host > outside / 2;
     finding.summary = (is_own ? "this process's host memory took " + format_size(on_host)
                               : "the rest of the machine took " + format_size(outside - on_host)) +
@@ -77,13 +77,13 @@ Finding name_outsiders(Inquest& inquest, const Death& death) {
 
 }  // namespace
 
-std::optional<Finding> blame_outsiders(Inquest& inquest, const Death& death) {
-  if (outsiders_are_to_blame(inquest, death)) return name_outsiders(inquest, death);
+std::optional<Finding> diagnose_outside_memory(ProcessView& view, const FatalOom& oom) {
+  if (is_caused_by_outside_memory(view, oom)) return describe_outside_memory(view, oom);
   // A small request that fails with nothing reserved failed at making the context.
-  const bool lacked_context = death.request.reserved == 0 && !death.request.device_free &&
-                              inquest.facts().text(fact::exception_is_oom) == "library" &&
-                              death.request.bytes < usual_context;
-  if (death.is_librarys || lacked_context) return blame_library_request(inquest, death);
+  const bool lacked_context = oom.request.reserved == 0 && !oom.request.device_free &&
+                              view.metadata().text(metadata::exception_is_oom) == "library" &&
+                              oom.request.bytes < usual_context;
+  if (oom.is_librarys || lacked_context) return diagnose_library_request(view, oom);
   return std::nullopt;
 }
 

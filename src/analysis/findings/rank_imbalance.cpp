@@ -4,7 +4,7 @@
 #include <map>
 
 #include "analysis/line_matching.hpp"
-#include "analysis/roster.hpp"
+#include "analysis/process_roles.hpp"
 #include "analysis/wording.hpp"
 #include "model/category.hpp"
 #include "model/size.hpp"
@@ -107,7 +107,7 @@ std::optional<Finding> find_fullest(std::vector<Rank> ranks) {
 }
 
 /// Each guest also brings a CUDA context, which no allocator counts.
-std::optional<Finding> find_guests(const std::vector<Rank>& ranks) {
+std::optional<Finding> find_shared_first_gpu(const std::vector<Rank>& ranks) {
   using Gpu = std::pair<std::string_view, std::string_view>;
   std::map<Gpu, std::vector<const DeviceReport*>> guests;
   for (const Rank& rank : ranks) {
@@ -144,7 +144,7 @@ void find_rank_imbalance(Report& report) {
   for (const ProcessReport* process : current_ranks(report)) {
     if (!process->devices.empty()) ranks.push_back({process, &main_device(*process)});
   }
-  for (auto& finding : {find_fullest(ranks), find_guests(ranks)}) {
+  for (auto& finding : {find_fullest(ranks), find_shared_first_gpu(ranks)}) {
     if (!finding) continue;
     Finding& added = report.findings.emplace_back(*finding);
     // It must not pass for the cause of a failure that had another.

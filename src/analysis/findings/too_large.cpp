@@ -6,34 +6,34 @@
 namespace memgauge::analysis {
 namespace {
 
-bool has_frame(Inquest& inquest, StackId stack, std::string_view torch_file) {
-  const Catalog& catalog = inquest.catalog();
+bool has_frame(ProcessView& view, StackId stack, std::string_view torch_file) {
+  const Catalog& catalog = view.catalog();
   for (; stack != StackId::none; stack = catalog[stack].caller) {
     const std::string& file = catalog[catalog[stack].file];
-    if (file.ends_with(torch_file) && inquest.user_code().map().find(file).is_torch) return true;
+    if (file.ends_with(torch_file) && view.user_code().map().find(file).is_torch) return true;
   }
   return false;
 }
 
 /// What `torch.load` put on the device and no model has taken over.
-std::vector<LineBytes> loaded_leftovers(Inquest& inquest, DeviceId device) {
+std::vector<LineBytes> loaded_leftovers(ProcessView& view, DeviceId device) {
   std::vector<SiteAmount> amounts;
-  const LedgerState& state = inquest.state();
+  const LedgerState& state = view.state();
   for (std::size_t i = 0; i < state.sites.size(); ++i) {
     const std::uint64_t bytes =
         state.sites[i].device == device ? bytes_at_peak(state, state.sites[i]) : 0;
-    const Site& site = inquest.catalog()[static_cast<SiteId>(i)];
+    const Site& site = view.catalog()[static_cast<SiteId>(i)];
     if (bytes > 0 && site.use == Use::unknown &&
-        has_frame(inquest, site.stack, "torch/serialization.py")) {
+        has_frame(view, site.stack, "torch/serialization.py")) {
       amounts.emplace_back(static_cast<SiteId>(i), bytes);
     }
   }
-  return inquest.by_line(amounts);
+  return view.by_line(amounts);
 }
 
-std::string advice_for(Inquest& inquest, const Death& death, const Categories& bytes) {
-  const Site& site = death.site;
-  if (has_frame(inquest, site.stack, "torch/serialization.py")) {
+std::string advice_for(ProcessView& view, const FatalOom& oom, const Categories& bytes) {
+  const Site& site = oom.site;
+  if (has_frame(view, site.stack, "torch/serialization.py")) {
     return "load the checkpoint with map_location=\"cpu\"";
   }
   if (site.phase == Phase::optimizer) {
@@ -41,7 +41,8 @@ std::string advice_for(Inquest& inquest, const Death& death, const Categories& b
            "fewer trained parameters, avoids more";
   }
   const std::uint64_t model = bytes.parameters + bytes.gradients + bytes.optimizer;
-  if (model > death.room * 3 / 4 || (site.phase == Phase::none && model > death.room / 2)) {
+  if (model > oom.usable_capacity * 3 / 4 ||
+      (site.phase == Phase::none && model > oom.usable_capacity / 2)) {
     return "the model itself fills the GPU: use 16-bit or quantised weights, or shard it";
   }
   if (site.phase == Phase::none) return "make this tensor in pieces, or keep less on the GPU";
@@ -51,39 +52,39 @@ std::string advice_for(Inquest& inquest, const Death& death, const Categories& b
 
 }  // namespace
 
-std::optional<std::uint64_t> first_step_need(Inquest& inquest, const Death& death,
+std::optional<std::uint64_t> first_step_need(ProcessView& view, const FatalOom& oom,
                                              const PeakReport& peak) {
-  const Site& site = death.site;
-  const bool keeps_two_states = has_frame(inquest, site.stack, "torch/optim/adam.py") ||
-                                has_frame(inquest, site.stack, "torch/optim/adamw.py");
+  const Site& site = oom.site;
+  const bool keeps_two_states = has_frame(view, site.stack, "torch/optim/adam.py") ||
+                                has_frame(view, site.stack, "torch/optim/adamw.py");
   if (!peak.categories || !keeps_two_states) return std::nullopt;
   const Categories& bytes = *peak.categories;
   const std::uint64_t missing = saturating_sub(2 * bytes.gradients, bytes.optimizer);
-  return death.request.allocated + std::max(missing, death.request.bytes);
+  return oom.request.allocated + std::max(missing, oom.request.bytes);
 }
 
-Finding blame_size(Inquest& inquest, const Death& death, const PeakReport& peak) {
-  Finding finding = new_verdict(inquest, death, Kind::too_large);
+Finding diagnose_too_large(ProcessView& view, const FatalOom& oom, const PeakReport& peak) {
+  Finding finding = new_verdict(view, oom, Kind::too_large);
   const std::uint64_t need =
-      first_step_need(inquest, death, peak).value_or(death.request.allocated + death.request.bytes);
-  const bool in_optimizer = death.site.phase == Phase::optimizer;
+      first_step_need(view, oom, peak).value_or(oom.request.allocated + oom.request.bytes);
+  const bool in_optimizer = oom.site.phase == Phase::optimizer;
   const std::string subject = in_optimizer ? "the optimizer's step" : "the job";
-  const std::string room = format_size(death.room);
-  finding.summary =
-      subject + (need > death.room + (death.room / 50)
-                     ? " needs at least " + format_size(need) + ", and " + finding.device +
-                           " has " + room + " for it"
-                     : " needs more than the " + room + " that " + finding.device + " has");
-  if (death.failure == nullptr) finding.summary = "the job does not fit on " + finding.device;
-  finding.advice = advice_for(inquest, death, peak.categories.value_or(Categories{}));
-  const std::vector<LineBytes> loaded = loaded_leftovers(inquest, death.device);
-  const bool is_leftover = !loaded.empty() && loaded.front().bytes >= death.room / 10;
+  const std::string usable_capacity = format_size(oom.usable_capacity);
+  finding.summary = subject + (need > oom.usable_capacity + (oom.usable_capacity / 50)
+                                   ? " needs at least " + format_size(need) + ", and " +
+                                         finding.device + " has " + usable_capacity + " for it"
+                                   : " needs more than the " + usable_capacity + " that " +
+                                         finding.device + " has");
+  if (oom.failure == nullptr) finding.summary = "the job does not fit on " + finding.device;
+  finding.advice = advice_for(view, oom, peak.categories.value_or(Categories{}));
+  const std::vector<LineBytes> loaded = loaded_leftovers(view, oom.device);
+  const bool is_leftover = !loaded.empty() && loaded.front().bytes >= oom.usable_capacity / 10;
   if (is_leftover)
     finding.advice = "load the checkpoint with map_location=\"cpu\": a copy of it is on the GPU";
-  if (const std::uint64_t whole = death.request.reserved + death.request.device_free.value_or(0);
-      death.room < whole && need <= whole) {
-    finding.summary = subject + " needs more than the " + room + " of " + finding.device +
-                      " that its memory fraction allows";
+  if (const std::uint64_t whole = oom.request.reserved + oom.request.device_free.value_or(0);
+      oom.usable_capacity < whole && need <= whole) {
+    finding.summary = subject + " needs more than the " + usable_capacity + " of " +
+                      finding.device + " that its memory fraction allows";
     finding.advice = "raise per_process_memory_fraction, or " + finding.advice;
   }
   list_lines(finding, is_leftover ? "Loaded" : "Largest", is_leftover ? loaded : peak.lines);

@@ -3,7 +3,7 @@
 
 #include "analysis/findings/findings.hpp"
 #include "analysis/wording.hpp"
-#include "model/facts.hpp"
+#include "model/metadata.hpp"
 #include "model/size.hpp"
 
 namespace memgauge::analysis {
@@ -13,11 +13,11 @@ constexpr std::uint64_t fewest_calls = 10;
 /// Less often than once in this many steps, the cost is only worth a note.
 constexpr std::uint64_t longest_wasteful_interval = 10;
 
-DeviceId busiest_gpu(const Inquest& inquest) {
+DeviceId busiest_gpu(const ProcessView& view) {
   DeviceId busiest = DeviceId::process;
-  for (const DeviceId id : inquest.used_devices()) {
+  for (const DeviceId id : view.used_devices()) {
     if (is_accelerator(id) &&
-        inquest.device(id).segments_added >= inquest.device(busiest).segments_added) {
+        view.device(id).segments_added >= view.device(busiest).segments_added) {
       busiest = id;
     }
   }
@@ -26,9 +26,9 @@ DeviceId busiest_gpu(const Inquest& inquest) {
 
 /// PyTorch also empties the cache by itself: in C++ after each search of `cudnn.benchmark`, and in
 /// Python before it captures a graph. The program has no such call to remove.
-bool is_programs_release(const Inquest& inquest, const Site& site) {
+bool is_programs_release(const ProcessView& view, const Site& site) {
   if (site.stack == StackId::none) return site.phase == Phase::none;  // A C++ program.
-  const Catalog& catalog = inquest.catalog();
+  const Catalog& catalog = view.catalog();
   const Frame& call = catalog[site.stack];
   if (catalog[call.function] != "empty_cache") return false;
   // That function is in torch/cuda/ or torch/accelerator/.
@@ -41,12 +41,12 @@ bool is_programs_release(const Inquest& inquest, const Site& site) {
 
 }  // namespace
 
-std::optional<Finding> find_wasteful_release(Inquest& inquest) {
-  const LedgerState& state = inquest.state();
+std::optional<Finding> find_wasteful_release(ProcessView& view) {
+  const LedgerState& state = view.state();
   std::map<std::optional<SourceLine>, Releases> by_line;
   for (const auto& [site, releases] : state.releases) {
-    if (!is_programs_release(inquest, inquest.catalog()[site])) continue;
-    Releases& sum = by_line[inquest.line_of(site)];
+    if (!is_programs_release(view, view.catalog()[site])) continue;
+    Releases& sum = by_line[view.line_of(site)];
     sum = {sum.calls + releases.calls, sum.microseconds + releases.microseconds,
            sum.segments + releases.segments, sum.bytes + releases.bytes};
   }
@@ -56,23 +56,24 @@ std::optional<Finding> find_wasteful_release(Inquest& inquest) {
   const auto& [where, releases] = *worst;
   if (releases.calls < fewest_calls || releases.segments < releases.calls / 2) return std::nullopt;
 
-  const DeviceId id = busiest_gpu(inquest);
-  const DeviceState& device = inquest.device(id);
-  std::optional<std::uint64_t> room = inquest.room_on(id);
-  if (const auto& view = device.fullest; room && view) {
-    room = std::min(*room, view->level.reserved + view->read.free);
+  const DeviceId id = busiest_gpu(view);
+  const DeviceState& device = view.device(id);
+  std::optional<std::uint64_t> usable_capacity = view.usable_capacity(id);
+  if (const auto& reading = device.fullest; usable_capacity && reading) {
+    usable_capacity = std::min(*usable_capacity, reading->level.reserved + reading->read.free);
   }
   // Near the limit the release may be what keeps the job alive.
-  if (!room || device.peak.reserved > *room / 4 * 3 || device.retries > 0) return std::nullopt;
+  if (!usable_capacity || device.peak.reserved > *usable_capacity / 4 * 3 || device.retries > 0)
+    return std::nullopt;
 
   const std::uint64_t steps = state.steps > 0 ? state.steps : state.rounds;
   const bool is_frequent = releases.calls >= steps / longest_wasteful_interval;
-  Finding finding = inquest.new_finding(Kind::wasteful_release,
-                                        is_frequent ? Severity::warning : Severity::note, id);
+  Finding finding = view.new_finding(Kind::wasteful_release,
+                                     is_frequent ? Severity::warning : Severity::note, id);
   finding.where = where;
   finding.summary = "empty_cache() ran " + counted(releases.calls, "time") + ", though " +
                     finding.device + " was never more than " +
-                    percent(device.peak.reserved, *room) + " full";
+                    percent(device.peak.reserved, *usable_capacity) + " full";
   finding.advice = "remove the call, or use memgauge.release_cache(when=\"pressure\")";
   finding.evidence.push_back({"Called at", "", where});
   finding.evidence.push_back(
@@ -80,7 +81,7 @@ std::optional<Finding> find_wasteful_release(Inquest& inquest) {
        counted(device.segments_added, "device allocation") + " instead of about " +
            grouped(saturating_sub(device.segments_added + (releases.segments / releases.calls),
                                   releases.segments))});
-  if (!inquest.facts().has(fact::is_virtual)) {
+  if (!view.metadata().has(metadata::is_virtual)) {
     finding.evidence.push_back({"", format_duration(releases.microseconds) + " in the calls, and " +
                                         format_duration(device.driver_microseconds) +
                                         " in allocating"});

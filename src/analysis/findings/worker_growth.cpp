@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <map>
 
-#include "analysis/findings/climb.hpp"
+#include "analysis/findings/baseline_rise.hpp"
 #include "analysis/wording.hpp"
-#include "model/facts.hpp"
+#include "model/metadata.hpp"
 #include "model/size.hpp"
 
 namespace memgauge::analysis {
@@ -43,15 +43,15 @@ std::uint64_t gradual_gain(const Curve& curve) {
   return gain < static_cast<double>(net) ? static_cast<std::uint64_t>(gain) : net;
 }
 
-std::optional<SourceLine> busiest_line(Inquest& inquest) {
+std::optional<SourceLine> busiest_line(ProcessView& view) {
   std::optional<SourceLine> best;
-  const auto& sites = inquest.state().sites;
+  const auto& sites = view.state().sites;
   const auto rank = [](const SourceLine& line) {
     return std::tuple(line.function == "__getitem__" || line.function == "__iter__", line);
   };
   for (std::size_t i = 0; i < sites.size(); ++i) {
     if (sites[i].device != DeviceId::cpu) continue;
-    const auto line = inquest.line_of(static_cast<SiteId>(i));
+    const auto line = view.line_of(static_cast<SiteId>(i));
     if (line && (!best || rank(*line) > rank(*best))) best = line;
   }
   return best;
@@ -96,42 +96,42 @@ Finding describe(const ProcessReport& parent, std::span<const WorkerGain* const>
 
 }  // namespace
 
-std::optional<WorkerGain> measure_worker(Inquest& inquest) {
-  const Curve& anonymous = inquest.gauge(event::Gauge::other_anonymous);
-  const Curve& unshared = inquest.gauge(event::Gauge::unshared);
-  const Curve& own = unshared.samples.empty() ? inquest.device(DeviceId::host).curve : unshared;
+std::optional<WorkerGain> measure_worker(ProcessView& view) {
+  const Curve& anonymous = view.gauge(event::Gauge::other_anonymous);
+  const Curve& unshared = view.gauge(event::Gauge::unshared);
+  const Curve& own = unshared.samples.empty() ? view.device(DeviceId::host).curve : unshared;
   if (own.samples.empty() || anonymous.samples.empty()) return std::nullopt;
-  if (inquest.device(DeviceId::cpu).events < fewest_events ||
-      (unshared.samples.empty() && inquest.state().rounds == 0 &&
-       inquest.state().time < longest_imports)) {
+  if (view.device(DeviceId::cpu).events < fewest_events ||
+      (unshared.samples.empty() && view.state().rounds == 0 &&
+       view.state().time < longest_imports)) {
     return std::nullopt;
   }
-  const Time begin = unshared.samples.empty() ? inquest.state().time / 5 : start_up;
-  const Time end = inquest.state().time;
+  const Time begin = unshared.samples.empty() ? view.state().time / 5 : start_up;
+  const Time end = view.state().time;
   const auto allocated_by = [&](Time time) { return value_at(anonymous, &Sample::time, time); };
-  const std::uint64_t tensors = inquest.device(DeviceId::cpu).now.allocated;
+  const std::uint64_t tensors = view.device(DeviceId::cpu).now.allocated;
   WorkerGain gain;
-  gain.hostname = inquest.facts().text(fact::hostname).value_or("");
-  gain.pid = inquest.facts().number<std::int64_t>(fact::pid).value_or(0);
+  gain.hostname = view.metadata().text(metadata::hostname).value_or("");
+  gain.pid = view.metadata().number<std::int64_t>(metadata::pid).value_or(0);
   gain.bytes = saturating_sub(own.latest, value_at(own, &Sample::time, begin));
   gain.allocated = saturating_sub(allocated_by(end) + tensors, allocated_by(begin));
   gain.still_shared = saturating_sub(anonymous.latest + tensors, unshared.latest);
   const bool copies = gradual_gain(unshared) >= gain.allocated + smallest_worker_gain;
   const bool keeps = std::min(gain.bytes, gain.allocated) >= smallest_allocated_gain &&
-                     steady_climb(own, &Sample::time, own.samples.front().time, end);
+                     steady_rise(own, &Sample::time, own.samples.front().time, end);
   if (!copies && !keeps) return std::nullopt;
-  gain.where = busiest_line(inquest);
+  gain.where = busiest_line(view);
   return gain;
 }
 
-std::optional<SharedDataset> find_shared_dataset(Inquest& inquest) {
+std::optional<SharedDataset> find_shared_dataset(ProcessView& view) {
   std::optional<SharedDataset> longest;
-  for (const auto& [name, sightings] : inquest.state().host_holders) {
-    const event::Held& held = sightings.latest;
+  for (const auto& [name, readings] : view.state().host_holders) {
+    const event::Held& held = readings.latest;
     if (held.how != event::Hold::dataset || (longest && longest->items >= held.items)) continue;
-    longest = {inquest.facts().text(fact::hostname).value_or(""),
-               inquest.facts().number<std::int64_t>(fact::pid).value_or(0), inquest.catalog()[name],
-               held.items, inquest.user_code().line_of(held.kept_at)};
+    longest = {view.metadata().text(metadata::hostname).value_or(""),
+               view.metadata().number<std::int64_t>(metadata::pid).value_or(0),
+               view.catalog()[name], held.items, view.user_code().line_of(held.kept_at)};
   }
   return longest;
 }

@@ -4,7 +4,7 @@
 #include <optional>
 #include <span>
 
-#include "analysis/inquest.hpp"
+#include "analysis/process_view.hpp"
 
 namespace memgauge::analysis {
 
@@ -21,7 +21,7 @@ struct WorkerGain {
   std::optional<SourceLine> where;
 };
 
-std::optional<WorkerGain> measure_worker(Inquest& inquest);
+std::optional<WorkerGain> measure_worker(ProcessView& view);
 
 /// The longest container of Python objects that a process gave to its workers.
 struct SharedDataset {
@@ -32,7 +32,7 @@ struct SharedDataset {
   std::optional<SourceLine> where;
 };
 
-std::optional<SharedDataset> find_shared_dataset(Inquest& inquest);
+std::optional<SharedDataset> find_shared_dataset(ProcessView& view);
 
 /// One finding for each process whose workers grow. It replaces the workers' own growth findings.
 void find_worker_growth(Report& report, std::span<const WorkerGain> gains,

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "model/facts.hpp"
+#include "model/metadata.hpp"
 
 namespace memgauge::analysis {
 namespace {
@@ -44,17 +44,16 @@ std::string package_in(const CodeMap& code, std::string_view lines) {
 
 }  // namespace
 
-void add_caveats(Inquest& inquest, std::vector<Caveat>& caveats) {
-  for (const auto& [lines, use] : inquest.facts().with_prefix(fact::value_read_prefix)) {
+void add_caveats(ProcessView& view, std::vector<Caveat>& caveats) {
+  for (const auto& [lines, use] : view.metadata().with_prefix(metadata::value_read_prefix)) {
     const bool is_shape = use == "shape";
     const std::string summary = is_shape ? "a size depends on GPU values, which read as zero"
                                          : "a branch depends on GPU values, which read as zero";
-    add(caveats,
-        {is_shape ? "shape" : "control_flow", is_shape ? "low" : "either",
-         summary + package_in(inquest.user_code().map(), lines), inquest.users_line_in(lines)});
+    add(caveats, {is_shape ? "shape" : "control_flow", is_shape ? "low" : "either",
+                  summary + package_in(view.user_code().map(), lines), view.users_line_in(lines)});
   }
   for (const Guess& guess : guesses) {
-    if (inquest.facts().has(std::string(fact::guessed_prefix) + guess.library)) {
+    if (view.metadata().has(std::string(metadata::guessed_prefix) + guess.library)) {
       add(caveats, {guess.library, guess.errs, guess.summary, std::nullopt});
     }
   }
@@ -63,12 +62,12 @@ void add_caveats(Inquest& inquest, std::vector<Caveat>& caveats) {
   });
 }
 
-std::optional<Stop> find_stop(Inquest& inquest) {
-  const FactReader facts = inquest.facts();
-  const auto reason = facts.text(fact::stopped_by);
+std::optional<Stop> find_stop(ProcessView& view) {
+  const MetadataReader metadata = view.metadata();
+  const auto reason = metadata.text(metadata::stopped_by);
   if (!reason) return std::nullopt;
-  return Stop{*reason, facts.text(fact::stop_detail).value_or(""),
-              inquest.users_line_in(facts.text(fact::stop_lines).value_or(""))};
+  return Stop{*reason, metadata.text(metadata::stop_detail).value_or(""),
+              view.users_line_in(metadata.text(metadata::stop_lines).value_or(""))};
 }
 
 }  // namespace memgauge::analysis

@@ -2,14 +2,14 @@
 
 #include <vector>
 
-#include "analysis/inquest.hpp"
+#include "analysis/process_view.hpp"
 
 namespace memgauge::analysis {
 
 /// Adds the ways in which a process on the virtual GPU may differ from a real one, each once.
-void add_caveats(Inquest& inquest, std::vector<Caveat>& caveats);
+void add_caveats(ProcessView& view, std::vector<Caveat>& caveats);
 
 /// Why the process stopped itself under `fit`, if it did.
-std::optional<Stop> find_stop(Inquest& inquest);
+std::optional<Stop> find_stop(ProcessView& view);
 
 }  // namespace memgauge::analysis

@@ -5,7 +5,7 @@
 
 #include "analysis/failure.hpp"
 #include "analysis/peak.hpp"
-#include "model/facts.hpp"
+#include "model/metadata.hpp"
 #include "model/size.hpp"
 
 namespace memgauge::analysis {
@@ -17,32 +17,32 @@ auto listing_order(const std::string& device) {
                     device);
 }
 
-bool has_reserved(const FactReader& facts, DeviceId id) {
-  return is_accelerator(id) && !facts.has(std::string(fact::unknown_prefix) + "reserved");
+bool has_reserved(const MetadataReader& metadata, DeviceId id) {
+  return is_accelerator(id) && !metadata.has(std::string(metadata::unknown_prefix) + "reserved");
 }
 
-Breakdown break_down(const DriverView& view, const FactReader& facts) {
+Breakdown break_down(const DriverView& reading, const MetadataReader& metadata) {
   // Each part is clipped to what is left, so that the parts sum even where WSL spills to the host.
   Breakdown parts;
-  std::uint64_t left = parts.total = view.read.total;
+  std::uint64_t left = parts.total = reading.read.total;
   const auto take = [&left](std::uint64_t wanted) {
     const std::uint64_t taken = std::min(wanted, left);
     left -= taken;
     return taken;
   };
-  const std::uint64_t reserved = std::max(view.level.reserved, view.level.allocated);
-  parts.free = take(view.read.free);
-  parts.tensors = take(view.level.allocated);
-  parts.cache = take(reserved - view.level.allocated);
+  const std::uint64_t reserved = std::max(reading.level.reserved, reading.level.allocated);
+  parts.free = take(reading.read.free);
+  parts.tensors = take(reading.level.allocated);
+  parts.cache = take(reserved - reading.level.allocated);
   parts.outside = left;
-  parts.step = view.step;
-  parts.unified = facts.has(fact::unified);
-  if (view.read.own) {
-    parts.context = take(saturating_sub(*view.read.own, reserved));
+  parts.step = reading.step;
+  parts.unified = metadata.has(metadata::unified);
+  if (reading.read.own) {
+    parts.context = take(saturating_sub(*reading.read.own, reserved));
     parts.other_processes = left;
   } else {
     parts.unknown["context"] = parts.unknown["other_processes"] =
-        facts.with_prefix(fact::unknown_prefix)["own"];
+        metadata.with_prefix(metadata::unknown_prefix)["own"];
   }
   return parts;
 }
@@ -57,45 +57,45 @@ std::optional<AfterSteps> range_after_steps(const Curve& curve, std::uint64_t st
   return range;
 }
 
-std::vector<TrendPoint> trend_of(const Inquest& inquest, const Curve& curve) {
+std::vector<TrendPoint> trend_of(const ProcessView& view, const Curve& curve) {
   constexpr std::size_t most_points = 32;
   const std::size_t stride = (curve.samples.size() + most_points - 1) / most_points;
   std::vector<TrendPoint> trend;
   for (std::size_t i = 0; i < curve.samples.size(); ++i) {
     const Sample& sample = curve.samples[i];
     if (i % stride == 0) trend.push_back({0, 0, sample.low, 0});
-    trend.back() = {inquest.seconds_at(sample.time), sample.step,
+    trend.back() = {view.seconds_at(sample.time), sample.step,
                     std::min(trend.back().allocated, sample.low),
                     std::max(trend.back().peak, sample.high)};
   }
   return trend;
 }
 
-DeviceReport describe_device(Inquest& inquest, DeviceId id) {
-  const DeviceState& state = inquest.device(id);
-  const FactReader facts = inquest.facts(id);
+DeviceReport describe_device(ProcessView& view, DeviceId id) {
+  const DeviceState& state = view.device(id);
+  const MetadataReader metadata = view.metadata(id);
   DeviceReport report;
-  report.device = inquest.catalog()[id];
-  report.name = facts.text(fact::name);
-  report.source = facts.text(fact::source).value_or("hooks");
-  report.capacity = facts.number<std::uint64_t>(fact::capacity);
+  report.device = view.catalog()[id];
+  report.name = metadata.text(metadata::name);
+  report.source = metadata.text(metadata::source).value_or("hooks");
+  report.capacity = metadata.number<std::uint64_t>(metadata::capacity);
   report.events = state.events;
   report.allocated = state.now.allocated;
   report.peak_allocated = state.peak.allocated;
   report.ooms = state.ooms;
   report.retries = state.retries;
   report.segments_allocated = state.segments_added;
-  report.after_steps = range_after_steps(state.curve, inquest.state().steps);
-  report.trend = trend_of(inquest, state.curve);
+  report.after_steps = range_after_steps(state.curve, view.state().steps);
+  report.trend = trend_of(view, state.curve);
   if (state.latest_read) report.device_free = state.latest_read->read.free;
-  report.memory_fraction = facts.number<double>(fact::memory_fraction);
-  report.unknown = facts.with_prefix(fact::unknown_prefix);
-  report.estimates = facts.with_prefix(fact::estimate_prefix);
+  report.memory_fraction = metadata.number<double>(metadata::memory_fraction);
+  report.unknown = metadata.with_prefix(metadata::unknown_prefix);
+  report.estimates = metadata.with_prefix(metadata::estimate_prefix);
   if (report.device.starts_with("cuda:")) {
-    report.cache_releases = inquest.state().cache_releases;
-    report.allocator_settings = inquest.facts().text(fact::allocator_settings);
+    report.cache_releases = view.state().cache_releases;
+    report.allocator_settings = view.metadata().text(metadata::allocator_settings);
   }
-  if (has_reserved(facts, id)) {
+  if (has_reserved(metadata, id)) {
     report.reserved = state.now.reserved;
     report.peak_reserved = state.peak.reserved;
   } else {
@@ -107,25 +107,26 @@ DeviceReport describe_device(Inquest& inquest, DeviceId id) {
                                                ? "CPU tensors share the host's memory"
                                                : "the device did not report its size");
   }
-  report.last_oom = describe_failure(inquest, id);
-  report.room = report.last_oom ? room_at(inquest, id, *report.last_oom) : inquest.room_on(id);
+  report.last_oom = describe_failure(view, id);
+  report.room =
+      report.last_oom ? usable_capacity_at(view, id, *report.last_oom) : view.usable_capacity(id);
   report.unknown.erase("own");
   if (state.fullest) {
-    report.breakdown = break_down(*state.fullest, facts);
+    report.breakdown = break_down(*state.fullest, metadata);
     report.unknown.erase("breakdown");
   } else {
     report.unknown.try_emplace("breakdown", "no driver was read for this device");
   }
-  report.at_peak = describe_peak(inquest, id);
+  report.at_peak = describe_peak(view, id);
   return report;
 }
 
 }  // namespace
 
-std::vector<DeviceReport> describe_devices(Inquest& inquest) {
+std::vector<DeviceReport> describe_devices(ProcessView& view) {
   std::vector<DeviceReport> reports;
-  for (const DeviceId id : inquest.used_devices()) {
-    if (id != DeviceId::pinned) reports.push_back(describe_device(inquest, id));
+  for (const DeviceId id : view.used_devices()) {
+    if (id != DeviceId::pinned) reports.push_back(describe_device(view, id));
   }
   std::ranges::sort(reports, {}, [](const DeviceReport& r) { return listing_order(r.device); });
   return reports;
@@ -141,7 +142,7 @@ std::vector<StageReport> describe_stages(const History& history) {
     for (const auto& [device, figures] : totals.devices) {
       // Phases begin inside hooks, which can read neither /proc nor counters.
       if (automatic && (device == DeviceId::host ||
-                        FactReader(history, device).text(fact::source) == "counters")) {
+                        MetadataReader(history, device).text(metadata::source) == "counters")) {
         continue;
       }
       const Span& span = figures.highest;

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <set>
 
-#include "model/facts.hpp"
+#include "model/metadata.hpp"
 #include "model/text.hpp"
 
 #include "model/signals.hpp"
@@ -56,29 +56,29 @@ std::string cause_of(const ProcessReport& process, int signal) {
 
 }  // namespace
 
-void FailureWitnesses::hear(Inquest& inquest, const ProcessReport& process) {
+void FirstFailureFinder::add(ProcessView& view, const ProcessReport& process) {
   if (process.outcome == Outcome::finished || process.outcome == Outcome::running) return;
-  const std::string killed = inquest.facts().text(fact::killed_ranks).value_or("");
+  const std::string killed = view.metadata().text(metadata::killed_ranks).value_or("");
   for (const std::string_view line : split(killed, '\n')) {
     const auto words = split(line, ' ');
     const auto rank = words.size() == 2 ? parse_number<std::int64_t>(words[0]) : std::nullopt;
     if (rank) signals_[*rank] = parse_number<int>(words[1]).value_or(0);
   }
-  Testimony testimony{process.started + process.seconds,
-                      inquest.facts().has(fact::exception_is_peers), inquest.exception_line()};
-  if (const auto raised = inquest.facts().number<Time>(fact::exception_time)) {
-    testimony.time = static_cast<double>(*raised) / 1e6;
+  RankEnding told{process.started + process.seconds,
+                  view.metadata().has(metadata::exception_is_peers), view.exception_line()};
+  if (const auto raised = view.metadata().number<Time>(metadata::exception_time)) {
+    told.time = static_cast<double>(*raised) / 1e6;
   }
   for (const DeviceReport& device : process.devices) {
     if (process.outcome != Outcome::device_oom || !device.last_oom) continue;
-    testimony.time = std::min(testimony.time, process.started + device.last_oom->place.seconds);
-    if (!testimony.where) testimony.where = device.last_oom->place.where;
+    told.time = std::min(told.time, process.started + device.last_oom->place.seconds);
+    if (!told.where) told.where = device.last_oom->place.where;
   }
-  testimonies_[process.recording] = std::move(testimony);
+  endings_[process.recording] = std::move(told);
 }
 
-std::optional<FirstFailure> FailureWitnesses::first_in(const Report& report,
-                                                       std::span<const ExitStatus> commands) const {
+std::optional<FirstFailure> FirstFailureFinder::first_in(
+    const Report& report, std::span<const ExitStatus> commands) const {
   std::map<std::int64_t, int> killed_by = signals_;
   for (const ExitStatus& command : commands) {
     if (command.rank && command.signal) killed_by[*command.rank] = *command.signal;
@@ -92,18 +92,16 @@ std::optional<FirstFailure> FailureWitnesses::first_in(const Report& report,
   for (const ProcessReport& process : report.processes) {
     if (process.role != Role::main || !process.rank) continue;
     ranks.insert(*process.rank);
-    const auto heard = testimonies_.find(process.recording);
-    if (heard == testimonies_.end() || process.attempt != (was_saved ? 1 : process.attempts))
-      continue;
-    const Testimony& testimony = heard->second;
+    const auto found = endings_.find(process.recording);
+    if (found == endings_.end() || process.attempt != (was_saved ? 1 : process.attempts)) continue;
+    const RankEnding& told = found->second;
     const int signal = killed_by[*process.rank];
-    const std::pair ending{classify(process, testimony.lost_its_peer, signal), testimony.time};
+    const std::pair ending{classify(process, told.lost_its_peer, signal), told.time};
     ++counts[ending.first];
     if (ending >= earliest) continue;
     earliest = ending;
-    first = {process.hostname, process.pid,   *process.rank,
-             process.attempt,  process.steps, cause_of(process, signal),
-             testimony.where};
+    first = {process.hostname,          process.pid, *process.rank, process.attempt, process.steps,
+             cause_of(process, signal), told.where};
   }
   const bool is_only_silent = earliest.first == Ending::silent && counts[Ending::silent] == 1 &&
                               counts[Ending::lost_its_peer] > 0;

@@ -3,22 +3,22 @@
 #include <map>
 #include <span>
 
-#include "analysis/inquest.hpp"
+#include "analysis/process_view.hpp"
 #include "model/exit_status.hpp"
 
 namespace memgauge::analysis {
 
 /// When one rank dies, all do. This finds the one that did not merely follow.
-class FailureWitnesses {
+class FirstFailureFinder {
  public:
-  void hear(Inquest& inquest, const ProcessReport& process);
+  void add(ProcessView& view, const ProcessReport& process);
 
   /// Nothing for a job of one rank, or where the recordings do not tell.
   [[nodiscard]] std::optional<FirstFailure> first_in(const Report& report,
                                                      std::span<const ExitStatus> commands) const;
 
  private:
-  struct Testimony {
+  struct RankEnding {
     /// Unix time.
     double time = 0;
     bool lost_its_peer = false;
@@ -26,7 +26,7 @@ class FailureWitnesses {
   };
 
   /// By the recording's name.
-  std::map<std::string, Testimony> testimonies_;
+  std::map<std::string, RankEnding> endings_;
   /// By rank: the signal that killed it, as its launcher tells.
   std::map<std::int64_t, int> signals_;
 };

@@ -5,72 +5,73 @@
 #include <ranges>
 #include <tuple>
 
-#include "analysis/fact_reader.hpp"
 #include "analysis/findings/findings.hpp"
 #include "analysis/findings/rank_imbalance.hpp"
+#include "analysis/metadata_reader.hpp"
 #include "analysis/outcome.hpp"
+#include "analysis/process_roles.hpp"
 #include "analysis/report/caveats.hpp"
 #include "analysis/report/devices.hpp"
 #include "analysis/report/focus.hpp"
 #include "analysis/report/host.hpp"
-#include "analysis/roster.hpp"
 #include "analysis/wording.hpp"
-#include "model/facts.hpp"
+#include "model/metadata.hpp"
 #include "model/size.hpp"
 #include "model/text.hpp"
 
 namespace memgauge::analysis {
 namespace {
 
-void describe_host_memory(const Inquest& inquest, ProcessReport& process) {
-  if (const DeviceState& host = inquest.device(DeviceId::host); host.used) {
+void describe_host_memory(const ProcessView& view, ProcessReport& process) {
+  if (const DeviceState& host = view.device(DeviceId::host); host.used) {
     process.rss = host.now.allocated;
     process.peak_rss = host.peak.allocated;
   } else {
     process.unknown.try_emplace("peak_rss", "the process's memory could not be read");
   }
-  if (const Curve& unshared = inquest.gauge(event::Gauge::unshared); !unshared.samples.empty()) {
+  if (const Curve& unshared = view.gauge(event::Gauge::unshared); !unshared.samples.empty()) {
     process.peak_unshared = std::ranges::max(unshared.samples, {}, &Sample::high).high;
   } else {
     process.unknown["peak_unshared"] = "it is read only for forked processes";
   }
-  if (const Curve& free = inquest.gauge(event::Gauge::malloc_free); !free.samples.empty()) {
+  if (const Curve& free = view.gauge(event::Gauge::malloc_free); !free.samples.empty()) {
     process.malloc_free = free.latest;
   } else {
     process.unknown["malloc_free"] = "malloc was not asked, or is not glibc's";
   }
-  if (const DeviceState& pinned = inquest.device(DeviceId::pinned); pinned.used) {
+  if (const DeviceState& pinned = view.device(DeviceId::pinned); pinned.used) {
     process.pinned = {pinned.peak.allocated, pinned.now.allocated, pinned.requested};
   }
 }
 
-ProcessReport describe_process(History& history, Inquest& inquest) {
-  const FactReader facts(history, DeviceId::process);
+ProcessReport describe_process(History& history, ProcessView& view) {
+  const MetadataReader metadata(history, DeviceId::process);
   const LedgerState& state = history.ledger.state();
-  const Time start = facts.number<Time>(fact::recording_start).value_or(0);
+  const Time start = metadata.number<Time>(metadata::recording_start).value_or(0);
   ProcessReport process;
-  process.pid = facts.number<std::int64_t>(fact::pid).value_or(0);
-  process.parent_pid = facts.number<std::int64_t>(fact::parent_pid).value_or(0);
-  process.hostname = facts.text(fact::hostname).value_or("");
-  process.program = facts.text(fact::program).value_or("");
+  process.pid = metadata.number<std::int64_t>(metadata::pid).value_or(0);
+  process.parent_pid = metadata.number<std::int64_t>(metadata::parent_pid).value_or(0);
+  process.hostname = metadata.text(metadata::hostname).value_or("");
+  process.program = metadata.text(metadata::program).value_or("");
   process.recording = history.name;
-  process.rank = facts.number<std::int64_t>(fact::rank);
-  process.attempts = process.attempt = 1 + facts.number<std::uint32_t>(fact::restarts).value_or(0);
+  process.rank = metadata.number<std::int64_t>(metadata::rank);
+  process.attempts = process.attempt =
+      1 + metadata.number<std::uint32_t>(metadata::restarts).value_or(0);
   process.outcome = outcome_of(history);
-  process.exit_code = facts.number<int>(fact::exit_code);
-  process.exception = facts.text(fact::exception);
+  process.exit_code = metadata.number<int>(metadata::exit_code);
+  process.exception = metadata.text(metadata::exception);
   process.started =
-      static_cast<double>(facts.number<Time>(fact::clock_start).value_or(0) + start) / 1e6;
-  process.seconds = inquest.seconds_at(state.time);
+      static_cast<double>(metadata.number<Time>(metadata::clock_start).value_or(0) + start) / 1e6;
+  process.seconds = view.seconds_at(state.time);
   process.steps = state.steps;
-  const std::vector<DeviceId> devices = inquest.used_devices();
+  const std::vector<DeviceId> devices = view.used_devices();
   process.seconds_per_step =
-      inquest.seconds_per(&Sample::step, devices.empty() ? DeviceId::host : devices.back());
-  process.is_snapshot = facts.text(fact::source) == "snapshot";
+      view.seconds_per(&Sample::step, devices.empty() ? DeviceId::host : devices.back());
+  process.is_snapshot = metadata.text(metadata::source) == "snapshot";
   process.lost_events = history.lost_events;
   process.dropped_events = history.dropped_events;
-  process.unknown = facts.with_prefix(fact::unknown_prefix);
-  describe_host_memory(inquest, process);
+  process.unknown = metadata.with_prefix(metadata::unknown_prefix);
+  describe_host_memory(view, process);
   for (const OpenStage& open : state.open_stages) {
     // A last forward pass has no edge to end it.
     if (open.entry.name == TextId::none ||
@@ -79,7 +80,7 @@ ProcessReport describe_process(History& history, Inquest& inquest) {
     process.open_stages.push_back(history.catalog[open.entry.name]);
   }
   history.ledger.end_open_stages();
-  process.devices = describe_devices(inquest);
+  process.devices = describe_devices(view);
   process.stages = describe_stages(history);
   return process;
 }
@@ -99,44 +100,44 @@ void sort_findings(Report& report) {
 
 }  // namespace
 
-void ReportBuilder::add(History history, const std::optional<Cure>& cure) {
-  report_.is_virtual |= FactReader(history, DeviceId::process).has(fact::is_virtual);
+void ReportBuilder::add(History history, const std::optional<ReplayResult>& replayed) {
+  report_.is_virtual |= MetadataReader(history, DeviceId::process).has(metadata::is_virtual);
   add_notices(history);
   add_gaps(history);
-  Inquest inquest(history);
-  ProcessReport& process = report_.processes.emplace_back(describe_process(history, inquest));
+  ProcessView view(history);
+  ProcessReport& process = report_.processes.emplace_back(describe_process(history, view));
   const bool is_harmed = history.truncated || history.damaged_places > 0 || history.write_failure;
   if (is_harmed && process.outcome == Outcome::unknown) {
     report_.complete = false;
     process.unknown["outcome"] = "the end of its recording is lost";
   }
-  std::vector<Finding> findings = examine_process(inquest, process);
-  if (inquest.facts().has(fact::was_warned) && process.outcome == Outcome::finished &&
+  std::vector<Finding> findings = examine_process(view, process);
+  if (view.metadata().has(metadata::was_warned) && process.outcome == Outcome::finished &&
       std::ranges::count(findings, Severity::note, &Finding::severity) == std::ssize(findings)) {
     add_notice("the growth that memgauge warned of during the run did not go on");
   }
   for (Finding& finding : findings) {
-    if (cure && finding.kind == Kind::fragmentation) apply_cure(*cure, finding);
+    if (replayed && finding.kind == Kind::fragmentation) apply_replay_result(*replayed, finding);
     report_.findings.push_back(std::move(finding));
   }
-  add_caveats(inquest, report_.caveats);
-  if (auto stop = find_stop(inquest); stop && (!report_.stop || stop->reason != "steps")) {
+  add_caveats(view, report_.caveats);
+  if (auto stop = find_stop(view); stop && (!report_.stop || stop->reason != "steps")) {
     report_.stop = std::move(stop);
   }
-  if (auto gain = trains(process) ? std::nullopt : measure_worker(inquest)) {
+  if (auto gain = trains(process) ? std::nullopt : measure_worker(view)) {
     worker_gains_.push_back(std::move(*gain));
   }
-  if (auto dataset = find_shared_dataset(inquest)) datasets_.push_back(std::move(*dataset));
-  witnesses_.hear(inquest, process);
-  if (const auto size = inquest.facts().number<std::uint64_t>(fact::world_size)) {
+  if (auto dataset = find_shared_dataset(view)) datasets_.push_back(std::move(*dataset));
+  first_failure_.add(view, process);
+  if (const auto size = view.metadata().number<std::uint64_t>(metadata::world_size)) {
     started_and_world_size_ = std::max(started_and_world_size_, {process.started, *size});
   }
-  const std::optional<std::string> pool_role = inquest.facts().text(fact::pool_role);
+  const std::optional<std::string> pool_role = view.metadata().text(metadata::pool_role);
   has_driver_finished_ |= pool_role == "driver" && process.outcome == Outcome::finished;
   if (pool_role == "worker" && process.outcome == Outcome::unknown) {
     pooled_.push_back(report_.processes.size() - 1);
   }
-  if (process.outcome != Outcome::finished) endings_.push_back(describe_last_moments(inquest));
+  if (process.outcome != Outcome::finished) endings_.push_back(describe_final_host_state(view));
 }
 
 void ReportBuilder::add_machine(const History& history) {
@@ -147,8 +148,8 @@ void ReportBuilder::add_machine(const History& history) {
 
 void ReportBuilder::add_gaps(const History& history) {
   if (history.write_failure) add_gap("a recording ends early: " + *history.write_failure);
-  const FactReader facts(history, DeviceId::process);
-  for (const auto& [topic, why] : facts.with_prefix(fact::unmeasured_prefix)) {
+  const MetadataReader metadata(history, DeviceId::process);
+  for (const auto& [topic, why] : metadata.with_prefix(metadata::unmeasured_prefix)) {
     if (!why.empty()) add_gap(why);
   }
 }
@@ -232,8 +233,9 @@ void ReportBuilder::add_notices(const History& history) {
                " allocations and frees; totals and peaks include them");
   }
   for (std::size_t i = 0; i < history.ledger.state().devices.size(); ++i) {
-    const FactReader facts(history, static_cast<DeviceId>(i));
-    for (const auto& [topic, notice] : facts.with_prefix(fact::notice_prefix)) add_notice(notice);
+    const MetadataReader metadata(history, static_cast<DeviceId>(i));
+    for (const auto& [topic, notice] : metadata.with_prefix(metadata::notice_prefix))
+      add_notice(notice);
   }
 }
 
@@ -249,7 +251,7 @@ Report ReportBuilder::finish(std::span<const ExitStatus> commands) && {
   find_host_limits(report_, endings_, lost_machines_);
   // A `record` block may be meant for one rank alone.
   if (!commands.empty()) note_missing_ranks();
-  report_.first_failure = witnesses_.first_in(report_, commands);
+  report_.first_failure = first_failure_.first_in(report_, commands);
   find_rank_imbalance(report_);
   sort_findings(report_);
   relate_findings(report_);

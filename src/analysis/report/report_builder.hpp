@@ -10,15 +10,15 @@
 #include "analysis/report/first_failure.hpp"
 #include "ledger/history.hpp"
 #include "memgauge/report.hpp"
-#include "model/cure.hpp"
 #include "model/exit_status.hpp"
+#include "model/replay_result.hpp"
 
 namespace memgauge::analysis {
 
 /// Builds a job's report one process at a time, so that only one history is ever in memory.
 class ReportBuilder {
  public:
-  void add(History history, const std::optional<Cure>& cure = std::nullopt);
+  void add(History history, const std::optional<ReplayResult>& replayed = std::nullopt);
   /// Other nodes' files are left out on purpose, so their ranks are not missed.
   void cover_one_node() { is_whole_job_ = false; }
   void add_machine(const History& history);
@@ -38,9 +38,9 @@ class ReportBuilder {
   Report report_;
   std::vector<WorkerGain> worker_gains_;
   std::vector<SharedDataset> datasets_;
-  std::vector<LastMoments> endings_;
+  std::vector<FinalHostState> endings_;
   std::vector<MachineEnding> lost_machines_;
-  FailureWitnesses witnesses_;
+  FirstFailureFinder first_failure_;
   /// Places in the report, of workers that a pool may have let go without a word.
   std::vector<std::size_t> pooled_;
   bool has_driver_finished_ = false;

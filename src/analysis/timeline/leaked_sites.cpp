@@ -25,11 +25,11 @@ bool reports_leak(const Finding& finding) {
 }
 
 LeakedSites::LeakedSites(const History& ending, const ProcessReport& process) {
-  Inquest inquest(ending);
-  for (const Finding& finding : examine_process(inquest, process)) {
+  ProcessView view(ending);
+  for (const Finding& finding : examine_process(view, process)) {
     const auto device = ending.catalog.find_device(finding.device);
     if (!reports_leak(finding) || !device) continue;
-    for (const Growth& growth : measure_growth(inquest, *device)) {
+    for (const Growth& growth : measure_growth(view, *device)) {
       // A device may have other growth beside its leak.
       if (growth.requested_rate != finding.bytes_per_step) continue;
       for (const auto& [site, gained] : growth.sites) {

@@ -10,7 +10,7 @@ namespace {
 
 /// Gathers neighbours that are too small to be seen, and gives them out as one used piece, named
 /// after the largest, and one hole.
-class Crumbs {
+class SmallPieces {
  public:
   void add(const Piece& piece) {
     Piece& sum = piece.category ? used_ : free_;
@@ -40,20 +40,21 @@ class Crumbs {
 
 }  // namespace
 
-std::optional<SegmentMap> map_segments(Inquest& inquest, DeviceId device, const LiveParts& parts,
-                                       LineTable& lines, std::size_t most_pieces) {
-  std::vector<PlacedSegment> placed = lay_out(inquest.state(), device);
+std::optional<SegmentMap> map_segments(ProcessView& view, DeviceId device,
+                                       const LiveCategories& parts, LineTable& lines,
+                                       std::size_t most_pieces) {
+  std::vector<PlacedSegment> placed = lay_out(view.state(), device);
   if (placed.empty()) return std::nullopt;
   std::ranges::stable_sort(placed, std::greater{}, [](auto& each) { return each.segment.size; });
   SegmentMap map;
   for (const PlacedSegment& each : placed) map.reserved += each.segment.size;
   const std::uint64_t grain = map.reserved / std::max<std::size_t>(most_pieces / 4, 1);
 
-  Crumbs crumbs;
+  SmallPieces small_pieces;
   for (const PlacedSegment& each : placed) {
-    const Site& made_for = inquest.catalog()[each.segment.site];
+    const Site& made_for = view.catalog()[each.segment.site];
     if (map.segments.empty() || map.segments.back().bytes >= grain) {
-      if (!map.segments.empty()) crumbs.move_to(map.segments.back().pieces);
+      if (!map.segments.empty()) small_pieces.move_to(map.segments.back().pieces);
       map.segments.push_back({0, 0, made_for.stream, {}});
     }
     MappedSegment& segment = map.segments.back();
@@ -65,14 +66,14 @@ std::optional<SegmentMap> map_segments(Inquest& inquest, DeviceId device, const 
         map.free += size;
         map.largest_hole = std::max(map.largest_hole, size);
       } else {
-        piece.category = parts.category_of(inquest.state(), *block);
-        piece.line = lines.index_of(inquest.user_code().line_of(inquest.cause_of(block->site)));
+        piece.category = parts.category_of(view.state(), *block);
+        piece.line = lines.index_of(view.user_code().line_of(view.cause_of(block->site)));
       }
-      if (size >= grain || crumbs.bytes() >= grain) crumbs.move_to(segment.pieces);
-      size >= grain ? segment.pieces.push_back(piece) : crumbs.add(piece);
+      if (size >= grain || small_pieces.bytes() >= grain) small_pieces.move_to(segment.pieces);
+      size >= grain ? segment.pieces.push_back(piece) : small_pieces.add(piece);
     });
   }
-  crumbs.move_to(map.segments.back().pieces);
+  small_pieces.move_to(map.segments.back().pieces);
   return map;
 }
 

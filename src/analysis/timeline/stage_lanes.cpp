@@ -11,14 +11,14 @@ constexpr std::size_t fewest_spans = 16 * most_lanes;
 
 }  // namespace
 
-void StageLanes::begin(Time time, const event::StageBegin& entry, bool close_up) {
+void StageLanes::begin(Time time, const event::StageBegin& entry, bool is_detailed) {
   if (entry.name == TextId::none) return;
   auto lane = std::ranges::find_if(lanes_, [](const Lane& each) { return !each.open; });
   if (lane == lanes_.end()) {
     if (lanes_.size() == most_lanes) return;
     lane = lanes_.emplace(lanes_.end());
   }
-  const bool is_kept = close_up && kept_ < most_spans_ / 4;
+  const bool is_kept = is_detailed && kept_ < most_spans_ / 4;
   ++(is_kept ? kept_ : mergeable_);
   lane->open = entry.stage;
   lane->calls.push_back({time, time, entry.name, 1, is_kept});

@@ -13,8 +13,8 @@ class StageLanes {
  public:
   explicit StageLanes(std::size_t most_spans) : most_spans_(most_spans) {}
 
-  /// A `close_up` call is never merged, while there is room for such calls.
-  void begin(Time time, const event::StageBegin& entry, bool close_up);
+  /// A `is_detailed` call is never merged, while there is room for such calls.
+  void begin(Time time, const event::StageBegin& entry, bool is_detailed);
   void end(Time time, StageId stage);
   void end_all(Time time);
   void finish(const Catalog& catalog, Timeline& timeline) &&;

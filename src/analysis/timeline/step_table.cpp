@@ -1,7 +1,7 @@
 #include "analysis/timeline/step_table.hpp"
 
-#include "analysis/fact_reader.hpp"
-#include "model/facts.hpp"
+#include "analysis/metadata_reader.hpp"
+#include "model/metadata.hpp"
 #include "model/size.hpp"
 
 namespace memgauge::analysis {
@@ -9,8 +9,8 @@ namespace memgauge::analysis {
 Watchers StepTable::watchers() {
   return {[this](const History& history, const Event& event) { see(history, event); },
           [this](const History& history, bool after_gap) {
-            const FactReader facts(history, DeviceId::process);
-            start_ = facts.number<Time>(fact::recording_start).value_or(0);
+            const MetadataReader metadata(history, DeviceId::process);
+            start_ = metadata.number<Time>(metadata::recording_start).value_or(0);
             if (tallies_.empty()) begin_step(history);
             is_whole_ = is_whole_ && !after_gap;
           }};

@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "analysis/peak.hpp"
-#include "analysis/timeline/flame.hpp"
+#include "analysis/timeline/flame_graph.hpp"
 #include "analysis/timeline/segment_map.hpp"
-#include "model/facts.hpp"
+#include "model/metadata.hpp"
 #include "model/overloaded.hpp"
 #include "model/size.hpp"
 
@@ -26,11 +26,11 @@ std::size_t count_leading(const ProcessReport& process) {
 
 }  // namespace
 
-TimelineBuilder::TimelineBuilder(const ProcessReport& process, Uses uses, std::size_t most_points,
-                                 LeakedSites leaks)
+TimelineBuilder::TimelineBuilder(const ProcessReport& process, UsePredictor uses,
+                                 std::size_t most_points, LeakedSites leaks)
     : process_(&process),
       most_points_(most_points),
-      closeups_(process.steps, peak_step_of(process)),
+      details_(process.steps, peak_step_of(process)),
       parts_(std::move(uses), std::move(leaks)),
       lanes_(most_points / 4),
       step_stride_((process.steps / std::max<std::size_t>(most_points / 8, 1)) + 1) {
@@ -53,10 +53,10 @@ TimelineBuilder::Track& TimelineBuilder::track_of(const History& history, Device
   const bool leads = track.report != nullptr && (is_accelerator(device) || devices.size() == 1);
   const std::size_t points = leads ? most_points_ / count_leading(*process_) : most_points_ / 16;
   track.stretches =
-      Closeups(process_->steps, leads ? report->at_peak.place.step : peak_step_of(*process_))
+      DetailWindows(process_->steps, leads ? report->at_peak.place.step : peak_step_of(*process_))
           .stretches();
-  for (const Closeups::Stretch& stretch : track.stretches) {
-    track.envelopes.emplace_back(
+  for (const DetailWindows::Stretch& stretch : track.stretches) {
+    track.downsamplers.emplace_back(
         static_cast<std::size_t>(stretch.share * static_cast<double>(points)));
   }
   return track;
@@ -81,12 +81,12 @@ void TimelineBuilder::add(const History& history, DeviceId device, Point point) 
          point.step >= track.stretches[track.current + 1].first) {
     ++track.current;
   }
-  track.envelopes[track.current].add(point);
+  track.downsamplers[track.current].add(point);
 }
 
 std::optional<SegmentMap> TimelineBuilder::map_now(const History& history, DeviceId device) {
-  Inquest inquest(history);
-  return map_segments(inquest, device, parts_, lines_, most_points_ / 4 / count_leading(*process_));
+  ProcessView view(history);
+  return map_segments(view, device, parts_, lines_, most_points_ / 4 / count_leading(*process_));
 }
 
 void TimelineBuilder::see_allocation(const History& history, const event::Allocate& event) {
@@ -116,7 +116,7 @@ void TimelineBuilder::see_failure(const History& history, const event::OutOfMemo
 }
 
 void TimelineBuilder::see_step(std::uint64_t step) {
-  if (step % step_stride_ == 0 || closeups_.holds(step) || closeups_.holds(step - 1)) {
+  if (step % step_stride_ == 0 || details_.holds(step) || details_.holds(step - 1)) {
     timeline_.steps.push_back({now_, step});
   }
 }
@@ -142,7 +142,7 @@ void TimelineBuilder::see(const History& history, const Event& event) {
                 {now_, state.steps, high.allocated, high.allocated, high.reserved});
             plot(e.device);
           },
-          [&](const event::StageBegin& e) { lanes_.begin(now_, e, closeups_.holds(state.steps)); },
+          [&](const event::StageBegin& e) { lanes_.begin(now_, e, details_.holds(state.steps)); },
           [&](const event::StageEnd& e) { lanes_.end(now_, e.stage); },
           [&](const event::Step&) { see_step(state.steps); },
           [](const auto&) {},
@@ -178,8 +178,8 @@ void TimelineBuilder::bridge_gap(const History& history, DeviceId id, Time from)
 
 void TimelineBuilder::resume(const History& history, bool after_gap) {
   const LedgerState& state = history.ledger.state();
-  const FactReader facts(history, DeviceId::process);
-  start_ = facts.number<Time>(fact::recording_start).value_or(0);
+  const MetadataReader metadata(history, DeviceId::process);
+  start_ = metadata.number<Time>(metadata::recording_start).value_or(0);
   const Time from = std::exchange(now_, saturating_sub(state.time, start_));
   timeline_.length = std::max(timeline_.length, now_);
   parts_.restart(history);
@@ -196,11 +196,11 @@ void TimelineBuilder::resume(const History& history, bool after_gap) {
   }
 }
 
-Parts TimelineBuilder::leaked_at_peak(const Inquest& inquest, DeviceId device) {
-  const Catalog& catalog = inquest.catalog();
-  const Phase during = catalog[inquest.device(device).peak_moment.site].phase;
+Parts TimelineBuilder::leaked_at_peak(const ProcessView& view, DeviceId device) {
+  const Catalog& catalog = view.catalog();
+  const Phase during = catalog[view.device(device).peak_moment.site].phase;
   Parts leaked{};
-  for (const auto& [site, bytes] : sites_at_peak(inquest, device)) {
+  for (const auto& [site, bytes] : sites_at_peak(view, device)) {
     if (!parts_.leaks().contains(catalog, site)) continue;
     leaked.at(index_of(category_of(catalog[site], during))) += bytes;
   }
@@ -208,25 +208,26 @@ Parts TimelineBuilder::leaked_at_peak(const Inquest& inquest, DeviceId device) {
 }
 
 Timeline TimelineBuilder::finish(const History& history) && {
-  Inquest inquest(history);
-  timeline_.started = inquest.facts().number<Time>(fact::clock_start).value_or(0) + start_;
+  ProcessView view(history);
+  timeline_.started = view.metadata().number<Time>(metadata::clock_start).value_or(0) + start_;
   const auto name_line = [&](LineIndex& site) {
-    site = lines_.index_of(inquest.line_of(static_cast<SiteId>(site)));
+    site = lines_.index_of(view.line_of(static_cast<SiteId>(site)));
   };
   for (std::size_t i = 0; i < tracks_.size(); ++i) {
     std::optional<Track>& track = tracks_[i];
     if (!track) continue;
     Series& series = timeline_.series.emplace_back(std::move(track->series));
-    for (const Envelope& envelope : track->envelopes) envelope.append_to(series.points);
+    for (const PeakDownsampler& downsampler : track->downsamplers)
+      downsampler.append_to(series.points);
     // Without a history, the order in which blocks were listed means nothing.
     if (track->report != nullptr && track->report->unknown.contains("history"))
       series.points.clear();
     for (Point& point : series.points) name_line(point.line);
     for (FailureMark& failure : series.failures) name_line(failure.line);
     if (track->report != nullptr && track->report->at_peak.categories) {
-      series.flame = grow_flame(inquest, static_cast<DeviceId>(i), parts_.leaks(), lines_,
-                                std::max<std::size_t>(most_points_ / 24, 100));
-      series.leaked_at_peak = leaked_at_peak(inquest, static_cast<DeviceId>(i));
+      series.flame = build_flame_graph(view, static_cast<DeviceId>(i), parts_.leaks(), lines_,
+                                       std::max<std::size_t>(most_points_ / 24, 100));
+      series.leaked_at_peak = leaked_at_peak(view, static_cast<DeviceId>(i));
     }
   }
   lanes_.end_all(timeline_.length);

@@ -2,12 +2,12 @@
 
 #include <vector>
 
-#include "analysis/inquest.hpp"
-#include "analysis/timeline/closeups.hpp"
-#include "analysis/timeline/envelope.hpp"
+#include "analysis/process_view.hpp"
+#include "analysis/timeline/detail_windows.hpp"
 #include "analysis/timeline/line_table.hpp"
+#include "analysis/timeline/live_categories.hpp"
+#include "analysis/timeline/peak_downsampler.hpp"
 #include "analysis/timeline/stage_lanes.hpp"
-#include "analysis/timeline/uses.hpp"
 #include "ledger/watchers.hpp"
 
 namespace memgauge::analysis {
@@ -17,7 +17,7 @@ class TimelineBuilder {
  public:
   /// `process` is the report of the same recording, which says where to look closely. For a
   /// machine's recording it is empty. Both it and this must outlive the `watchers`.
-  TimelineBuilder(const ProcessReport& process, Uses uses, std::size_t most_points,
+  TimelineBuilder(const ProcessReport& process, UsePredictor uses, std::size_t most_points,
                   LeakedSites leaks = {});
 
   Watchers watchers();
@@ -27,8 +27,8 @@ class TimelineBuilder {
   struct Track {
     /// Null for the host's gauges.
     const DeviceReport* report = nullptr;
-    std::vector<Closeups::Stretch> stretches;
-    std::vector<Envelope> envelopes;
+    std::vector<DetailWindows::Stretch> stretches;
+    std::vector<PeakDownsampler> downsamplers;
     std::size_t current = 0;
     Time time = 0;
     bool has_peaked = false;
@@ -45,13 +45,13 @@ class TimelineBuilder {
   Point point_now(const History& history, DeviceId device, SiteId site = SiteId::none) const;
   void add(const History& history, DeviceId device, Point point);
   Track& track_of(const History& history, DeviceId device);
-  Parts leaked_at_peak(const Inquest& inquest, DeviceId device);
+  Parts leaked_at_peak(const ProcessView& view, DeviceId device);
   std::optional<SegmentMap> map_now(const History& history, DeviceId device);
 
   const ProcessReport* process_;
   std::size_t most_points_;
-  Closeups closeups_;
-  LiveParts parts_;
+  DetailWindows details_;
+  LiveCategories parts_;
   StageLanes lanes_;
   LineTable lines_;
   /// By DeviceId.

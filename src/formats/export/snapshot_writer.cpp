@@ -11,7 +11,7 @@
 #include "ledger/layout.hpp"
 #include "memgauge/error.hpp"
 #include "model/allocator_pools.hpp"
-#include "model/facts.hpp"
+#include "model/metadata.hpp"
 #include "model/overloaded.hpp"
 #include "model/ranges.hpp"
 #include "model/size.hpp"
@@ -140,7 +140,7 @@ class TraceWriter {
     }
     if (clock_start_ == 0) {
       const DeviceState& process = history.ledger.device(DeviceId::process);
-      const auto text = find_fact(history.catalog, process, fact::clock_start);
+      const auto text = find_metadata(history.catalog, process, metadata::clock_start);
       clock_start_ = parse_number<Time>(text.value_or("")).value_or(0);
     }
     return id_ != DeviceId::process && history.ledger.state().steps < steps_.last;

@@ -109,7 +109,7 @@ void ChunkDecoder::read_sites(LedgerState& state) {
     site.device = device;
     site.saved = in_.varint();
     get(site.trend);
-    site.trend.streak = read<std::optional<Streak>>().value_or(Streak{});
+    site.trend.run = read<std::optional<GrowthRun>>().value_or(GrowthRun{});
     site.saved_for_peak = grown_to(state.devices, device).peak_number;
   }
 }
@@ -117,7 +117,7 @@ void ChunkDecoder::read_sites(LedgerState& state) {
 event::Allocate ChunkDecoder::read_allocate(std::uint64_t shape_number) {
   if (shape_number > shapes_.size()) throw Malformed("a shape is used before it is defined");
   if (shape_number == 0) {
-    Shape shape;
+    AllocationKey shape;
     get(shape.device);
     get(shape.site);
     get(shape.stage);

@@ -41,7 +41,7 @@ class ChunkDecoder {
 
  private:
   struct ShapeUse {
-    Shape shape;
+    AllocationKey shape;
     std::uint64_t last_address = 0;
   };
 

@@ -104,7 +104,7 @@ void ChunkEncoder::put_checkpoint(const LedgerState& state) {
     put(static_cast<SiteId>(i));
     put(bytes_at_peak(state, site));
     put(site.trend);
-    put(site.trend.streak == Streak{} ? std::nullopt : std::optional(site.trend.streak));
+    put(site.trend.run == GrowthRun{} ? std::nullopt : std::optional(site.trend.run));
   }
 }
 
@@ -127,7 +127,7 @@ void ChunkEncoder::put_address(std::uint64_t address, std::uint64_t expected) {
 }
 
 void ChunkEncoder::add(Time time, const event::Allocate& event) {
-  const Shape shape{event.site, event.stage, event.device, event.size, event.requested};
+  const AllocationKey shape{event.site, event.stage, event.device, event.size, event.requested};
   std::uint32_t place = next_shape_;
   if (place >= shapes_.size() || shapes_[place].shape != shape) {
     place =

@@ -28,12 +28,12 @@ class ChunkEncoder {
 
  private:
   struct ShapeHash {
-    std::size_t operator()(const Shape& shape) const {
+    std::size_t operator()(const AllocationKey& shape) const {
       return hash_of(shape.site, shape.stage, shape.size);
     }
   };
   struct ShapeUse {
-    Shape shape;
+    AllocationKey shape;
     std::uint64_t last_address = 0;
   };
   /// The chunk's own numbers for one kind of id, from 1. Zero means not spelled out yet.
@@ -66,7 +66,7 @@ class ChunkEncoder {
   Numbering texts_, stacks_, sites_, devices_;
   /// By number, less one. Each step meets them in this order again, which spares most look-ups.
   std::vector<ShapeUse> shapes_;
-  tsl::robin_map<Shape, std::uint32_t, ShapeHash> shape_places_;
+  tsl::robin_map<AllocationKey, std::uint32_t, ShapeHash> shape_places_;
   std::uint32_t next_shape_ = 0;
   /// The chunk numbers blocks afresh, so that the decoder can derive each new number.
   BlockNumbers block_numbers_;

@@ -33,7 +33,7 @@ FIELDS(event::CacheRelease, r.site, r.microseconds, r.pool_high, r.pool_low)
 FIELDS(event::Pool, r.device, r.action, r.pool_high, r.pool_low)
 FIELDS(event::Totals, r.device, r.now, r.peak)
 FIELDS(event::Retries, r.device, r.count)
-FIELDS(event::Fact, r.device, r.key, r.value)
+FIELDS(event::Metadata, r.device, r.key, r.value)
 FIELDS(event::StageBegin, r.stage, r.name, r.automatic, r.resumed)
 FIELDS(event::StageEnd, r.stage)
 FIELDS(event::Step, )
@@ -44,25 +44,25 @@ FIELDS(event::Collected, r.block, r.collection)
 FIELDS(event::Held, r.site, r.name, r.how, r.bytes, r.items, r.most_items, r.kept_at)
 FIELDS(event::HostRead, r.gauge, r.bytes)
 FIELDS(Sample, r.time, r.step, r.round, r.low, r.high)
-FIELDS(Curve, r.samples, r.stride, r.room, r.latest)
-FIELDS(Mark, r.round, r.step, r.requested, r.size, r.blocks)
-FIELDS(Streak, r.first, r.highest, r.highs, r.rising_steps, r.longest_wait, r.recent_wait, r.falls,
-       r.highest_fallen)
+FIELDS(Curve, r.samples, r.stride, r.readings_left, r.latest)
+FIELDS(SiteSample, r.round, r.step, r.requested, r.size, r.blocks)
+FIELDS(GrowthRun, r.first, r.highest, r.highs, r.rising_steps, r.longest_wait, r.recent_wait,
+       r.falls, r.highest_fallen)
 FIELDS(SiteTrend, r.round, r.step, r.largest, r.largest_before, r.collected)
-FIELDS(PinnedSegment, r.size, r.free, r.made_for, r.holding)
-FIELDS(Scene, r.events, r.largest_hole, r.pending, r.cached, r.pinned, r.requests_now,
+FIELDS(PartlyUsedSegment, r.size, r.free, r.made_for, r.live_bytes)
+FIELDS(OomLayout, r.events, r.largest_hole, r.pending, r.cached, r.partly_used, r.requests_now,
        r.requests_before)
 FIELDS(Releases, r.calls, r.microseconds, r.segments, r.bytes)
-FIELDS(Sightings, r.first, r.latest)
+FIELDS(HolderReadings, r.first, r.latest)
 FIELDS(DriverView, r.read, r.level, r.step)
 FIELDS(Block, r.device, r.site, r.state, r.address, r.size, r.requested, r.peaks_before)
 FIELDS(Segment, r.size, r.site, r.expandable)
 FIELDS(Moment, r.site, r.step, r.time, r.stage)
-FIELDS(Failure, r.moment, r.size, r.level, r.device_free, r.round, r.repeats, r.scene)
+FIELDS(Failure, r.moment, r.size, r.level, r.device_free, r.round, r.repeats, r.layout)
 FIELDS(DeviceState, r.used, r.now, r.peak, r.window, r.requested, r.pending, r.window_active,
        r.events, r.retries, r.ooms, r.peak_moment, r.peak_number, r.last_oom, r.fullest,
        r.latest_read, r.curve, r.peak_since_sample, r.segments_added, r.driver_microseconds,
-       r.collections, r.last_collection, r.last_collected, r.most_collected, r.segments, r.facts)
+       r.collections, r.last_collection, r.last_collected, r.most_collected, r.segments, r.metadata)
 FIELDS(Span, r.begin, r.end, r.peak, r.peak_active)
 FIELDS(OpenStage, r.entry, r.spans)
 FIELDS(StageTotals::OnDevice, r.highest, r.retained, r.most_retained)
@@ -88,14 +88,14 @@ constexpr unsigned tag_bits = 2;
 constexpr std::uint64_t address_unit = 512;
 
 /// What a training loop allocates again and again. An allocation names it by number.
-struct Shape {
+struct AllocationKey {
   SiteId site{};
   TextId stage{};
   DeviceId device{};
   std::uint64_t size = 0;
   std::uint64_t requested = 0;
 
-  bool operator==(const Shape&) const = default;
+  bool operator==(const AllocationKey&) const = default;
 };
 
 }  // namespace memgauge::formats

@@ -20,13 +20,13 @@ enum class FrameKind : char { checkpoint = 'C', events = 'E', dropped = 'D' };
 constexpr std::size_t frame_header_size = 16;
 
 /// What makes a frame worth keeping: bit N for a new peak on device N, the top one for a failure.
-using Landmarks = std::uint64_t;
+using KeepReasons = std::uint64_t;
 
 struct Payload {
   FrameKind kind = FrameKind::events;
   std::string bytes;
   /// Not written.
-  Landmarks landmarks = 0;
+  KeepReasons keep_reasons = 0;
 };
 
 std::string file_header();

@@ -30,27 +30,27 @@ void RecordingBuffer::start_chunk() {
   chunk_room_ = std::max({limits_.chunk_bytes, due, checkpoint_bytes});
 }
 
-Landmarks RecordingBuffer::new_landmarks() {
+KeepReasons RecordingBuffer::new_keep_reasons() {
   constexpr std::size_t failure_bit = 63;
   const std::vector<DeviceState>& devices = ledger_->state().devices;
-  Landmarks found = 0;
+  KeepReasons found = 0;
   std::uint64_t failures = 0;
   for (std::size_t i = 0; i < devices.size(); ++i) {
     const std::uint64_t number = devices[i].used ? devices[i].peak_number : 0;
     if (std::exchange(grown_to(peak_numbers_, static_cast<DeviceId>(i)), number) != number) {
-      found |= Landmarks{1} << std::min(i, failure_bit - 1);
+      found |= KeepReasons{1} << std::min(i, failure_bit - 1);
     }
     failures += devices[i].ooms;
   }
   return std::exchange(failures_, failures) == failures ? found
-                                                        : found | Landmarks{1} << failure_bit;
+                                                        : found | KeepReasons{1} << failure_bit;
 }
 
 void RecordingBuffer::end_frame(FrameKind kind) {
   if (frame_.empty()) return;
   waiting_bytes_ += frame_.size();
   chunk_room_ = saturating_sub(chunk_room_, frame_.size());
-  waiting_.push_back({kind, frame_, new_landmarks()});
+  waiting_.push_back({kind, frame_, new_keep_reasons()});
   frame_.clear();
 }
 

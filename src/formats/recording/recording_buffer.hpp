@@ -52,7 +52,7 @@ class RecordingBuffer {
  private:
   void end_frame(FrameKind kind);
   void end_full_frame();
-  Landmarks new_landmarks();
+  KeepReasons new_keep_reasons();
   [[nodiscard]] bool needs_new_chunk() const;
   void start_chunk();
 

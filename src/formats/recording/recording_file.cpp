@@ -64,7 +64,7 @@ void RecordingFile::write(std::span<const Payload> payloads) {
     }
     offset += frame_header_size + payload.bytes.size();
     chunks_.back().size = offset - chunks_.back().offset;
-    chunks_.back().landmarks |= payload.landmarks;
+    chunks_.back().keep_reasons |= payload.keep_reasons;
   }
 }
 
@@ -83,18 +83,18 @@ std::vector<bool> RecordingFile::choose_chunks() const {
     return true;
   };
   keep(count - 1, UINT64_MAX);
-  std::vector<std::size_t> landmarks;
-  for (int bit = std::numeric_limits<Landmarks>::digits; bit-- > 0;) {
+  std::vector<std::size_t> keep_reasons;
+  for (int bit = std::numeric_limits<KeepReasons>::digits; bit-- > 0;) {
     for (std::size_t at = count; at-- > 0;) {
-      if ((chunks_[at].landmarks >> static_cast<unsigned>(bit) & 1U) == 0) continue;
-      keep(landmarks.emplace_back(at), budget);
+      if ((chunks_[at].keep_reasons >> static_cast<unsigned>(bit) & 1U) == 0) continue;
+      keep(keep_reasons.emplace_back(at), budget);
       break;
     }
   }
   keep(0, budget);
   const std::uint64_t for_first = std::min(used + (budget / 8), budget);
   for (std::size_t at = 1; at < count && chunks_[at].number == at && keep(at, for_first);) ++at;
-  for (const std::size_t at : landmarks) {
+  for (const std::size_t at : keep_reasons) {
     for (const std::size_t beside : {at - 1, at + 1}) keep(beside, budget / 2);
   }
   for (std::size_t at = count - 1; at > 0 && keep(at - 1, budget);) --at;

@@ -34,7 +34,7 @@ class RecordingFile {
     std::uint64_t number = 0;
     std::uint64_t offset = 0;
     std::uint64_t size = 0;
-    Landmarks landmarks = 0;
+    KeepReasons keep_reasons = 0;
   };
 
   void write(std::span<const Payload> payloads);

@@ -20,7 +20,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::string_view job_file = "job";
-constexpr std::string_view cure_extension = ".replay";
+constexpr std::string_view replay_extension = ".replay";
 constexpr std::string_view cut_extension = ".cut";
 constexpr std::string_view unmonitored_prefix = "unmonitored-";
 constexpr std::string_view no_job_id = "(none)";
@@ -77,12 +77,12 @@ std::vector<fs::path> files_in(const fs::path& folder, std::string_view extensio
   return files;
 }
 
-bool has_ended_run(const fs::path& folder, const std::string& seat) {
-  return std::ranges::any_of(files_in(folder, machine_extension), [&seat](const fs::path& file) {
+bool has_ended_run(const fs::path& folder, const std::string& task) {
+  return std::ranges::any_of(files_in(folder, machine_extension), [&task](const fs::path& file) {
     const std::string stem = file.stem().string();
     // A file that was created this instant is empty, and not yet locked.
     std::error_code ignored;
-    return stem.substr(0, stem.rfind('-')) == seat && !fs::is_empty(file, ignored) &&
+    return stem.substr(0, stem.rfind('-')) == task && !fs::is_empty(file, ignored) &&
            !system::LockedFile::has_writer(file);
   });
 }
@@ -134,7 +134,7 @@ std::optional<std::string> describe_unrecorded(const fs::path& file) {
 }  // namespace
 
 void claim_folder(const fs::path& folder, const std::optional<std::string>& job,
-                  const std::optional<std::string>& seat) {
+                  const std::optional<std::string>& task) {
   const system::OwnOutput own;
   create_folders(folder);
   const fs::path file = folder / job_file;
@@ -148,7 +148,7 @@ void claim_folder(const fs::path& folder, const std::optional<std::string>& job,
   const int error = create_file(file, id + "\n");
   if (error == 0) return;
   if (error != EEXIST) fail("write in", folder, error);
-  if (!job || await_job_id(file) != id || (seat && has_ended_run(folder, *seat)))
+  if (!job || await_job_id(file) != id || (task && has_ended_run(folder, *task)))
     throw Error(refusal);
 }
 
@@ -177,23 +177,23 @@ fs::path create_unique_folder(const fs::path& parent, const std::string& stem) {
   }
 }
 
-void write_cure(const fs::path& recording, const Cure& cure) {
+void write_replay_result(const fs::path& recording, const ReplayResult& replayed) {
   const system::OwnOutput own;
-  std::ofstream out(fs::path(recording).replace_extension(cure_extension));
-  out << (cure.is_faithful ? "faithful" : "unfaithful");
-  if (cure.setting) out << " cured_by=" << *cure.setting;
+  std::ofstream out(fs::path(recording).replace_extension(replay_extension));
+  out << (replayed.is_faithful ? "faithful" : "unfaithful");
+  if (replayed.setting) out << " cured_by=" << *replayed.setting;
   out << "\n";
 }
 
-std::optional<Cure> read_cure(const fs::path& recording) {
+std::optional<ReplayResult> read_replay_result(const fs::path& recording) {
   constexpr std::string_view marker = " cured_by=";
-  const std::string line = first_line(fs::path(recording).replace_extension(cure_extension));
+  const std::string line = first_line(fs::path(recording).replace_extension(replay_extension));
   if (line.find("faithful") == std::string::npos) return std::nullopt;
-  Cure cure{line.starts_with("faithful"), std::nullopt};
+  ReplayResult replayed{line.starts_with("faithful"), std::nullopt};
   if (const std::size_t at = line.find(marker); at != std::string::npos) {
-    cure.setting = line.c_str() + at + marker.size();
+    replayed.setting = line.c_str() + at + marker.size();
   }
-  return cure;
+  return replayed;
 }
 
 std::string encode_exit(const ExitStatus& status) {

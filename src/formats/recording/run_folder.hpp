@@ -7,8 +7,8 @@
 
 #include "formats/recording/recording_reader.hpp"
 #include "ledger/history.hpp"
-#include "model/cure.hpp"
 #include "model/exit_status.hpp"
+#include "model/replay_result.hpp"
 
 // A run's folder holds a `job` file, one `.mgr` per process and, per supervisor, an `.exit` and a
 // `.host`.
@@ -19,10 +19,10 @@ constexpr std::string_view exit_extension = ".exit";
 constexpr std::string_view machine_extension = ".host";
 
 /// Makes `folder` the folder of `job`. Without a job id, no other caller can share it.
-/// Throws Error if it cannot be written or holds another job, or if a run in `seat` has ended
+/// Throws Error if it cannot be written or holds another job, or if a run in `task` has ended
 /// there.
 void claim_folder(const std::filesystem::path& folder, const std::optional<std::string>& job,
-                  const std::optional<std::string>& seat);
+                  const std::optional<std::string>& task);
 
 /// When that was first done.
 std::filesystem::file_time_type claim_time(const std::filesystem::path& folder);
@@ -35,8 +35,8 @@ std::filesystem::path create_unique_folder(const std::filesystem::path& parent,
                                            const std::string& stem);
 
 /// These keep it in a `.replay` file beside the recording.
-void write_cure(const std::filesystem::path& recording, const Cure& cure);
-std::optional<Cure> read_cure(const std::filesystem::path& recording);
+void write_replay_result(const std::filesystem::path& recording, const ReplayResult& replayed);
+std::optional<ReplayResult> read_replay_result(const std::filesystem::path& recording);
 
 /// The content of an `.exit` file.
 std::string encode_exit(const ExitStatus& status);

@@ -7,8 +7,8 @@
 #include "formats/snapshot/snapshot_layout.hpp"
 #include "ledger/block_numbers.hpp"
 #include "memgauge/error.hpp"
-#include "model/facts.hpp"
 #include "model/loop_finder.hpp"
+#include "model/metadata.hpp"
 #include "model/ranges.hpp"
 #include "model/text.hpp"
 
@@ -49,16 +49,16 @@ Purpose purpose_of(const Catalog& catalog, StackId stack) {
   return purpose;
 }
 
-class Player {
+class SnapshotReplayer {
  public:
   /// `start` is the Unix time of the first entry, or zero.
-  Player(History& history, const Watchers& watch, Time start)
+  SnapshotReplayer(History& history, const Watchers& watch, Time start)
       : history_(&history), watch_(&watch), start_(start) {
-    if (start != 0) set_fact(DeviceId::process, fact::clock_start, std::to_string(start));
+    if (start != 0) set_metadata(DeviceId::process, metadata::clock_start, std::to_string(start));
   }
 
-  void set_fact(DeviceId device, std::string_view key, std::string_view value) {
-    emit(event::Fact{device, history_->catalog.intern(key), history_->catalog.intern(value)});
+  void set_metadata(DeviceId device, std::string_view key, std::string_view value) {
+    emit(event::Metadata{device, history_->catalog.intern(key), history_->catalog.intern(value)});
   }
 
   /// Steps belong to the process, so only one device may count them.
@@ -71,7 +71,7 @@ class Player {
     born_in_phase_.clear();
     phase_ = Phase::none;
     describe_device();
-    survey_trace();
+    scan_trace();
     rewind(device);
     for (const auto& [address, segment] : device.segments) {
       emit(event::SegmentAdd{id_, site_of(segment, true), address, segment.size,
@@ -86,11 +86,11 @@ class Player {
       }
     }
     for (const Snapshot::Entry& entry : device.trace) play(entry);
-    if (ends_in_failure_) set_fact(DeviceId::process, fact::exception_is_oom, "1");
+    if (ends_in_failure_) set_metadata(DeviceId::process, metadata::exception_is_oom, "1");
     enter(Phase::none, /*completes=*/!ends_in_failure_);
     if (const Level peak = history_->ledger.device(id_).peak; peak.allocated > peak.reserved) {
-      set_fact(id_, std::string(fact::notice_prefix) + "reserved",
-               "the snapshot's blocks do not fit in its segments, so reserved is too low");
+      set_metadata(id_, std::string(metadata::notice_prefix) + "reserved",
+                   "the snapshot's blocks do not fit in its segments, so reserved is too low");
     }
   }
 
@@ -102,24 +102,24 @@ class Player {
   }
 
   void describe_device() {
-    const std::string estimate(fact::estimate_prefix);
-    const std::string unknown(fact::unknown_prefix);
-    set_fact(id_, fact::source, "snapshot");
-    set_fact(id_, estimate + "allocated",
-             "a trace has only requested sizes; block sizes follow PyTorch's default rounding");
-    set_fact(id_, estimate + "categories", "categories and steps are inferred from stacks");
+    const std::string estimate(metadata::estimate_prefix);
+    const std::string unknown(metadata::unknown_prefix);
+    set_metadata(id_, metadata::source, "snapshot");
+    set_metadata(id_, estimate + "allocated",
+                 "a trace has only requested sizes; block sizes follow PyTorch's default rounding");
+    set_metadata(id_, estimate + "categories", "categories and steps are inferred from stacks");
     if (device_->trace.empty()) {
-      set_fact(id_, unknown + "history", "the snapshot has no trace");
-      set_fact(id_, std::string(fact::notice_prefix) + "history",
-               "the snapshot has no trace of " + history_->catalog[id_] +
-                   ": its peak is what was live at the dump");
+      set_metadata(id_, unknown + "history", "the snapshot has no trace");
+      set_metadata(id_, std::string(metadata::notice_prefix) + "history",
+                   "the snapshot has no trace of " + history_->catalog[id_] +
+                       ": its peak is what was live at the dump");
     }
-    set_fact(id_, unknown + "capacity", "a snapshot does not record it");
-    set_fact(id_, unknown + "breakdown", "a snapshot does not record the driver's figures");
-    set_fact(id_, unknown + "retries", "a snapshot does not record them");
+    set_metadata(id_, unknown + "capacity", "a snapshot does not record it");
+    set_metadata(id_, unknown + "breakdown", "a snapshot does not record the driver's figures");
+    set_metadata(id_, unknown + "retries", "a snapshot does not record them");
   }
 
-  void survey_trace() {
+  void scan_trace() {
     has_stacks_ = has_optimizer_ = has_completions_ = ends_in_failure_ = false;
     for (const auto& [action, time, range] : device_->trace) {
       has_completions_ |= action == Action::free_completed;
@@ -295,21 +295,22 @@ History read_snapshot(const ByteSource& source, const std::string& name, const W
     const Time first = device.trace.empty() ? 0 : device.trace.front().time;
     if (start == 0 || (first != 0 && first < start)) start = first;
   }
-  Player player(history, watch, start);
-  player.set_fact(DeviceId::process, fact::source, "snapshot");
-  player.set_fact(DeviceId::process, fact::program, name.substr(name.rfind('/') + 1));
-  player.set_fact(DeviceId::process, std::string(fact::unknown_prefix) + "peak_rss",
-                  "a snapshot does not record host memory");
+  SnapshotReplayer replayer(history, watch, start);
+  replayer.set_metadata(DeviceId::process, metadata::source, "snapshot");
+  replayer.set_metadata(DeviceId::process, metadata::program, name.substr(name.rfind('/') + 1));
+  replayer.set_metadata(DeviceId::process, std::string(metadata::unknown_prefix) + "peak_rss",
+                        "a snapshot does not record host memory");
   if (snapshot.allocator_settings) {
-    player.set_fact(DeviceId::process, fact::allocator_settings, *snapshot.allocator_settings);
+    replayer.set_metadata(DeviceId::process, metadata::allocator_settings,
+                          *snapshot.allocator_settings);
   }
   const auto busiest = std::ranges::max_element(
       snapshot.devices, {}, [](const auto& device) { return device.second.trace.size(); });
   for (auto& [index, device] : snapshot.devices) {
-    if (index != busiest->first) player.play(index, device, /*counts_steps=*/false);
+    if (index != busiest->first) replayer.play(index, device, /*counts_steps=*/false);
   }
   if (busiest != snapshot.devices.end()) {
-    player.play(busiest->first, busiest->second, /*counts_steps=*/true);
+    replayer.play(busiest->first, busiest->second, /*counts_steps=*/true);
   }
   return history;
 }

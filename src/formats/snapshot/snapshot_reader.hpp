@@ -3,9 +3,9 @@
 #include <filesystem>
 #include <string>
 
-#include "ledger/watchers.hpp"
 #include "formats/snapshot/byte_source.hpp"
 #include "ledger/history.hpp"
+#include "ledger/watchers.hpp"
 
 namespace memgauge::formats {
 

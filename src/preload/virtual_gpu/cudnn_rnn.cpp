@@ -153,7 +153,7 @@ VIRTUAL_API int cudnnGetRNNWeightParams(void* /*handle*/, const void* descriptor
 /// every layer's gates and state.
 VIRTUAL_API int cudnnGetRNNTempSpaceSizes(void* /*handle*/, const void* descriptor, int mode,
                                           const void* batch, Size* workspace, Size* reserve) {
-  tell(News::library_guessed, "cudnn_rnn");
+  tell(Notification::library_guessed, "cudnn_rnn");
   const auto& network = *static_cast<const Network*>(descriptor);
   const Size states = static_cast<const Batch*>(batch)->tokens * network.directions *
                       network.hidden * network.item_size();

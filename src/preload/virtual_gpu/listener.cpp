@@ -12,13 +12,13 @@ namespace {
 
 constexpr int not_supported = 801;
 
-std::atomic<void (*)(News, const char*, std::size_t)> listener{nullptr};
+std::atomic<void (*)(Notification, const char*, std::size_t)> listener{nullptr};
 
 std::array<std::atomic<const char*>, 128> missing_names{};
 
 template <std::size_t Slot>
 int fail_by_name() {
-  tell(News::missing_call, missing_names[Slot]);
+  tell(Notification::missing_call, missing_names[Slot]);
   return not_supported;
 }
 
@@ -29,8 +29,9 @@ constexpr auto make_failures(std::index_sequence<Slots...> /*slots*/) {
 
 }  // namespace
 
-void tell(News news, const char* name, std::size_t size) {
-  if (auto* const listen = listener.load(std::memory_order_relaxed)) listen(news, name, size);
+void tell(Notification notification, const char* name, std::size_t size) {
+  if (auto* const listen = listener.load(std::memory_order_relaxed))
+    listen(notification, name, size);
 }
 
 void* missing_driver_call(const char* name) {
@@ -41,7 +42,7 @@ void* missing_driver_call(const char* name) {
   return reinterpret_cast<void*>(failures[slot]);
 }
 
-VIRTUAL_API void memgauge_virtual_listen(void (*listen)(News, const char*, std::size_t)) {
+VIRTUAL_API void memgauge_virtual_listen(void (*listen)(Notification, const char*, std::size_t)) {
   listener = listen;
 }
 

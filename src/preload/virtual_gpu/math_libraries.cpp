@@ -51,7 +51,7 @@ VIRTUAL_API int cublasLtMatmulAlgoGetHeuristic(void* /*handle*/, void* /*operati
 VIRTUAL_API int cudnnCreate(void** handle) { return create_handle(handle); }
 
 VIRTUAL_API int cudnnBackendExecute() {
-  tell(News::library_guessed, "cudnn");
+  tell(Notification::library_guessed, "cudnn");
   return 0;
 }
 

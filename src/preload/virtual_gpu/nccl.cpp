@@ -20,7 +20,7 @@ struct UniqueId {
 };
 
 int create(Communicator** made, int size, int rank) {
-  tell(News::library_guessed, "nccl");
+  tell(Notification::library_guessed, "nccl");
   *made = new Communicator{size, rank};  // Never freed: PyTorch's watchdog may still ask about it.
   return 0;
 }

@@ -8,10 +8,10 @@ using namespace memgauge::virtual_gpu;
 #define RETURNS(code, name) \
   VIRTUAL_API int name() { return code; }
 #define SUCCEEDS(name) RETURNS(0, name)
-#define LACKS(code, name)            \
-  VIRTUAL_API int name() {           \
-    tell(News::missing_call, #name); \
-    return code;                     \
+#define LACKS(code, name)                    \
+  VIRTUAL_API int name() {                   \
+    tell(Notification::missing_call, #name); \
+    return code;                             \
   }
 #define DRIVER_LACKS(name) LACKS(801, name)
 #define NVML_LACKS(name) RETURNS(3, name)

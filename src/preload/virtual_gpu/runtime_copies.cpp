@@ -19,7 +19,7 @@ cudaError_t copy(void* to, const void* from, std::size_t size) {
   } else if (!on_device(from)) {
     Machine()->contents.write(address_of(to), {static_cast<const std::byte*>(from), size});
   } else if (!on_device(to)) {
-    tell(News::read_back, "", size);
+    tell(Notification::read_back, "", size);
     Machine()->contents.read(address_of(from), {static_cast<std::byte*>(to), size});
   } else {
     Machine()->contents.copy(address_of(to), address_of(from), size);

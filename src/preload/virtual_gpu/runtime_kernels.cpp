@@ -61,7 +61,7 @@ LoadedImage image_of(const void* kernel) {
 
 /// Goes on where a real GPU would fail: the machine that is rented may have another build.
 cudaError_t launch(const void* kernel) {
-  if (!image_of(kernel).is_loadable) tell(News::library_guessed, "kernels");
+  if (!image_of(kernel).is_loadable) tell(Notification::library_guessed, "kernels");
   return cudaSuccess;
 }
 

@@ -1,0 +1,265 @@
+#include "monitor/inspection_scheduler.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <set>
+
+#include "analysis/findings/baseline_rise.hpp"
+#include "analysis/findings/findings.hpp"
+#include "model/kinds.hpp"
+#include "model/metadata.hpp"
+#include "model/size.hpp"
+#include "model/text.hpp"
+#include "monitor/keeping_line.hpp"
+#include "system/warning.hpp"
+
+namespace memgauge::monitor {
+namespace {
+
+using analysis::GrowthKind;
+
+std::atomic<void (*)()> safe_point_request{nullptr};
+
+/// The first steps make the gradients and the optimizer's state, so they are always looked at.
+constexpr std::uint64_t first_steps = 3;
+constexpr std::uint64_t first_forks = 16;
+constexpr std::uint64_t most_failures = 8;
+constexpr std::uint64_t most_searches = 8;
+constexpr std::uint64_t most_growing_blocks = 50'000;
+constexpr std::uint64_t most_host_searches = 4;
+constexpr std::uint64_t most_prompt_discoveries = 8;
+constexpr std::uint64_t rises_before_search = 6;
+constexpr std::uint64_t smallest_searched_bytes = 8 * mib;
+constexpr std::uint64_t smallest_searched_host_gain = 24 * mib;
+
+std::string describe(const Finding& finding) {
+  std::string text = finding.rank ? "rank " + std::to_string(*finding.rank) + ": " : "";
+  text += finding.summary;
+  if (finding.holder) text += "; held by `" + escaped(*finding.holder) + "`";
+  if (const auto& where = finding.where) {
+    text += " at " + escaped(where->file.substr(where->file.rfind('/') + 1)) + ":" +
+            std::to_string(where->line);
+  }
+  if (!finding.holder && std::ranges::count(finding.evidence, "Held by", &Evidence::label) > 0) {
+    text += "; the search for its holder gave up";
+  }
+  const auto deadline = std::ranges::find(finding.evidence, "Deadline", &Evidence::label);
+  return deadline == finding.evidence.end() ? text : text + "; if it goes on, " + deadline->text;
+}
+
+}  // namespace
+
+void set_safe_point_request(void (*request)()) { safe_point_request = request; }
+
+void InspectionScheduler::request_safe_point() {
+  if (auto* const request = safe_point_request.load()) request();
+}
+
+std::uint64_t InspectionScheduler::peak_count() const {
+  const auto& devices = events_->ledger().state().devices;
+  std::uint64_t count = 0;
+  for (std::size_t i = index_of(DeviceId::cpu); i < devices.size(); ++i) {
+    count += devices[i].peak_number;
+  }
+  return count;
+}
+
+/// To look at a forked worker's objects would copy their pages, the very harm that we report.
+bool InspectionScheduler::may_inspect() const {
+  return events_->is_recording() && (trains_ || events_->ledger().state().steps > 0 ||
+                                     !events_->metadata(DeviceId::process, metadata::forked));
+}
+
+bool InspectionScheduler::is_due() const {
+  const LedgerState& state = events_->ledger().state();
+  const bool has_news = peak_count() != peaks_seen_ || state.rounds >= next_round_ ||
+                        state.time > asked_at_ + 1'000'000;
+  const bool is_early = state.rounds <= first_steps && classifications_ < 4 * first_steps;
+  return has_news && (is_early || budget_.has_credit()) && may_inspect();
+}
+
+void InspectionScheduler::expect_new_tensors() {
+  const auto lock = events_->lock();
+  peaks_seen_ = 0;
+}
+
+std::optional<InspectionRequest> InspectionScheduler::ask(InspectionReason reason) {
+  const auto lock = events_->lock();
+  if (std::exchange(has_failed_, false) && reason == InspectionReason::routine &&
+      ++failures_ <= most_failures) {
+    reason = InspectionReason::failure;
+  }
+  if (reason == InspectionReason::routine ? !is_due() : !may_inspect()) return std::nullopt;
+  asked_at_ = events_->ledger().state().time;
+  cpu_time_when_asked_ = system::thread_cpu_time();
+  is_ending_ = reason != InspectionReason::routine;
+  const std::uint64_t rounds = events_->ledger().state().rounds;
+  next_round_ = rounds + 1 + (rounds / 16);
+
+  InspectionRequest request;
+  const bool has_new_modules =
+      std::exchange(modules_seen_, stacks_->module_count()) != stacks_->module_count();
+  request.classify = std::exchange(peaks_seen_, peak_count()) != peak_count() || has_new_modules ||
+                     rounds <= first_steps;
+  // A program that makes modules as it goes would never stop being searched for them.
+  const bool is_prompt = has_new_modules && ++discoveries_ <= most_prompt_discoveries;
+  request.discover = request.classify && (std::has_single_bit(++classifications_) || is_prompt ||
+                                          reason != InspectionReason::routine);
+  analysis::ProcessView view({events_->catalog(), events_->ledger()});
+  choose_growing_blocks(view, reason, request);
+  request.host_holders = wants_host_holders(view);
+  seeks_tensors_ = !request.growing_blocks.empty();
+  seeks_host_memory_ = request.host_holders;
+  return request;
+}
+
+void InspectionScheduler::choose_growing_blocks(analysis::ProcessView& view,
+                                                InspectionReason reason,
+                                                InspectionRequest& request) {
+  const bool is_routine = reason == InspectionReason::routine;
+  if (is_routine && searches_ >= most_searches) return;
+  std::set<SiteId> sites;
+  for (const DeviceId device : view.used_devices()) {
+    for (const analysis::Growth& growth : analysis::measure_growth(view, device)) {
+      const bool is_known = growth.holder && !provisional_.contains(growth.holder->site);
+      if (is_known || growth.sites.empty() || growth.kept < smallest_searched_bytes ||
+          growth.kind == GrowthKind::larger_steps) {
+        continue;
+      }
+      const SiteId largest =
+          std::ranges::max(growth.sites, {}, &analysis::SiteAmount::second).first;
+      const bool is_ripe =
+          growth.rises >= rises_before_search && growth.kind != GrowthKind::recurring;
+      if (is_routine && (!is_ripe || growth.kept < 4 * searched_[largest])) continue;
+      searched_[largest] = growth.kept;
+      for (const auto& [site, gained] : growth.sites) sites.insert(site);
+    }
+  }
+  if (sites.empty()) return;
+  ++searches_;
+  const auto for_each_growing_block = [&](auto visit) {
+    devices_->for_each_live_block([&](std::uint64_t address, const Block& block) {
+      if (sites.contains(block.site)) visit(address, block);
+    });
+  };
+  std::uint64_t count = 0;
+  std::uint64_t bytes = 0;
+  for_each_growing_block([&](std::uint64_t /*address*/, const Block& block) {
+    ++count;
+    bytes += block.size;
+  });
+  // Of very many blocks a sample will do. Each stands for those that were passed over before it.
+  const std::uint64_t least_weight = count > most_growing_blocks ? bytes / most_growing_blocks : 0;
+  std::uint64_t weight = 0;
+  for_each_growing_block([&](std::uint64_t address, const Block& block) {
+    weight += block.size;
+    if (weight < least_weight) return;
+    request.growing_blocks[address] = {block.site, block.size, std::exchange(weight, 0)};
+  });
+}
+
+/// Which holder grows shows only between two searches.
+bool InspectionScheduler::wants_host_holders(const analysis::ProcessView& view) {
+  if (host_searches_ >= most_host_searches) return false;
+  const auto baseline = analysis::steady_rise(view.gauge(event::Gauge::other_anonymous),
+                                              &Sample::round, 0, view.state().rounds);
+  if (!baseline ||
+      baseline->gain() < std::max(smallest_searched_host_gain, 2 * host_gain_searched_)) {
+    return false;
+  }
+  ++host_searches_;
+  host_gain_searched_ = baseline->gain();
+  return true;
+}
+
+void InspectionScheduler::record_tensors(const InspectionResult& found) {
+  std::vector<TextId> keys;
+  keys.reserve(found.modules.size());
+  for (const ModuleSeen& module : found.modules) {
+    const TextId key = keys.emplace_back(stacks_->module_key(module.address, module.type));
+    if (key != TextId::none)
+      events_->set_metadata(DeviceId::process, events_->catalog()[key], module.name);
+  }
+  modules_seen_ = stacks_->module_count();
+  if (found.trains) events_->set_metadata(DeviceId::process, metadata::trains, "1");
+  for (const TensorSeen& tensor : found.tensors) {
+    devices_->assign_use(tensor.address, tensor.use,
+                         tensor.module ? keys.at(*tensor.module) : TextId::none);
+  }
+}
+
+void InspectionScheduler::record_holder(const HolderSeen& holder, std::vector<SourceLine> anchors) {
+  auto lock = events_->lock();
+  Catalog& catalog = events_->catalog();
+  const analysis::UserCode user_code({catalog, events_->ledger()});
+  std::ranges::copy_if(holder.near, std::back_inserter(anchors),
+                       [&](const SourceLine& line) { return user_code.is_users(line.file); });
+  std::set<StackId> seen;
+  for (const auto& [site, bytes] : holder.sites) {
+    for (StackId at = catalog[site].stack; at != StackId::none && seen.insert(at).second;
+         at = catalog[at].caller) {
+      const std::string& file = catalog[catalog[at].file];
+      if (user_code.is_users(file)) anchors.push_back({file, catalog[at].line, ""});
+    }
+  }
+  lock.unlock();
+  const auto line =
+      holder.line ? holder.line
+                  : find_keeping_line(anchors, holder.variable,
+                                      holder.how == event::Hold::dataset ? assigns_to : adds_to);
+  lock.lock();
+  event::Held held{SiteId::none, catalog.intern(holder.name), holder.how,   holder.bytes,
+                   holder.items, holder.most_items,           StackId::none};
+  if (line) held.kept_at = catalog.intern(Frame{{}, catalog.intern(line->file), {}, line->line});
+  if (holder.sites.empty()) events_->emit(held);
+  for (const auto& [site, bytes] : holder.sites) {
+    held.site = site;
+    provisional_.erase(site);
+    if (holder.is_provisional) provisional_.insert(site);
+    events_->emit(held);
+  }
+}
+
+void InspectionScheduler::record_ending_of_search(std::string_view key,
+                                                  std::optional<std::uint64_t> gave_up_after) {
+  if (!gave_up_after && !events_->metadata(DeviceId::process, key)) return;
+  events_->set_metadata(DeviceId::process, key,
+                        gave_up_after ? std::to_string(*gave_up_after) : "");
+}
+
+void InspectionScheduler::answer(const InspectionResult& found) {
+  // A site goes to the holder that is recorded last, and the largest comes first.
+  for (std::size_t i = found.holders.size(); i-- > 0;) {
+    record_holder(found.holders[i], found.running);
+  }
+  auto lock = events_->lock();
+  record_tensors(found);
+  if (seeks_tensors_) record_ending_of_search(metadata::search_gave_up, found.search_gave_up_after);
+  if (seeks_host_memory_)
+    record_ending_of_search(metadata::host_search_gave_up, found.host_search_gave_up_after);
+  analysis::ProcessView view({events_->catalog(), events_->ledger()});
+  // Then it is too late to warn, and the report is about to say it all.
+  const std::vector<Finding> findings =
+      is_ending_ ? std::vector<Finding>{} : analysis::examine_live(view);
+  if (!findings.empty()) events_->set_metadata(DeviceId::process, metadata::was_warned, "1");
+  if (!seeks_tensors_ && !seeks_host_memory_)
+    budget_.spend(system::thread_cpu_time() - cpu_time_when_asked_);
+  lock.unlock();
+  for (const Finding& finding : findings) {
+    system::warn_once(std::string(kind_names.at(index_of(finding.kind))) + finding.device,
+                      describe(finding));
+  }
+}
+
+bool InspectionScheduler::wants_dataset() {
+  const auto lock = events_->lock();
+  ++forks_;
+  return events_->is_recording() && (forks_ <= first_forks || std::has_single_bit(forks_));
+}
+
+bool InspectionScheduler::is_users_file(std::string_view file) {
+  const auto lock = events_->lock();
+  return analysis::UserCode({events_->catalog(), events_->ledger()}).is_users(file);
+}
+
+}  // namespace memgauge::monitor

@@ -1,0 +1,157 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "analysis/findings/growth.hpp"
+#include "recorder/device_tracker.hpp"
+#include "recorder/stack_table.hpp"
+#include "system/cpu_budget.hpp"
+
+// What only the program's own objects can say. The monitor decides when to ask, and the host
+// language's binding answers, at a point where that is safe.
+namespace memgauge::monitor {
+
+enum class InspectionReason : std::uint8_t { routine, failure, ending };
+
+struct GrowingBlock {
+  SiteId site{};
+  std::uint64_t size = 0;
+  /// The bytes that it stands for, which are more than its own in a sample.
+  std::uint64_t weight = 0;
+};
+
+/// By the block's address.
+using GrowingBlocks = std::unordered_map<std::uint64_t, GrowingBlock>;
+
+struct InspectionRequest {
+  /// Which blocks are parameters, gradients and optimizer state?
+  bool classify = false;
+  /// Look for models and optimizers that are not known yet.
+  bool discover = false;
+  /// What holds these blocks?
+  GrowingBlocks growing_blocks;
+  /// What holds the most host memory other than tensors?
+  bool host_holders = false;
+};
+
+struct ModuleSeen {
+  std::uint64_t address = 0;
+  std::string type;
+  std::string name;
+};
+
+struct TensorSeen {
+  std::uint64_t address = 0;
+  Use use{};
+  /// A position in `InspectionResult::modules`.
+  std::optional<std::size_t> module;
+};
+
+struct HolderSeen {
+  /// "trainer.outputs", and the last name in it.
+  std::string name;
+  std::string variable;
+  event::Hold how{};
+  std::uint64_t bytes = 0;
+  std::uint64_t items = 0;
+  std::optional<std::uint64_t> most_items;
+  /// Empty for host memory other than tensors.
+  std::map<SiteId, std::uint64_t> sites;
+  /// Its line, or else other places to look for that.
+  std::optional<SourceLine> line;
+  std::vector<SourceLine> near;
+  /// A later search may give a better answer.
+  bool is_provisional = false;
+};
+
+struct InspectionResult {
+  bool trains = false;
+  std::vector<ModuleSeen> modules;
+  std::vector<TensorSeen> tensors;
+  std::vector<HolderSeen> holders;
+  /// The references that a search had followed, if it reached a limit before it had its answer.
+  std::optional<std::uint64_t> search_gave_up_after;
+  std::optional<std::uint64_t> host_search_gave_up_after;
+  /// Where the user's code is running.
+  std::vector<SourceLine> running;
+};
+
+/// Asks the host language to call `InspectionScheduler::ask` at its next safe point. Must take no
+/// lock that a thread can hold while it allocates.
+void set_safe_point_request(void (*request)());
+
+class InspectionScheduler {
+ public:
+  InspectionScheduler(recorder::EventStream& events, recorder::DeviceTracker& devices,
+                      recorder::StackTable& stacks)
+      : events_(&events), devices_(&devices), stacks_(&stacks) {}
+
+  // These need the event stream's lock.
+
+  /// Whether a routine look is worth its time now.
+  [[nodiscard]] bool is_due() const;
+  void note_failure() { has_failed_ = true; }
+  void note_backward() { trains_ = true; }
+
+  /// Call from a hook, when `is_due` or after a failure.
+  static void request_safe_point();
+
+  // These take it.
+
+  /// The next inspection classifies tensors, even without a new peak.
+  void expect_new_tensors();
+  /// Nothing if it is not time. Otherwise `answer` must follow.
+  std::optional<InspectionRequest> ask(InspectionReason reason);
+  /// Records the answers, and warns of growth.
+  void answer(const InspectionResult& found);
+
+  /// Whether to look at the dataset of a loader that may be about to fork.
+  bool wants_dataset();
+  void record_holder(const HolderSeen& holder, std::vector<SourceLine> anchors);
+
+  [[nodiscard]] bool is_users_file(std::string_view file);
+
+ private:
+  [[nodiscard]] std::uint64_t peak_count() const;
+  [[nodiscard]] bool may_inspect() const;
+  void choose_growing_blocks(analysis::ProcessView& view, InspectionReason reason,
+                             InspectionRequest& request);
+  bool wants_host_holders(const analysis::ProcessView& view);
+  void record_tensors(const InspectionResult& found);
+  void record_ending_of_search(std::string_view key, std::optional<std::uint64_t> gave_up_after);
+
+  recorder::EventStream* events_;
+  recorder::DeviceTracker* devices_;
+  recorder::StackTable* stacks_;
+
+  system::CpuBudget budget_{std::chrono::milliseconds(50)};
+  Time asked_at_ = 0;
+  std::chrono::nanoseconds cpu_time_when_asked_{};
+  bool seeks_tensors_ = false;
+  bool seeks_host_memory_ = false;
+  bool is_ending_ = false;
+  bool has_failed_ = false;
+  bool trains_ = false;
+  std::uint64_t peaks_seen_ = 0;
+  std::uint64_t next_round_ = 0;
+  std::uint64_t classifications_ = 0;
+  std::uint64_t failures_ = 0;
+  std::size_t modules_seen_ = 0;
+  std::uint64_t discoveries_ = 0;
+  std::uint64_t searches_ = 0;
+  /// What each growth had gained when it was searched, by its largest site.
+  std::map<SiteId, std::uint64_t> searched_;
+  /// The sites whose holder is provisional.
+  std::set<SiteId> provisional_;
+  std::uint64_t forks_ = 0;
+  std::uint64_t host_searches_ = 0;
+  std::uint64_t host_gain_searched_ = 0;
+};
+
+}  // namespace memgauge::monitor
