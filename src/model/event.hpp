@@ -194,7 +194,7 @@ struct HostRead {
 
 }  // namespace event
 
-/// A recording stores an event's position in this list: append, never reorder.
+/// A new one also needs a RECORD line in formats/recording/fields.hpp.
 using Event =
     std::variant<event::Allocate, event::Free, event::Reusable, event::StreamUse, event::SegmentAdd,
                  event::SegmentRemove, event::OutOfMemory, event::CacheRelease, event::Pool,

@@ -6,6 +6,7 @@
 #include "analysis/report/report_builder.hpp"
 #include "formats/recording/recording_buffer.hpp"
 #include "formats/recording/recording_reader.hpp"
+#include "formats/recording/wire.hpp"
 #include "memgauge/memgauge.hpp"
 #include "model/bytes.hpp"
 #include "random_run.hpp"
@@ -192,13 +193,56 @@ TEST(Recording, ADropIsToldFromALoss) {
   EXPECT_EQ(std::pair(history.lost_events, history.dropped_events), std::pair(0UL, lost));
 }
 
-// Released versions must open for ever. The fixture is RandomRun's seed 1, as version 1 wrote it.
-TEST(Recording, VersionOneOpensWhole) {
-  const std::string bytes =
-      testing::read_file(testing::project_folder() / "tests/fixtures/format-1.mgr");
-  Written written(1, small_chunks, 1000);
+/// As a later release might write it: with more fields in each record, and a new record before it.
+std::string with_additions(std::string_view checkpoint_or_events, std::vector<bool>& has_address) {
+  std::string unknown;
+  put_field(unknown, 90, 7);
+  put_field(unknown, 91, "\xff\xff");
+  std::string out;
+  for (ByteReader in(checkpoint_or_events); in.remaining() > 0;) {
+    EntryHead head = read_head(in);
+    put_head(out, {Tag::record, 900, std::exchange(head.microseconds, 0)});
+    put_with_length(out, unknown);
+    put_head(out, head);
+    if (head.tag == Tag::record) {
+      const std::string bytes(in.text());
+      put_with_length(out, std::string(unknown).append(bytes).append(unknown));
+      if (head.number == record_kind<AllocationKey>)
+        has_address.push_back(bytes.ends_with("\x0c\x01"));
+    } else if (head.tag == Tag::allocate && has_address.at(head.number - 1)) {
+      const std::uint64_t code = in.varint();
+      put_varint(out, code);
+      if (code == full_address) put_varint(out, in.varint());
+    }
+  }
+  return out;
+}
+
+TEST(Recording, UnknownFramesRecordsAndFieldsAreSkipped) {
+  Written written(13);
+  std::vector<Payload> later;
+  std::vector<bool> has_address;
+  for (const Payload& payload : written.payloads) {
+    if (payload.kind == FrameKind::checkpoint) has_address.clear();
+    later.push_back({payload.kind, with_additions(payload.bytes, has_address)});
+    later.push_back({FrameKind{'X'}, "\xff\xff"});
+  }
+  const std::string bytes = file_of(later);
+  EXPECT_EQ(read_bytes(bytes).damaged_places, 0);
   EXPECT_EQ(events_in(bytes), written.events);
   EXPECT_EQ(figures_of(read_bytes(bytes)), figures_of(std::move(written.truth)));
+}
+
+// Released versions must open for ever. A fixture is RandomRun's seed 1, as that version wrote it.
+TEST(Recording, EveryVersionOpensWhole) {
+  for (std::uint32_t version = 1; version <= format_version; ++version) {
+    const std::string bytes = testing::read_file(testing::project_folder() / "tests/fixtures" /
+                                                 ("format-" + std::to_string(version) + ".mgr"));
+    ASSERT_TRUE(bytes.starts_with(file_header(version)));
+    Written written(1, small_chunks, 1000);
+    EXPECT_EQ(events_in(bytes), written.events);
+    EXPECT_EQ(figures_of(read_bytes(bytes)), figures_of(std::move(written.truth)));
+  }
 }
 
 }  // namespace

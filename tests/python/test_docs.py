@@ -53,3 +53,24 @@ def test_every_link_leads_somewhere():
             if not target.exists() or (anchor and anchor not in anchors):
                 broken.append(f"{page.name}: {path}#{anchor}")
     assert broken == []
+
+
+@pytest.mark.quick
+def test_the_format_page_has_the_numbers_that_the_code_has():
+    source = (ROOT / "src/formats/recording/fields.hpp").read_text()
+    in_code = {
+        name: (kind, re.findall(r"f\((\d+), r\.(\w+)\)", fields))
+        for kind, name, fields in re.findall(
+            r"^(?:RECORD\((\d+), |FIELDS\()(?:\w+::)?(\w+),(.*?\))$", source, re.M | re.S
+        )
+    }
+    in_page = {
+        name: (kind, re.findall(r"(\d+) `(\w+)`", fields))
+        for kind, name, fields in re.findall(
+            r"^\|(?: (\d+) \|)? `([A-Z][a-z]\w+)`[^|]*\|([^|]*)\|",
+            PAGES[ROOT / "docs/recording-format.md"],
+            re.M,
+        )
+    }
+    assert len(in_code) > 40
+    assert in_page == in_code

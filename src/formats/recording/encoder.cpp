@@ -2,8 +2,9 @@
 
 #include <algorithm>
 #include <ranges>
+#include <utility>
 
-#include "model/bytes.hpp"
+#include "formats/recording/wire.hpp"
 #include "model/overloaded.hpp"
 
 namespace memgauge::formats {
@@ -14,139 +15,123 @@ ChunkEncoder::ChunkEncoder(const Catalog& catalog, const LedgerState& state, std
 }
 
 template <class Value>
-void ChunkEncoder::put(const std::optional<Value>& value) {
-  put(value.has_value());
-  if (value) put(*value);
-}
-
-template <class Value>
-void ChunkEncoder::put(const Value& value) {
-  if constexpr (std::is_integral_v<Value> || std::is_enum_v<Value>) {
-    put_varint(*out_, static_cast<std::uint64_t>(value));
+void ChunkEncoder::put_value(std::string& out, std::uint64_t number, const Value& value,
+                             bool keeps_zero) {
+  if constexpr (requires { number_of(value); }) {
+    put_value(out, number, number_of(value), keeps_zero);
+  } else if constexpr (std::is_same_v<Value, std::int64_t>) {
+    put_value(out, number, zigzag(static_cast<std::uint64_t>(value)), keeps_zero);
+  } else if constexpr (std::is_integral_v<Value> || std::is_enum_v<Value>) {
+    if (keeps_zero || value != Value{}) put_field(out, number, static_cast<std::uint64_t>(value));
+  } else if constexpr (std::is_same_v<Value, std::string_view>) {
+    put_field(out, number, value);
+  } else if constexpr (requires { value.has_value(); }) {
+    if (value) put_value(out, number, *value, /*keeps_zero=*/true);
   } else if constexpr (std::ranges::range<Value>) {
-    put_varint(*out_, value.size());
-    for (const auto& item : value) put(item);
-  } else {
-    std::apply([&](const auto&... field) { (put(field), ...); }, fields(value));
+    for (const auto& item : value) put_value(out, number, item, /*keeps_zero=*/true);
+  } else if (const std::string inner = encode_fields(value); keeps_zero || !inner.empty()) {
+    put_field(out, number, inner);
   }
 }
 
-void ChunkEncoder::put(std::int64_t value) { put(zigzag(static_cast<std::uint64_t>(value))); }
-
-template <class Id>
-bool ChunkEncoder::put_reference(Numbering& numbering, Id id) {
-  std::uint32_t& number = grown_to(numbering.by_id, id);
-  put(number);
-  if (number != 0) return false;
-  number = ++numbering.count;
-  return true;
+template <class Record>
+std::string ChunkEncoder::encode_fields(const Record& record) {
+  std::string bytes;
+  fields(record, [&](unsigned number, const auto& value) {
+    put_value(bytes, number, value, /*keeps_zero=*/false);
+  });
+  return bytes;
 }
 
-void ChunkEncoder::put(TextId id) {
-  if (!put_reference(texts_, id)) return;
-  put((*catalog_)[id].size());
-  *out_ += (*catalog_)[id];
+template <class Record>
+void ChunkEncoder::put_record(const Record& record, Time microseconds) {
+  static_assert(record_kind<Record> != 0, "give it a RECORD line in fields.hpp");
+  const std::string bytes = encode_fields(record);  // First, since it may write definitions.
+  put_head(*out_, {Tag::record, record_kind<Record>, microseconds});
+  put_with_length(*out_, bytes);
 }
 
-void ChunkEncoder::put(DeviceId id) {
-  if (!put_reference(devices_, id)) return;
-  put((*catalog_)[id].size());
-  *out_ += (*catalog_)[id];
-}
-
-void ChunkEncoder::put(SiteId id) {
-  if (put_reference(sites_, id)) put((*catalog_)[id]);
-}
-
-/// The innermost caller that the chunk already has, then the new frames from the outside in.
-void ChunkEncoder::put(StackId id) {
-  std::vector<StackId> unwritten;
-  for (; id != StackId::none && grown_to(stacks_.by_id, id) == 0; id = (*catalog_)[id].caller) {
-    unwritten.push_back(id);
+template <class Id, class Record>
+std::uint64_t ChunkEncoder::define(Numbering& numbering, Id id, const Record& definition) {
+  if (id != Id{} && grown_to(numbering.by_id, id) == 0) {
+    put_record(definition);
+    numbering.by_id[index_of(id)] = ++numbering.count;
   }
-  put(grown_to(stacks_.by_id, id));
-  put(unwritten.size());
-  std::ranges::reverse(unwritten);
-  for (const StackId stack : unwritten) {
-    const Frame& frame = (*catalog_)[stack];
-    put(frame.file);
-    put(frame.function);
-    put(frame.line);
-    stacks_.by_id[index_of(stack)] = ++stacks_.count;
-  }
+  return grown_to(numbering.by_id, id);
 }
 
-void ChunkEncoder::put(BlockId id) { put(index_of(grown_to(chunk_block_, id))); }
+std::uint64_t ChunkEncoder::number_of(TextId id) {
+  return define(texts_, id, TextRecord{(*catalog_)[id]});
+}
+
+std::uint64_t ChunkEncoder::number_of(DeviceId id) {
+  return define(devices_, id, DeviceNameRecord{(*catalog_)[id]});
+}
+
+std::uint64_t ChunkEncoder::number_of(SiteId id) { return define(sites_, id, (*catalog_)[id]); }
+
+/// From the outermost new frame inwards, so that a deep stack needs no deep recursion.
+std::uint64_t ChunkEncoder::number_of(StackId id) {
+  std::vector<StackId> undefined;
+  for (StackId at = id; at != StackId::none && grown_to(stacks_.by_id, at) == 0;
+       at = (*catalog_)[at].caller) {
+    undefined.push_back(at);
+  }
+  std::ranges::reverse(undefined);
+  for (const StackId stack : undefined) define(stacks_, stack, (*catalog_)[stack]);
+  return grown_to(stacks_.by_id, id);
+}
+
+std::uint64_t ChunkEncoder::number_of(BlockId id) { return index_of(grown_to(chunk_block_, id)); }
 
 void ChunkEncoder::put_checkpoint(const LedgerState& state) {
-  put(state);
-  put(state.devices.size());
+  put_record(state);
   for (std::size_t i = 0; i < state.devices.size(); ++i) {
-    put(static_cast<DeviceId>(i));
-    put(state.devices[i]);
+    put_record(DeviceRecord{static_cast<DeviceId>(i), state.devices[i]});
   }
-
-  const auto in_use = [](const Block& block) { return block.state != BlockState::unused; };
-  put(static_cast<std::size_t>(std::ranges::count_if(state.blocks, in_use)));
   chunk_block_.resize(state.blocks.size());
   for (std::size_t i = 0; i < state.blocks.size(); ++i) {
-    if (!in_use(state.blocks[i])) continue;
+    if (state.blocks[i].state == BlockState::unused) continue;
     chunk_block_[i] = block_numbers_.take();
-    put(state.blocks[i]);
+    put_record(state.blocks[i]);
   }
-
-  const auto was_used = [](const SiteBytes& site) { return site.device != DeviceId::process; };
-  put(static_cast<std::size_t>(std::ranges::count_if(state.sites, was_used)));
   for (std::size_t i = 0; i < state.sites.size(); ++i) {
     const SiteBytes& site = state.sites[i];
-    if (!was_used(site)) continue;
-    put(site.device);
-    put(static_cast<SiteId>(i));
-    put(bytes_at_peak(state, site));
-    put(site.trend);
-    put(site.trend.run == GrowthRun{} ? std::nullopt : std::optional(site.trend.run));
+    if (site.device == DeviceId::process) continue;
+    const GrowthRun& run = site.trend.run;
+    put_record(SiteRecord{site.device, static_cast<SiteId>(i), bytes_at_peak(state, site),
+                          site.trend, run == GrowthRun{} ? std::nullopt : std::optional(run)});
   }
 }
 
-void ChunkEncoder::put_head(Tag tag, std::uint64_t first_field, Time time) {
-  put(first_field << tag_bits | static_cast<std::uint64_t>(tag));
-  put(time - time_);
-  time_ = time;
-}
-
-/// An even number is a distance from `expected`; 1 announces an address in full.
 void ChunkEncoder::put_address(std::uint64_t address, std::uint64_t expected) {
   const auto distance = static_cast<std::int64_t>(address - expected);
   constexpr auto unit = static_cast<std::int64_t>(address_unit);
   if (distance % unit == 0) {
-    put(zigzag(static_cast<std::uint64_t>(distance / unit)) << 1U);
+    put_varint(*out_, 2 * zigzag(static_cast<std::uint64_t>(distance / unit)));
   } else {
-    put(1U);
-    put(address);
+    put_varint(*out_, full_address);
+    put_varint(*out_, address);
   }
 }
 
 void ChunkEncoder::add(Time time, const event::Allocate& event) {
-  const AllocationKey shape{event.site, event.stage, event.device, event.size, event.requested};
-  std::uint32_t place = next_shape_;
-  if (place >= shapes_.size() || shapes_[place].shape != shape) {
-    place =
-        shape_places_.try_emplace(shape, static_cast<std::uint32_t>(shapes_.size())).first->second;
+  const AllocationKey key{event.site,   event.stage,
+                          event.device, event.device != DeviceId::cpu,
+                          event.size,   event.size - event.requested};
+  std::uint32_t place = next_key_;
+  if (place >= keys_.size() || keys_[place].key != key) {
+    place = key_places_.try_emplace(key, static_cast<std::uint32_t>(keys_.size())).first->second;
   }
-  next_shape_ = place + 1;
-  const bool added = place == shapes_.size();
-  ShapeUse& use = added ? shapes_.emplace_back(ShapeUse{shape, last_address_}) : shapes_[place];
-  put_head(Tag::allocate, added ? 0 : place + 1, time);
-  if (added) {
-    put(event.device);
-    put(event.site);
-    put(event.stage);
-    put(event.size);
-    put(event.size - event.requested);
+  next_key_ = place + 1;
+  if (place == keys_.size()) {
+    keys_.push_back({key, last_address_});
+    put_record(key);
   }
-  if (event.device != DeviceId::cpu) {
-    put_address(event.address, use.last_address);
-    last_address_ = use.last_address = event.address;
+  put_head(*out_, {Tag::allocate, place + 1, time - std::exchange(time_, time)});
+  if (key.has_address) {
+    put_address(event.address, std::exchange(keys_[place].last_address, event.address));
+    last_address_ = event.address;
   }
   const BlockId number = block_numbers_.take();
   grown_to(chunk_block_, event.block) = number;
@@ -155,20 +140,18 @@ void ChunkEncoder::add(Time time, const event::Allocate& event) {
 
 void ChunkEncoder::add(Time time, const event::Free& event) {
   const BlockId number = grown_to(chunk_block_, event.block);
-  put_head(event.pending ? Tag::free_pending : Tag::free, zigzag(index_of(number) - last_block_),
-           time);
+  put_head(*out_, {event.pending ? Tag::free_pending : Tag::free,
+                   zigzag(index_of(number) - last_block_), time - std::exchange(time_, time)});
   last_block_ = index_of(number);
   if (!event.pending) block_numbers_.give_back(number);
 }
 
 void ChunkEncoder::add(Time time, const Event& event) {
-  std::visit(Overloaded{[&](const event::Allocate& allocate) { add(time, allocate); },
-                        [&](const event::Free& free) { add(time, free); },
-                        [&](const auto& other) {
-                          put_head(Tag::other, event.index(), time);
-                          put(other);
-                        }},
-             event);
+  std::visit(
+      Overloaded{[&](const event::Allocate& allocate) { add(time, allocate); },
+                 [&](const event::Free& free) { add(time, free); },
+                 [&](const auto& other) { put_record(other, time - std::exchange(time_, time)); }},
+      event);
   if (const auto* reusable = std::get_if<event::Reusable>(&event)) {
     block_numbers_.give_back(chunk_block_[index_of(reusable->block)]);
   }

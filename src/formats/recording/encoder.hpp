@@ -3,8 +3,6 @@
 #include <tsl/robin_map.h>
 
 #include <cstdint>
-#include <map>
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -13,8 +11,8 @@
 
 namespace memgauge::formats {
 
-/// Encodes one chunk. A text, stack or site is spelled out where the chunk first uses it, so that
-/// the chunk can be read without any other.
+/// Encodes one chunk. A text, stack or site is defined just before the chunk first uses it, so
+/// that the chunk can be read without any other.
 class ChunkEncoder {
  public:
   /// `out` gets the checkpoint now, and each event later. It and `catalog` must outlive this.
@@ -24,50 +22,50 @@ class ChunkEncoder {
   void add(Time time, const event::Free& event);
   void add(Time time, const Event& event);
 
-  [[nodiscard]] std::size_t shape_count() const { return shapes_.size(); }
+  [[nodiscard]] std::size_t key_count() const { return keys_.size(); }
 
  private:
-  struct ShapeHash {
-    std::size_t operator()(const AllocationKey& shape) const {
-      return hash_of(shape.site, shape.stage, shape.size);
+  struct KeyHash {
+    std::size_t operator()(const AllocationKey& key) const {
+      return hash_of(key.site, key.stage, key.size);
     }
   };
-  struct ShapeUse {
-    AllocationKey shape;
+  struct KeyUse {
+    AllocationKey key;
     std::uint64_t last_address = 0;
   };
-  /// The chunk's own numbers for one kind of id, from 1. Zero means not spelled out yet.
+  /// The chunk's own numbers for one kind of id, from 1. Zero means not defined yet.
   struct Numbering {
     std::vector<std::uint32_t> by_id;
     std::uint32_t count = 0;
   };
 
   void put_checkpoint(const LedgerState& state);
-  void put_head(Tag tag, std::uint64_t first_field, Time time);
   void put_address(std::uint64_t address, std::uint64_t expected);
-  /// Writes the id's number. True when it had none, and its definition must follow.
-  template <class Id>
-  bool put_reference(Numbering& numbering, Id id);
+  template <class Record>
+  void put_record(const Record& record, Time microseconds = 0);
+  template <class Record>
+  std::string encode_fields(const Record& record);
+  template <class Value>
+  void put_value(std::string& out, std::uint64_t number, const Value& value, bool keeps_zero);
 
-  void put(TextId id);
-  void put(StackId id);
-  void put(SiteId id);
-  void put(DeviceId id);
-  void put(BlockId id);
-  void put(std::int64_t value);
-  template <class Value>
-  void put(const std::optional<Value>& value);
-  template <class Value>
-  void put(const Value& value);
+  // The number that stands for a value in this chunk. Its definition is written if it is new.
+  template <class Id, class Record>
+  std::uint64_t define(Numbering& numbering, Id id, const Record& definition);
+  std::uint64_t number_of(TextId id);
+  std::uint64_t number_of(StackId id);
+  std::uint64_t number_of(SiteId id);
+  std::uint64_t number_of(DeviceId id);
+  std::uint64_t number_of(BlockId id);
 
   const Catalog* catalog_;
   std::string* out_;
   Time time_;
   Numbering texts_, stacks_, sites_, devices_;
   /// By number, less one. Each step meets them in this order again, which spares most look-ups.
-  std::vector<ShapeUse> shapes_;
-  tsl::robin_map<AllocationKey, std::uint32_t, ShapeHash> shape_places_;
-  std::uint32_t next_shape_ = 0;
+  std::vector<KeyUse> keys_;
+  tsl::robin_map<AllocationKey, std::uint32_t, KeyHash> key_places_;
+  std::uint32_t next_key_ = 0;
   /// The chunk numbers blocks afresh, so that the decoder can derive each new number.
   BlockNumbers block_numbers_;
   std::vector<BlockId> chunk_block_;

@@ -1,101 +1,155 @@
 #pragma once
 
 #include <concepts>
-#include <tuple>
+#include <cstdint>
+#include <optional>
+#include <string_view>
 #include <type_traits>
 
 #include "ledger/state.hpp"
 #include "model/catalog.hpp"
 #include "model/event.hpp"
 
-// The order in which each record's fields are stored. The encoder and the decoder both follow it,
-// so any change here is a new format version.
+// The numbers of a recording's records and fields, for both the encoder and the decoder.
+// To add one, take an unused number and list it in docs/recording-format.md. A number that has been
+// released never changes its meaning and is never used again, even if its field is removed.
 namespace memgauge::formats {
 
-// NOLINTBEGIN(bugprone-macro-parentheses): the argument is a type.
-#define FIELDS(Type, ...)                                    \
-  template <class Record>                                    \
-    requires std::same_as<std::remove_const_t<Record>, Type> \
-  auto fields([[maybe_unused]] Record& r) {                  \
-    return std::tie(__VA_ARGS__);                            \
-  }
-// NOLINTEND(bugprone-macro-parentheses)
+struct TextRecord {
+  std::string_view text;
+};
 
-FIELDS(Level, r.allocated, r.reserved)
-FIELDS(Site, r.device, r.stack, r.phase, r.without_gradients, r.shared, r.adopted, r.stream,
-       r.pool_high, r.pool_low, r.module, r.origin, r.use)
-FIELDS(event::Reusable, r.block)
-FIELDS(event::StreamUse, r.block, r.stream)
-FIELDS(event::SegmentAdd, r.device, r.site, r.address, r.size, r.expandable, r.microseconds)
-FIELDS(event::SegmentRemove, r.device, r.address, r.size)
-FIELDS(event::OutOfMemory, r.device, r.site, r.size, r.device_free, r.stage)
-FIELDS(event::CacheRelease, r.site, r.microseconds, r.pool_high, r.pool_low)
-FIELDS(event::Pool, r.device, r.action, r.pool_high, r.pool_low)
-FIELDS(event::Totals, r.device, r.now, r.peak)
-FIELDS(event::Retries, r.device, r.count)
-FIELDS(event::Metadata, r.device, r.key, r.value)
-FIELDS(event::StageBegin, r.stage, r.name, r.automatic, r.resumed)
-FIELDS(event::StageEnd, r.stage)
-FIELDS(event::Step, )
-FIELDS(event::Iteration, )
-FIELDS(event::DriverRead, r.device, r.total, r.free, r.own)
-FIELDS(event::Reassign, r.block, r.site)
-FIELDS(event::Collected, r.block, r.collection)
-FIELDS(event::Held, r.site, r.name, r.how, r.bytes, r.items, r.most_items, r.kept_at)
-FIELDS(event::HostRead, r.gauge, r.bytes)
-FIELDS(Sample, r.time, r.step, r.round, r.low, r.high)
-FIELDS(Curve, r.samples, r.stride, r.readings_left, r.latest)
-FIELDS(SiteSample, r.round, r.step, r.requested, r.size, r.blocks)
-FIELDS(GrowthRun, r.first, r.highest, r.highs, r.rising_steps, r.longest_wait, r.recent_wait,
-       r.falls, r.highest_fallen)
-FIELDS(SiteTrend, r.round, r.step, r.largest, r.largest_before, r.collected)
-FIELDS(PartlyUsedSegment, r.size, r.free, r.made_for, r.live_bytes)
-FIELDS(OomLayout, r.events, r.largest_hole, r.pending, r.cached, r.partly_used, r.requests_now,
-       r.requests_before)
-FIELDS(Releases, r.calls, r.microseconds, r.segments, r.bytes)
-FIELDS(HolderReadings, r.first, r.latest)
-FIELDS(DriverView, r.read, r.level, r.step)
-FIELDS(Block, r.device, r.site, r.state, r.address, r.size, r.requested, r.peaks_before)
-FIELDS(Segment, r.size, r.site, r.expandable)
-FIELDS(Moment, r.site, r.step, r.time, r.stage)
-FIELDS(Failure, r.moment, r.size, r.level, r.device_free, r.round, r.repeats, r.layout)
-FIELDS(DeviceState, r.used, r.now, r.peak, r.window, r.requested, r.pending, r.window_active,
-       r.events, r.retries, r.ooms, r.peak_moment, r.peak_number, r.last_oom, r.fullest,
-       r.latest_read, r.curve, r.peak_since_sample, r.segments_added, r.driver_microseconds,
-       r.collections, r.last_collection, r.last_collected, r.most_collected, r.segments, r.metadata)
-FIELDS(Span, r.begin, r.end, r.peak, r.peak_active)
-FIELDS(OpenStage, r.entry, r.spans)
-FIELDS(StageTotals::OnDevice, r.highest, r.retained, r.most_retained)
-FIELDS(StageTotals, r.order, r.calls, r.devices)
-FIELDS(LedgerState, r.time, r.steps, r.rounds, r.cache_releases, r.releases, r.unclaimed,
-       r.blocks_in_use, r.most_blocks_in_use, r.holders, r.host_holders, r.gauges, r.open_stages,
-       r.stages)
-
-#undef FIELDS
-
-/// A map's entry.
-template <class Pair>
-  requires requires { typename Pair::first_type; }
-auto fields(Pair& pair) {
-  return std::tie(pair.first, pair.second);
-}
-
-/// The low bits of the number that starts an event. The rest is its first field.
-enum class Tag : std::uint8_t { allocate, free, free_pending, other };
-constexpr unsigned tag_bits = 2;
-
-/// Device addresses are multiples of this, so differences are stored in this unit.
-constexpr std::uint64_t address_unit = 512;
+struct DeviceNameRecord {
+  std::string_view name;
+};
 
 /// What a training loop allocates again and again. An allocation names it by number.
 struct AllocationKey {
   SiteId site{};
   TextId stage{};
   DeviceId device{};
+  bool has_address = false;
   std::uint64_t size = 0;
-  std::uint64_t requested = 0;
+  /// The size less the requested size.
+  std::uint64_t padding = 0;
 
   bool operator==(const AllocationKey&) const = default;
 };
+
+struct DeviceRecord {
+  DeviceId device{};
+  DeviceState state;
+};
+
+struct SiteRecord {
+  DeviceId device{};
+  SiteId site{};
+  std::uint64_t at_peak = 0;
+  SiteTrend trend;
+  std::optional<GrowthRun> run;
+};
+
+/// A record's number. Zero for a type that is stored only inside others.
+template <class Record>
+constexpr std::uint64_t record_kind = 0;
+
+// `fields(record, f)` calls `f(number, field)` for each field.
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument is a type.
+#define FIELDS(Type, ...)                                             \
+  template <class Record, class Visit>                                \
+    requires std::same_as<std::remove_const_t<Record>, Type>          \
+  void fields([[maybe_unused]] Record& r, [[maybe_unused]] Visit f) { \
+    __VA_ARGS__;                                                      \
+  }
+#define RECORD(kind, Type, ...)                            \
+  template <>                                              \
+  inline constexpr std::uint64_t record_kind<Type> = kind; \
+  FIELDS(Type, __VA_ARGS__)
+// NOLINTEND(bugprone-macro-parentheses)
+
+// Events.
+RECORD(2, event::Reusable, f(1, r.block))
+RECORD(3, event::StreamUse, f(1, r.block), f(2, r.stream))
+RECORD(4, event::SegmentAdd, f(1, r.device), f(2, r.site), f(3, r.address), f(4, r.size),
+       f(5, r.expandable), f(6, r.microseconds))
+RECORD(5, event::SegmentRemove, f(1, r.device), f(2, r.address), f(3, r.size))
+RECORD(6, event::OutOfMemory, f(1, r.device), f(2, r.site), f(3, r.size), f(4, r.device_free),
+       f(5, r.stage))
+RECORD(7, event::CacheRelease, f(1, r.site), f(2, r.microseconds), f(3, r.pool_high),
+       f(4, r.pool_low))
+RECORD(8, event::Pool, f(1, r.device), f(2, r.action), f(3, r.pool_high), f(4, r.pool_low))
+RECORD(9, event::Totals, f(1, r.device), f(2, r.now), f(3, r.peak))
+RECORD(10, event::Retries, f(1, r.device), f(2, r.count))
+RECORD(11, event::Metadata, f(1, r.device), f(2, r.key), f(3, r.value))
+RECORD(12, event::StageBegin, f(1, r.stage), f(2, r.name), f(3, r.automatic), f(4, r.resumed))
+RECORD(13, event::StageEnd, f(1, r.stage))
+RECORD(14, event::Step, )
+RECORD(15, event::DriverRead, f(1, r.device), f(2, r.total), f(3, r.free), f(4, r.own))
+RECORD(16, event::Iteration, )
+RECORD(17, event::Reassign, f(1, r.block), f(2, r.site))
+RECORD(18, event::Collected, f(1, r.block), f(2, r.collection))
+RECORD(19, event::Held, f(1, r.site), f(2, r.name), f(3, r.how), f(4, r.bytes), f(5, r.items),
+       f(6, r.most_items), f(7, r.kept_at))
+RECORD(20, event::HostRead, f(1, r.gauge), f(2, r.bytes))
+
+// Definitions.
+RECORD(21, TextRecord, f(1, r.text))
+RECORD(22, DeviceNameRecord, f(1, r.name))
+RECORD(23, Frame, f(1, r.caller), f(2, r.file), f(3, r.function), f(4, r.line))
+RECORD(24, Site, f(1, r.device), f(2, r.stack), f(3, r.phase), f(4, r.without_gradients),
+       f(5, r.shared), f(6, r.adopted), f(7, r.stream), f(8, r.pool_high), f(9, r.pool_low),
+       f(10, r.module), f(11, r.origin), f(12, r.use))
+RECORD(25, AllocationKey, f(1, r.device), f(2, r.site), f(3, r.stage), f(4, r.size),
+       f(5, r.padding), f(6, r.has_address))
+
+// Parts of a checkpoint.
+RECORD(26, LedgerState, f(1, r.time), f(2, r.steps), f(3, r.rounds), f(4, r.cache_releases),
+       f(5, r.releases), f(6, r.unclaimed), f(7, r.blocks_in_use), f(8, r.most_blocks_in_use),
+       f(9, r.holders), f(10, r.host_holders), f(11, r.gauges), f(12, r.open_stages),
+       f(13, r.stages))
+RECORD(27, DeviceRecord, f(1, r.device), f(2, r.state))
+RECORD(28, Block, f(1, r.device), f(2, r.site), f(3, r.state), f(4, r.address), f(5, r.size),
+       f(6, r.requested), f(7, r.peaks_before))
+RECORD(29, SiteRecord, f(1, r.device), f(2, r.site), f(3, r.at_peak), f(4, r.trend), f(5, r.run))
+
+// Stored inside the above.
+FIELDS(Level, f(1, r.allocated), f(2, r.reserved))
+FIELDS(Sample, f(1, r.time), f(2, r.step), f(3, r.round), f(4, r.low), f(5, r.high))
+FIELDS(Curve, f(1, r.samples), f(2, r.stride), f(3, r.readings_left), f(4, r.latest))
+FIELDS(SiteSample, f(1, r.round), f(2, r.step), f(3, r.requested), f(4, r.size), f(5, r.blocks))
+FIELDS(GrowthRun, f(1, r.first), f(2, r.highest), f(3, r.highs), f(4, r.rising_steps),
+       f(5, r.longest_wait), f(6, r.recent_wait), f(7, r.falls), f(8, r.highest_fallen))
+FIELDS(SiteTrend, f(1, r.round), f(2, r.step), f(3, r.largest), f(4, r.largest_before),
+       f(5, r.collected))
+FIELDS(PartlyUsedSegment, f(1, r.size), f(2, r.free), f(3, r.made_for), f(4, r.live_bytes))
+FIELDS(OomLayout, f(1, r.events), f(2, r.largest_hole), f(3, r.pending), f(4, r.cached),
+       f(5, r.partly_used), f(6, r.requests_now), f(7, r.requests_before))
+FIELDS(Releases, f(1, r.calls), f(2, r.microseconds), f(3, r.segments), f(4, r.bytes))
+FIELDS(HolderReadings, f(1, r.first), f(2, r.latest))
+FIELDS(DriverView, f(1, r.read), f(2, r.level), f(3, r.step))
+FIELDS(Segment, f(1, r.size), f(2, r.site), f(3, r.expandable))
+FIELDS(Moment, f(1, r.site), f(2, r.step), f(3, r.time), f(4, r.stage))
+FIELDS(Failure, f(1, r.moment), f(2, r.size), f(3, r.level), f(4, r.device_free), f(5, r.round),
+       f(6, r.repeats), f(7, r.layout))
+FIELDS(DeviceState, f(1, r.used), f(2, r.now), f(3, r.peak), f(4, r.window), f(5, r.requested),
+       f(6, r.pending), f(7, r.window_active), f(8, r.events), f(9, r.retries), f(10, r.ooms),
+       f(11, r.peak_moment), f(12, r.peak_number), f(13, r.last_oom), f(14, r.fullest),
+       f(15, r.latest_read), f(16, r.curve), f(17, r.peak_since_sample), f(18, r.segments_added),
+       f(19, r.driver_microseconds), f(20, r.collections), f(21, r.last_collection),
+       f(22, r.last_collected), f(23, r.most_collected), f(24, r.segments), f(25, r.metadata))
+FIELDS(Span, f(1, r.begin), f(2, r.end), f(3, r.peak), f(4, r.peak_active))
+FIELDS(OpenStage, f(1, r.entry), f(2, r.spans))
+FIELDS(StageTotals::OnDevice, f(1, r.highest), f(2, r.retained), f(3, r.most_retained))
+FIELDS(StageTotals, f(1, r.order), f(2, r.calls), f(3, r.devices))
+
+#undef RECORD
+#undef FIELDS
+
+/// A map's entry.
+template <class Pair, class Visit>
+  requires requires { typename Pair::first_type; }
+void fields(Pair& pair, Visit f) {
+  f(1, pair.first), f(2, pair.second);
+}
 
 }  // namespace memgauge::formats

@@ -26,9 +26,9 @@ std::string describe_foreign(std::string_view start) {
 
 }  // namespace
 
-std::string file_header() {
+std::string file_header(std::uint32_t version) {
   std::string header(file_magic);
-  put_u32(header, format_version);
+  put_u32(header, version);
   return header;
 }
 
@@ -66,10 +66,10 @@ FrameReader::FrameReader(std::istream& in, const std::string& name) : in_(&in) {
                 describe_foreign(header));
   }
   if (!whole) throw Error(in_quotes(name) + " is truncated inside its header and holds no data");
-  const std::uint32_t version = u32_at(header, file_magic.size());
-  if (version != format_version) {
-    throw Error(in_quotes(name) + " has format version " + std::to_string(version) +
-                " and this memgauge reads version " + std::to_string(format_version) +
+  version_ = u32_at(header, file_magic.size());
+  if (version_ == 0 || version_ > format_version) {
+    throw Error(in_quotes(name) + " has format version " + std::to_string(version_) +
+                " and this memgauge reads versions 1 to " + std::to_string(format_version) +
                 "; upgrade memgauge");
   }
 }

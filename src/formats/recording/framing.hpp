@@ -10,7 +10,7 @@
 // docs/recording-format.md is the specification.
 namespace memgauge::formats {
 
-constexpr std::uint32_t format_version = 1;
+constexpr std::uint32_t format_version = 2;
 constexpr std::string_view recording_extension = ".mgr";
 
 /// A chunk is one checkpoint frame and the event frames that follow it.
@@ -29,7 +29,7 @@ struct Payload {
   KeepReasons keep_reasons = 0;
 };
 
-std::string file_header();
+std::string file_header(std::uint32_t version = format_version);
 void append_frame(std::string& out, const Payload& payload);
 
 /// Where the last checkpoint frame that is whole and intact begins.
@@ -40,6 +40,8 @@ class FrameReader {
  public:
   /// Throws Error unless `in` starts as a recording that this version can read.
   FrameReader(std::istream& in, const std::string& name);
+
+  [[nodiscard]] std::uint32_t version() const { return version_; }
 
   /// False at the end of the file.
   bool next(Payload& payload);
@@ -55,6 +57,7 @@ class FrameReader {
   bool find_header(std::string& header);
 
   std::istream* in_;
+  std::uint32_t version_ = 0;
   std::uint64_t damaged_ = 0;
   bool truncated_ = false;
 };

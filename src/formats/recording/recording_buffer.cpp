@@ -9,7 +9,7 @@ namespace {
 /// A chunk holds at least this many times its checkpoint's size in events.
 constexpr std::size_t events_per_checkpoint = 8;
 /// Bounds the encoder's memory when no two allocations are alike.
-constexpr std::size_t max_shapes = 30'000;
+constexpr std::size_t max_keys = 30'000;
 
 }  // namespace
 
@@ -55,7 +55,7 @@ void RecordingBuffer::end_frame(FrameKind kind) {
 }
 
 bool RecordingBuffer::needs_new_chunk() const {
-  return !encoder_ || chunk_room_ == 0 || encoder_->shape_count() > max_shapes;
+  return !encoder_ || chunk_room_ == 0 || encoder_->key_count() > max_keys;
 }
 
 void RecordingBuffer::end_full_frame() {

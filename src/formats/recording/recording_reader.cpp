@@ -5,6 +5,7 @@
 
 #include "formats/recording/decoder.hpp"
 #include "formats/recording/framing.hpp"
+#include "formats/recording/version1.hpp"
 #include "model/size.hpp"
 #include "model/text.hpp"
 
@@ -26,9 +27,11 @@ double bytes_in(std::istream& in) {
   return static_cast<double>(std::max<std::streamoff>(end, 1));
 }
 
-class Replayer {
+/// Applies a recording's frames to a history, and notes what is missing between them.
+class FrameReplayer {
  public:
-  Replayer(History& history, const Watchers& watch) : history_(&history), watch_(&watch) {}
+  FrameReplayer(History& history, const Watchers& watch, std::uint32_t version)
+      : history_(&history), watch_(&watch), version_(version) {}
 
   void read(const Payload& payload) {
     try {
@@ -37,8 +40,8 @@ class Replayer {
       } else if (payload.kind == FrameKind::dropped) {
         is_after_drop_ = !is_after_gap_;
         abandon_chunk();
-      } else if (decoder_) {
-        decoder_->read_events(payload.bytes,
+      } else if (payload.kind == FrameKind::events && decoder_) {
+        decoder_->read_events(upgrader_ ? upgrader_->upgrade_events(payload.bytes) : payload.bytes,
                               [this](Time time, const auto& event) { apply(time, event); });
       }
     } catch (const Error&) {
@@ -55,6 +58,7 @@ class Replayer {
 
  private:
   void start_chunk(std::string_view checkpoint) {
+    if (version_ == 1) checkpoint = upgrader_.emplace().upgrade_checkpoint(checkpoint);
     LedgerState state = decoder_.emplace(history_->catalog).read_checkpoint(checkpoint);
     check_open_stages(state);
     const std::uint64_t missing =
@@ -84,6 +88,8 @@ class Replayer {
 
   History* history_;
   const Watchers* watch_;
+  std::uint32_t version_;
+  std::optional<Version1Upgrader> upgrader_;
   std::optional<ChunkDecoder> decoder_;
   bool has_state_ = false;
   bool is_after_gap_ = false;
@@ -97,7 +103,7 @@ History read_recording(std::istream& in, const std::string& name, const Watchers
   FrameReader frames(in, name);
   History history;
   history.name = name;
-  Replayer replayer(history, watch);
+  FrameReplayer replayer(history, watch, frames.version());
   Payload payload;
   for (std::uint64_t damaged = 0; frames.next(payload); damaged = frames.damaged()) {
     if (frames.damaged() != damaged) replayer.abandon_chunk();

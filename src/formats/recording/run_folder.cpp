@@ -266,14 +266,14 @@ History read_latest(const fs::path& file) {
   if (!fs::is_regular_file(file, error)) return read_recording(file);
   const bool still_written = system::LockedFile::has_writer(file);
   std::ifstream in(file, std::ios::binary);
-  const FrameReader checks_the_header(in, file.string());
+  const std::string header = file_header(FrameReader(in, file.string()).version());
   const std::streamoff size = in.seekg(0, std::ios::end).tellg();
   for (std::streamoff length = 2 * mib; length < size && length <= longest_tail; length *= 4) {
     std::string tail(static_cast<std::size_t>(length), '\0');
     in.seekg(size - length).read(tail.data(), length);
     const auto start = find_last_checkpoint(tail);
     if (!start) continue;
-    std::istringstream chunk(tail.replace(0, *start, file_header()));
+    std::istringstream chunk(tail.replace(0, *start, header));
     History history = read_recording(chunk, file.string());
     history.lost_events = 0;
     history.write_failure = read_write_failure(file);
