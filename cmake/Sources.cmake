@@ -22,11 +22,13 @@ if(WIN32)
   list(FILTER core_sources EXCLUDE REGEX "_posix\\.cpp$")
 endif()
 
-# An allocation passes through all of these, and runs faster as one piece of code.
-set(hot_sources model/catalog model/loop_finder ledger/ledger ledger/growth_run
-  formats/recording/encoder formats/recording/recording_buffer probes/autograd_probe probes/cpu_probe
-  probes/gpu_block_probe probes/late_attach monitor/monitor monitor/process recorder/device_tracker
-  recorder/site_finder recorder/stack_table recorder/stage_tracker recorder/thread_slot)
+# A hook passes through the first group, and our thread through the second. Each runs faster as one
+# piece of code.
+set(hot_sources model/loop_finder probes/autograd_probe probes/cpu_probe probes/gpu_block_probe
+  probes/late_attach monitor/monitor monitor/process system/gaps tracking/stack_table
+  tracking/stage_tracker tracking/thread_slot tracking/tracker
+  model/catalog ledger/ledger ledger/growth_run formats/recording/encoder
+  formats/recording/recording_buffer recorder/device_tracker recorder/process_stream recorder/site_table)
 list(TRANSFORM hot_sources REPLACE ".+" "src/\\0.cpp")
 
 # Most of a file's compile time goes to the standard headers, so a layer compiles as one unit.

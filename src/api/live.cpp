@@ -74,7 +74,7 @@ std::optional<std::uint64_t> read_free(std::string_view device) {
   return attached_monitor().read_free(checked(device));
 }
 
-void step() { attached_monitor().mark_step(); }
+void step() { attached_monitor().tracker().mark_step(); }
 
 Recording::Recording(const std::filesystem::path& folder) {
   attach();

@@ -38,7 +38,8 @@ nb::object exception_in_hand() {
   return nb::steal(value);
 }
 
-monitor::InspectionResult answer(const monitor::InspectionRequest& request, nb::handle exception) {
+monitor::InspectionResult carry_out(const monitor::InspectionRequest& request,
+                                    nb::handle exception) {
   monitor::InspectionResult found;
   const bool needs_scopes =
       request.discover || request.host_holders || !request.growing_blocks.empty();
@@ -55,14 +56,14 @@ monitor::InspectionResult answer(const monitor::InspectionRequest& request, nb::
 
 void inspect(InspectionReason reason, nb::handle exception, nb::handle optimizer = {}) noexcept {
   // During a collection, garbage is half taken apart.
-  if (inspector == nullptr || inspector->is_busy || current().is_collecting()) return;
+  if (inspector == nullptr || inspector->is_busy || current().tracker().is_collecting()) return;
   inspector->is_busy = true;
   try {
     if (optimizer.is_valid() && inspector->classifier.add_optimizer(optimizer)) {
       current().inspections().expect_new_tensors();
     }
-    if (const auto request = current().inspections().ask(reason)) {
-      current().inspections().answer(answer(*request, exception));
+    if (const auto request = current().inspections().begin(reason)) {
+      current().inspections().finish(carry_out(*request, exception));
     }
   } catch (const std::exception&) {
     system::warn_once("inspection", "could not look at the program's objects; it goes on");
@@ -105,7 +106,8 @@ void watch_objects(nb::handle torch) {
       .attr("callbacks")
       .attr("append")(nb::cpp_function([](nb::handle phase, nb::handle /*figures*/) {
         if (monitor::Monitor* const running = monitor::current_if_started()) {
-          running->set_collecting(PyUnicode_CompareWithASCIIString(phase.ptr(), "start") == 0);
+          running->tracker().set_collecting(
+              PyUnicode_CompareWithASCIIString(phase.ptr(), "start") == 0);
         }
       }));
   if (const nb::module_ os = nb::module_::import_("os"); nb::hasattr(os, "register_at_fork")) {

@@ -56,7 +56,7 @@ void bind_measuring(nb::module_& module) {
     return as_tuples(current().end_stage(static_cast<StageId>(stage)));
   });
   module.def("mark_step", [] {
-    current().mark_step();
+    current().tracker().mark_step();
     inspect_after_step({});
   });
   module.def("read", [](std::string_view device) {
@@ -74,8 +74,8 @@ void bind_measuring(nb::module_& module) {
 }
 
 void bind_counters(nb::module_& module) {
-  module.def("change_mark", [] { return current().change_mark(); });
-  module.def("take_counters_are_due", [] { return current().take_counters_are_due(); });
+  module.def("change_mark", [] { return current().tracker().change_mark(); });
+  module.def("take_counters_are_due", [] { return current().tracker().take_counters_are_due(); });
   module.def("use_counters", [](std::string_view device) { current().use_counters(device); });
   module.def("peak_counter_was_reset",
              [](std::string_view device) { current().peak_counter_was_reset(device); });

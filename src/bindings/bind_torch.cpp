@@ -109,13 +109,14 @@ std::uint64_t optimizer_and_share(nb::handle optimizer) {
 }
 
 auto optimizer_hooks(const nb::object& on_step, const nb::object& set_eval_frame) {
-  return std::pair(optimizer_hook([](nb::handle /*optimizer*/) { current().optimizer_began(); }),
-                   optimizer_hook([on_step, set_eval_frame](nb::handle optimizer) {
-                     if (current().optimizer_ended(optimizer_and_share(optimizer))) {
-                       call_untraced(on_step, set_eval_frame);
-                     }
-                     inspect_after_step(optimizer);
-                   }));
+  return std::pair(
+      optimizer_hook([](nb::handle /*optimizer*/) { current().tracker().optimizer_began(); }),
+      optimizer_hook([on_step, set_eval_frame](nb::handle optimizer) {
+        if (current().tracker().optimizer_ended(optimizer_and_share(optimizer))) {
+          call_untraced(on_step, set_eval_frame);
+        }
+        inspect_after_step(optimizer);
+      }));
 }
 
 }  // namespace

@@ -38,7 +38,7 @@ NB_MODULE(_core, module) {
 
   const auto* const walker = memgauge::cpython::create_frame_walker();
   module.attr("has_stacks") = walker != nullptr;
-  memgauge::recorder::set_stack_walker(walker);
+  memgauge::tracking::set_stack_walker(walker);
   memgauge::monitor::watch_interpreter_exits(reinterpret_cast<const void*>(&Py_IsInitialized));
 
   memgauge::bindings::bind_monitor(module);

@@ -64,11 +64,11 @@ std::string to_utf8(PyObject* text) {
 
 namespace {
 
-std::vector<recorder::FrameText> describe() {
-  std::vector<recorder::FrameText> frames;
+std::vector<tracking::FrameText> describe() {
+  std::vector<tracking::FrameText> frames;
   memgauge_visit_frames(
       [](PyCodeObject* code, int line, PyObject* module, void* context) {
-        static_cast<std::vector<recorder::FrameText>*>(context)->push_back(
+        static_cast<std::vector<tracking::FrameText>*>(context)->push_back(
             {to_utf8(code->co_filename), to_utf8(code->co_name),
              static_cast<std::uint32_t>(std::max(line, 0)),
              reinterpret_cast<std::uintptr_t>(module),
@@ -80,8 +80,8 @@ std::vector<recorder::FrameText> describe() {
 
 }  // namespace
 
-const recorder::StackWalker* create_frame_walker() {
-  static constexpr recorder::StackWalker walker{
+const tracking::StackWalker* create_frame_walker() {
+  static constexpr tracking::StackWalker walker{
       []() noexcept { return memgauge_frames_fingerprint(); }, describe, &epoch,
       []() noexcept { return memgauge_call_argument(); }, identify_code};
   if (memgauge_frames_are_readable() == 0) return nullptr;

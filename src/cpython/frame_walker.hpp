@@ -2,13 +2,13 @@
 
 #include <Python.h>
 
-#include "recorder/stack_table.hpp"
+#include "tracking/stack_table.hpp"
 
 namespace memgauge::cpython {
 
 /// Reads the calling thread's Python frames without the GIL. Null on an interpreter whose frames
 /// we cannot read. Call once, with the GIL.
-const recorder::StackWalker* create_frame_walker();
+const tracking::StackWalker* create_frame_walker();
 
 /// Of a `str`. Unlike CPython's encoder, it needs no GIL and cannot fail.
 std::string to_utf8(PyObject* text);

@@ -51,6 +51,13 @@ struct Site {
   bool operator==(const Site&) const = default;
 };
 
+/// How large a table of stacks, sites or modules may get. It grows with the program's live blocks,
+/// each of which may have a site of its own in every phase, but not with the program's age.
+constexpr std::size_t table_limit(std::size_t base, std::size_t most_live_blocks) {
+  constexpr std::size_t entries_per_block = 4;
+  return base + (entries_per_block * most_live_blocks);
+}
+
 /// Interns the texts, stacks, sites and devices that events refer to. Nothing is ever removed.
 class Catalog {
  public:

@@ -10,10 +10,10 @@ bool LoopFinder::begins_iteration(const Allocation& allocation) {
     frees_ = allocation.frees;
   }
   const StackTraits& traits = allocation.traits;
-  const std::uint64_t place = hash_of(allocation.stack, allocation.inner_module);
+  const std::uint64_t place = hash_of(allocation.place);
   std::uint64_t entry = place;
   if (traits.in_module()) {
-    entry = hash_of(traits.module_call, allocation.outer_module, 0);
+    entry = hash_of(traits.module_call, 0);
     // One operation may allocate several blocks, as for a result and a workspace.
     const bool reopens = place == opening_ && (moved_on_ || allocation.size == opening_size_);
     moved_on_ |= place != opening_;

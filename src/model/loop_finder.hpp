@@ -14,11 +14,9 @@ namespace memgauge {
 class LoopFinder {
  public:
   struct Allocation {
-    StackId stack{};
+    /// Identifies the stack, and where that is known, the innermost module.
+    std::uint64_t place = 0;
     StackTraits traits;
-    /// Tell apart the modules that one line calls: the outermost and the innermost.
-    std::uint64_t outer_module = 0;
-    std::uint64_t inner_module = 0;
     std::uint64_t size = 0;
     bool builds_graph = false;
     /// How many frees and steps there have been so far.

@@ -29,9 +29,9 @@ std::uint64_t setting(const char* name) {
 }
 
 /// In the form of `metadata::exception_lines`.
-std::string lines_of(std::span<const recorder::FrameText> frames) {
+std::string lines_of(std::span<const tracking::FrameText> frames) {
   std::string lines;
-  for (const recorder::FrameText& frame : frames)
+  for (const tracking::FrameText& frame : frames)
     lines += std::to_string(frame.line) + " " + frame.file + "\n";
   return lines;
 }
@@ -41,7 +41,7 @@ std::string lines_of(std::span<const recorder::FrameText> frames) {
       {{std::string(metadata::ended), "stopped"},
        {std::string(metadata::stopped_by), std::string(why)},
        {std::string(metadata::stop_detail), std::string(detail)},
-       {std::string(metadata::stop_lines), lines_of(recorder::StackTable::describe())}});
+       {std::string(metadata::stop_lines), lines_of(tracking::StackTable::describe())}});
   if (const auto supervisor = static_cast<pid_t>(setting(system::trial_supervisor_variable))) {
     ::kill(supervisor, system::trial_stop_signal);
   }
@@ -63,7 +63,7 @@ bool is_housekeeping(const SourceFile& file) {
 }
 
 ValueUse judge_here(std::size_t bytes) {
-  const std::vector<recorder::FrameText> frames = recorder::StackTable::describe();
+  const std::vector<tracking::FrameText> frames = tracking::StackTable::describe();
   const std::vector<std::string> operators = probes::running_operators();
   const std::string folders = current().metadata("", metadata::code_folders).value_or("");
   bool is_returned = false;
@@ -96,7 +96,7 @@ void on_read_back(std::size_t bytes) {
   if (bytes > largest_steering_read) return;
   // Never destroyed: a thread may read from the GPU while it ends.
   static thread_local auto* const known = new std::unordered_map<std::uint64_t, Known>;
-  const auto [at, is_new] = known->try_emplace(recorder::StackTable::fingerprint());
+  const auto [at, is_new] = known->try_emplace(tracking::StackTable::fingerprint());
   Known& place = at->second;
   if (is_new) place.use = judge_here(bytes);
   if (place.use != ValueUse::loop) return;

@@ -22,6 +22,12 @@ std::atomic<void (*)()> safe_point_request{nullptr};
 
 /// The first steps make the gradients and the optimizer's state, so they are always looked at.
 constexpr std::uint64_t first_steps = 3;
+constexpr std::uint64_t most_early_classifications = 4 * first_steps;
+/// Later inspections come as the run has grown by a sixteenth, and at least once a second.
+constexpr std::uint64_t rounds_per_added_pause = 16;
+constexpr Time longest_pause = 1'000'000;
+/// A search that found no holder is repeated when the growth is this many times as large.
+constexpr std::uint64_t growth_before_new_search = 4;
 constexpr std::uint64_t first_forks = 16;
 constexpr std::uint64_t most_failures = 8;
 constexpr std::uint64_t most_searches = 8;
@@ -66,39 +72,67 @@ std::uint64_t InspectionScheduler::peak_count() const {
 
 /// To look at a forked worker's objects would copy their pages, the very harm that we report.
 bool InspectionScheduler::may_inspect() const {
-  return events_->is_recording() && (trains_ || events_->ledger().state().steps > 0 ||
+  return events_->is_recording() && (events_->tracker().has_trained() ||
                                      !events_->metadata(DeviceId::process, metadata::forked));
 }
 
+bool InspectionScheduler::is_early() const {
+  return events_->ledger().state().rounds <= first_steps &&
+         classifications_ < most_early_classifications;
+}
+
 bool InspectionScheduler::is_due() const {
-  const LedgerState& state = events_->ledger().state();
-  const bool has_news = peak_count() != peaks_seen_ || state.rounds >= next_round_ ||
-                        state.time > asked_at_ + 1'000'000;
-  const bool is_early = state.rounds <= first_steps && classifications_ < 4 * first_steps;
-  return has_news && (is_early || budget_.has_credit()) && may_inspect();
+  const bool has_changed = peak_count() != peaks_seen_ ||
+                           events_->ledger().state().rounds >= next_round_ ||
+                           events_->now() >= began_at_ + longest_pause;
+  return has_changed && (is_early() || budget_.has_credit()) && may_inspect();
+}
+
+/// Gives the tracker the terms of `is_due`, since to ask the ledger would bring its work back to
+/// the program's thread. Where only the ledger knows the peaks, it is asked after `pause` at the
+/// earliest.
+void InspectionScheduler::plan_next(std::chrono::nanoseconds pause) {
+  const auto after = [this](auto wait) {
+    return events_->now() + static_cast<Time>(wait / std::chrono::microseconds(1));
+  };
+  tracking::InspectionPlan plan;
+  if (!may_inspect()) {
+    plan.earliest = tracking::InspectionPlan::never;
+  } else if (!is_early()) {
+    plan.earliest = after(budget_.time_until_credit());
+    plan.rounds = saturating_sub(next_round_, events_->ledger().state().rounds);
+    plan.latest = peak_count() == peaks_seen_ ? began_at_ + longest_pause : 0;
+    plan.latest_without_totals = std::min(plan.latest, after(pause));
+  }
+  events_->tracker().plan_inspection(plan);
 }
 
 void InspectionScheduler::expect_new_tensors() {
-  const auto lock = events_->lock();
+  const std::scoped_lock lock(*events_);
   peaks_seen_ = 0;
+  plan_next({});
 }
 
-std::optional<InspectionRequest> InspectionScheduler::ask(InspectionReason reason) {
-  const auto lock = events_->lock();
-  if (std::exchange(has_failed_, false) && reason == InspectionReason::routine &&
-      ++failures_ <= most_failures) {
-    reason = InspectionReason::failure;
+std::optional<InspectionRequest> InspectionScheduler::begin(InspectionReason reason) {
+  const bool is_routine = reason == InspectionReason::routine;
+  if (is_routine && !events_->tracker().is_inspection_due()) return std::nullopt;
+  const bool has_failed = events_->tracker().begin_inspection();
+  const std::chrono::nanoseconds cpu_time = system::thread_cpu_time();
+  const std::scoped_lock lock(*events_);
+  if (has_failed && is_routine && ++failures_ <= most_failures) reason = InspectionReason::failure;
+  if (reason == InspectionReason::routine ? !is_due() : !may_inspect()) {
+    plan_next(system::CpuBudget::pause_for(system::thread_cpu_time() - cpu_time));
+    return std::nullopt;
   }
-  if (reason == InspectionReason::routine ? !is_due() : !may_inspect()) return std::nullopt;
-  asked_at_ = events_->ledger().state().time;
-  cpu_time_when_asked_ = system::thread_cpu_time();
+  began_at_ = events_->now();
+  cpu_time_at_begin_ = cpu_time;
   is_ending_ = reason != InspectionReason::routine;
   const std::uint64_t rounds = events_->ledger().state().rounds;
-  next_round_ = rounds + 1 + (rounds / 16);
+  next_round_ = rounds + 1 + (rounds / rounds_per_added_pause);
 
   InspectionRequest request;
-  const bool has_new_modules =
-      std::exchange(modules_seen_, stacks_->module_count()) != stacks_->module_count();
+  const bool has_new_modules = std::exchange(modules_seen_, events_->sites().module_count()) !=
+                               events_->sites().module_count();
   request.classify = std::exchange(peaks_seen_, peak_count()) != peak_count() || has_new_modules ||
                      rounds <= first_steps;
   // A program that makes modules as it goes would never stop being searched for them.
@@ -130,7 +164,8 @@ void InspectionScheduler::choose_growing_blocks(analysis::ProcessView& view,
           std::ranges::max(growth.sites, {}, &analysis::SiteAmount::second).first;
       const bool is_ripe =
           growth.rises >= rises_before_search && growth.kind != GrowthKind::recurring;
-      if (is_routine && (!is_ripe || growth.kept < 4 * searched_[largest])) continue;
+      if (is_routine && (!is_ripe || growth.kept < growth_before_new_search * searched_[largest]))
+        continue;
       searched_[largest] = growth.kept;
       for (const auto& [site, gained] : growth.sites) sites.insert(site);
     }
@@ -138,7 +173,7 @@ void InspectionScheduler::choose_growing_blocks(analysis::ProcessView& view,
   if (sites.empty()) return;
   ++searches_;
   const auto for_each_growing_block = [&](auto visit) {
-    devices_->for_each_live_block([&](std::uint64_t address, const Block& block) {
+    events_->devices().for_each_live_block([&](std::uint64_t address, const Block& block) {
       if (sites.contains(block.site)) visit(address, block);
     });
   };
@@ -176,20 +211,20 @@ void InspectionScheduler::record_tensors(const InspectionResult& found) {
   std::vector<TextId> keys;
   keys.reserve(found.modules.size());
   for (const ModuleSeen& module : found.modules) {
-    const TextId key = keys.emplace_back(stacks_->module_key(module.address, module.type));
+    const TextId key = keys.emplace_back(events_->sites().module_key(module.address, module.type));
     if (key != TextId::none)
       events_->set_metadata(DeviceId::process, events_->catalog()[key], module.name);
   }
-  modules_seen_ = stacks_->module_count();
+  modules_seen_ = events_->sites().module_count();
   if (found.trains) events_->set_metadata(DeviceId::process, metadata::trains, "1");
   for (const TensorSeen& tensor : found.tensors) {
-    devices_->assign_use(tensor.address, tensor.use,
-                         tensor.module ? keys.at(*tensor.module) : TextId::none);
+    events_->devices().assign_use(tensor.address, tensor.use,
+                                  tensor.module ? keys.at(*tensor.module) : TextId::none);
   }
 }
 
 void InspectionScheduler::record_holder(const HolderSeen& holder, std::vector<SourceLine> anchors) {
-  auto lock = events_->lock();
+  std::unique_lock lock(*events_);
   Catalog& catalog = events_->catalog();
   const analysis::UserCode user_code({catalog, events_->ledger()});
   std::ranges::copy_if(holder.near, std::back_inserter(anchors),
@@ -227,12 +262,12 @@ void InspectionScheduler::record_ending_of_search(std::string_view key,
                         gave_up_after ? std::to_string(*gave_up_after) : "");
 }
 
-void InspectionScheduler::answer(const InspectionResult& found) {
+void InspectionScheduler::finish(const InspectionResult& found) {
   // A site goes to the holder that is recorded last, and the largest comes first.
   for (std::size_t i = found.holders.size(); i-- > 0;) {
     record_holder(found.holders[i], found.running);
   }
-  auto lock = events_->lock();
+  std::unique_lock lock(*events_);
   record_tensors(found);
   if (seeks_tensors_) record_ending_of_search(metadata::search_gave_up, found.search_gave_up_after);
   if (seeks_host_memory_)
@@ -243,7 +278,8 @@ void InspectionScheduler::answer(const InspectionResult& found) {
       is_ending_ ? std::vector<Finding>{} : analysis::examine_live(view);
   if (!findings.empty()) events_->set_metadata(DeviceId::process, metadata::was_warned, "1");
   if (!seeks_tensors_ && !seeks_host_memory_)
-    budget_.spend(system::thread_cpu_time() - cpu_time_when_asked_);
+    budget_.spend(system::thread_cpu_time() - cpu_time_at_begin_);
+  plan_next({});
   lock.unlock();
   for (const Finding& finding : findings) {
     system::warn_once(std::string(kind_names.at(index_of(finding.kind))) + finding.device,
@@ -252,13 +288,13 @@ void InspectionScheduler::answer(const InspectionResult& found) {
 }
 
 bool InspectionScheduler::wants_dataset() {
-  const auto lock = events_->lock();
+  const std::scoped_lock lock(*events_);
   ++forks_;
   return events_->is_recording() && (forks_ <= first_forks || std::has_single_bit(forks_));
 }
 
 bool InspectionScheduler::is_users_file(std::string_view file) {
-  const auto lock = events_->lock();
+  const std::scoped_lock lock(*events_);
   return analysis::UserCode({events_->catalog(), events_->ledger()}).is_users(file);
 }
 

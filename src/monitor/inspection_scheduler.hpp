@@ -9,12 +9,11 @@
 #include <vector>
 
 #include "analysis/findings/growth.hpp"
-#include "recorder/device_tracker.hpp"
-#include "recorder/stack_table.hpp"
+#include "recorder/process_stream.hpp"
 #include "system/cpu_budget.hpp"
 
-// What only the program's own objects can say. The monitor decides when to ask, and the host
-// language's binding answers, at a point where that is safe.
+// What only the program's own objects can say. The monitor decides when to inspect them, and the
+// host language's binding does so, at a point where that is safe.
 namespace memgauge::monitor {
 
 enum class InspectionReason : std::uint8_t { routine, failure, ending };
@@ -82,34 +81,25 @@ struct InspectionResult {
   std::vector<SourceLine> running;
 };
 
-/// Asks the host language to call `InspectionScheduler::ask` at its next safe point. Must take no
+/// Asks the host language to call `InspectionScheduler::begin` at its next safe point. Must take no
 /// lock that a thread can hold while it allocates.
 void set_safe_point_request(void (*request)());
 
+/// Decides when to inspect the program's objects and what to look for, and records what was found.
+/// Call without the event stream's lock.
 class InspectionScheduler {
  public:
-  InspectionScheduler(recorder::EventStream& events, recorder::DeviceTracker& devices,
-                      recorder::StackTable& stacks)
-      : events_(&events), devices_(&devices), stacks_(&stacks) {}
+  explicit InspectionScheduler(recorder::ProcessStream& events) : events_(&events) {}
 
-  // These need the event stream's lock.
-
-  /// Whether a routine look is worth its time now.
-  [[nodiscard]] bool is_due() const;
-  void note_failure() { has_failed_ = true; }
-  void note_backward() { trains_ = true; }
-
-  /// Call from a hook, when `is_due` or after a failure.
+  /// Call from a hook, when the tracker says that an inspection is due.
   static void request_safe_point();
-
-  // These take it.
 
   /// The next inspection classifies tensors, even without a new peak.
   void expect_new_tensors();
-  /// Nothing if it is not time. Otherwise `answer` must follow.
-  std::optional<InspectionRequest> ask(InspectionReason reason);
-  /// Records the answers, and warns of growth.
-  void answer(const InspectionResult& found);
+  /// Nothing if it is not time. Otherwise `finish` must follow.
+  std::optional<InspectionRequest> begin(InspectionReason reason);
+  /// Records the result, and warns of growth.
+  void finish(const InspectionResult& found);
 
   /// Whether to look at the dataset of a loader that may be about to fork.
   bool wants_dataset();
@@ -120,24 +110,26 @@ class InspectionScheduler {
  private:
   [[nodiscard]] std::uint64_t peak_count() const;
   [[nodiscard]] bool may_inspect() const;
+  [[nodiscard]] bool is_early() const;
+  [[nodiscard]] bool is_due() const;
+  void plan_next(std::chrono::nanoseconds pause);
   void choose_growing_blocks(analysis::ProcessView& view, InspectionReason reason,
                              InspectionRequest& request);
   bool wants_host_holders(const analysis::ProcessView& view);
   void record_tensors(const InspectionResult& found);
   void record_ending_of_search(std::string_view key, std::optional<std::uint64_t> gave_up_after);
 
-  recorder::EventStream* events_;
-  recorder::DeviceTracker* devices_;
-  recorder::StackTable* stacks_;
+  /// The first steps need several inspections in a short time.
+  static constexpr std::chrono::milliseconds head_start{50};
 
-  system::CpuBudget budget_{std::chrono::milliseconds(50)};
-  Time asked_at_ = 0;
-  std::chrono::nanoseconds cpu_time_when_asked_{};
+  recorder::ProcessStream* events_;
+
+  system::CpuBudget budget_{head_start};
+  Time began_at_ = 0;
+  std::chrono::nanoseconds cpu_time_at_begin_{};
   bool seeks_tensors_ = false;
   bool seeks_host_memory_ = false;
   bool is_ending_ = false;
-  bool has_failed_ = false;
-  bool trains_ = false;
   std::uint64_t peaks_seen_ = 0;
   std::uint64_t next_round_ = 0;
   std::uint64_t classifications_ = 0;

@@ -21,18 +21,17 @@ namespace {
 // Nothing here is ever destroyed: tensors are still freed after static destructors have run.
 std::atomic<Monitor*> instance{nullptr};
 std::atomic<std::int64_t> owner_pid{0};
-std::atomic<bool> broken{false};
 bool sees_exit = false;
 const Monitor::Inheritance* inheritance = nullptr;
 
 /// Guards creating the monitor and attaching the probes.
 std::mutex setup_mutex;
-std::unique_lock<std::mutex>* held_across_fork = nullptr;
+Monitor::ForkLock* held_across_fork = nullptr;
 
 void before_fork() {
   setup_mutex.lock();
   if (Monitor* const monitor = instance) {
-    held_across_fork = new std::unique_lock(monitor->lock_for_fork());
+    held_across_fork = new Monitor::ForkLock(monitor->lock_for_fork());
   }
 }
 
@@ -58,12 +57,7 @@ void catching_errors(Work work) noexcept {
   try {
     work();
   } catch (const std::exception& error) {
-    broken = true;
-    system::note_gap(
-        "memgauge stopped measuring after an error of its own, so later memory is missing");
-    system::warn_once("internal",
-                      "stopped measuring after an error of its own; the program goes on");
-    system::warn_once("internal cause", error.what());
+    system::stop_measuring(error);
   }
 }
 
@@ -87,7 +81,7 @@ void replacing() noexcept {
 }
 
 void observe(const probes::Observation& observation) noexcept {
-  if (broken.load(std::memory_order_relaxed)) return;
+  if (system::has_stopped_measuring()) return;
   catching_errors([&] { current().observe(observation); });
 }
 
@@ -132,7 +126,7 @@ std::optional<probes::Attachment> attach_to_torch() {
   static std::atomic<const probes::Attachment*> attachment{nullptr};
   if (const auto* const done = attachment.load()) return *done;
   if (!probes::torch_is_loaded()) return std::nullopt;
-  current();
+  current().start_thread();
   const std::scoped_lock lock(setup_mutex);
   if (attachment == nullptr) {
     probes::notify = observe;
@@ -149,7 +143,7 @@ void watch_interpreter_exits(const void* interpreter_symbol) {
 
 void interpreter_is_exiting() {
   // Daemon threads go on allocating while the interpreter frees their frames.
-  recorder::set_stack_walker(nullptr);
+  tracking::set_stack_walker(nullptr);
   set_safe_point_request(nullptr);
   recorder::Recordings& recordings = current().recordings();
   recordings.freeze();

@@ -13,7 +13,7 @@ enum class Gate : std::uint8_t { open, closed, awaiting_snapshot };
 struct LateAttach {
   std::mutex mutex;
   std::thread::id snapshot_thread;
-  std::bitset<256> marked;
+  std::bitset<TorchDevice::most_indexes> marked;
   std::vector<Observation> since_mark;
 };
 
@@ -23,8 +23,6 @@ LateAttach& late_attach() {
   static auto* const state = new LateAttach;  // Tensors are still freed after static destructors.
   return *state;
 }
-
-std::size_t bit_of(TorchDevice device) { return static_cast<std::uint8_t>(device.index); }
 
 }  // namespace
 
@@ -40,7 +38,7 @@ void mark_snapshot(TorchDevice device) {
   if (gate != Gate::awaiting_snapshot) return;
   const std::scoped_lock lock(late_attach().mutex);
   if (late_attach().snapshot_thread == std::this_thread::get_id()) {
-    late_attach().marked.set(bit_of(device));
+    late_attach().marked.set(device.unsigned_index());
   }
 }
 
@@ -63,7 +61,7 @@ void notify_gpu(TorchDevice device, const Observation& observation) {
   if (state == Gate::awaiting_snapshot) [[unlikely]] {
     const std::scoped_lock lock(late_attach().mutex);
     if (gate != Gate::open) {
-      if (late_attach().marked.test(bit_of(device)))
+      if (late_attach().marked.test(device.unsigned_index()))
         late_attach().since_mark.push_back(observation);
       return;
     }

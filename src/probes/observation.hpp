@@ -8,7 +8,7 @@
 
 #include "model/event.hpp"
 
-// What the probes see, in PyTorch's terms. The monitor adds stacks and stages to make events.
+// What the probes see, in PyTorch's terms. The tracker adds stacks and stages.
 namespace memgauge::probes {
 
 /// Laid out and passed like `c10::Device`.
@@ -18,11 +18,16 @@ struct TorchDevice {
   static constexpr std::int8_t xpu_type = 12;
   /// Our own: page-locked host memory.
   static constexpr std::int8_t pinned_type = -1;
+  static constexpr std::size_t most_indexes = 256;
 
   std::int8_t type = cpu_type;
   std::int8_t index = -1;
 
   static TorchDevice cuda(int index) { return {cuda_type, static_cast<std::int8_t>(index)}; }
+
+  [[nodiscard]] bool is_gpu() const { return type != cpu_type && type != pinned_type; }
+  /// Below `most_indexes`, for use in an array.
+  [[nodiscard]] std::size_t unsigned_index() const { return static_cast<std::uint8_t>(index); }
 
   /// ROCm's devices are "cuda:N" to PyTorch's users too.
   [[nodiscard]] std::string name() const {

@@ -10,9 +10,8 @@ namespace memgauge::recorder {
 DeviceId DeviceTracker::id_of(probes::TorchDevice device) {
   if (device.type == probes::TorchDevice::cpu_type) return DeviceId::cpu;
   if (device.type == probes::TorchDevice::pinned_type) return DeviceId::pinned;
-  ++changes_;
   auto& ids = gpu_ids_[device.type == probes::TorchDevice::xpu_type ? 1 : 0];
-  DeviceId& id = ids[static_cast<std::uint8_t>(device.index)];
+  DeviceId& id = ids[device.unsigned_index()];
   if (id == DeviceId::process) id = events_->catalog().intern_device(device.name());
   return id;
 }
@@ -31,25 +30,28 @@ void DeviceTracker::retire(BlockId block) {
 void DeviceTracker::correct(DeviceId device, Level level, bool must_match) {
   const Level ours = events_->ledger().device(device).now;
   events_->emit(event::Totals{device, level, level});
-  counters_due_ = true;
+  tracker_->expect_counters();
   if (!must_match || uses_counters(device) || events_->is_frozen()) return;
   use_counters(device);
-  warning_ = "the hooks on " + events_->catalog()[device] +
-             " disagreed with PyTorch's counters (allocated " + std::to_string(ours.allocated) +
-             " against " + std::to_string(level.allocated) + ", reserved " +
-             std::to_string(ours.reserved) + " against " + std::to_string(level.reserved) +
-             "), so its figures come from the counters";
-  events_->set_metadata(device, std::string(metadata::notice_prefix) + "fallback", warning_);
+  const std::string warning =
+      "the hooks on " + events_->catalog()[device] +
+      " disagreed with PyTorch's counters (allocated " + std::to_string(ours.allocated) +
+      " against " + std::to_string(level.allocated) + ", reserved " +
+      std::to_string(ours.reserved) + " against " + std::to_string(level.reserved) +
+      "), so its figures come from the counters";
+  events_->set_metadata(device, std::string(metadata::notice_prefix) + "fallback", warning);
+  events_->warn_later(warning);
 }
 
-void DeviceTracker::on(const probes::Allocated& call, DeviceId device, SiteId site, TextId stage) {
+void DeviceTracker::allocate(const tracking::Allocation& call, DeviceId device, SiteId site,
+                             TextId stage) {
   const BlockId block = block_numbers_.take();
   const auto [at, added] = tracked(device).blocks.try_emplace(call.address, block);
   if (!added) retire(std::exchange(at.value(), block));  // Its free was never seen.
-  if (call.totals) {
-    const auto& [after, must_match] = *call.totals;
-    const Level before{saturating_sub(after.allocated, call.size), after.reserved};
-    reconcile(device, with_uncached(device, before), must_match);
+  if (call.totals_kind != tracking::TotalsKind::none) {
+    const Level before{saturating_sub(call.totals.allocated, call.size), call.totals.reserved};
+    reconcile(device, with_uncached(device, before),
+              call.totals_kind == tracking::TotalsKind::must_match);
   }
   if (call.uncached) [[unlikely]] {
     tracked(device).uncached[call.address] = call.size;
@@ -61,32 +63,30 @@ void DeviceTracker::on(const probes::Allocated& call, DeviceId device, SiteId si
   events_->emit(event::Allocate{block, device, site, address, call.size, call.requested, stage});
 }
 
-void DeviceTracker::on(const probes::Freed& call, std::optional<std::uint64_t> collection) {
+void DeviceTracker::on(const probes::Freed& call, std::uint64_t collection) {
   free(id_of(call.device), call, collection);
 }
 
-void DeviceTracker::on(const probes::Returned& call, std::optional<std::uint64_t> collection) {
+void DeviceTracker::on(const probes::Returned& call, std::uint64_t collection) {
   for (std::size_t i = first_accelerator; i < devices_.size(); ++i) {
     const auto at = devices_[i].uncached.find(call.address);
     if (at == devices_[i].uncached.end()) continue;
     const std::uint64_t size = at->second;
     devices_[i].uncached.erase_fast(at);
     devices_[i].uncached_bytes -= size;
-    ++changes_;
     free(static_cast<DeviceId>(i), {.address = call.address}, collection);
     events_->emit(event::SegmentRemove{static_cast<DeviceId>(i), call.address, size});
   }
 }
 
-void DeviceTracker::free(DeviceId device, const probes::Freed& call,
-                         std::optional<std::uint64_t> collection) {
+void DeviceTracker::free(DeviceId device, const probes::Freed& call, std::uint64_t collection) {
   auto& blocks = tracked(device).blocks;
   const auto at = blocks.find(call.address);
   if (at != blocks.end() && state_of(at->second) == BlockState::live) {
     if (device == DeviceId::cpu && events_->catalog()[block_of(at->second).site].shared) {
       shared_cpu_bytes_ = saturating_sub(shared_cpu_bytes_, block_of(at->second).size);
     }
-    if (collection) events_->emit(event::Collected{at->second, *collection});
+    if (collection != 0) events_->emit(event::Collected{at->second, collection});
     events_->emit(event::Free{at->second, call.pending});
     if (!call.pending) {
       block_numbers_.give_back(at->second);
@@ -130,13 +130,6 @@ std::uint64_t DeviceTracker::private_cpu_bytes() const {
   return saturating_sub(events_->ledger().device(DeviceId::cpu).now.allocated, shared_cpu_bytes_);
 }
 
-void DeviceTracker::on(const probes::SegmentAdded& call, DeviceId device, SiteId site,
-                       TextId /*stage*/) {
-  counters_due_ = true;
-  events_->emit(
-      event::SegmentAdd{device, site, call.address, call.size, call.expandable, call.microseconds});
-}
-
 void DeviceTracker::on(const probes::SegmentRemoved& call) {
   events_->emit(event::SegmentRemove{id_of(call.device), call.address, call.size});
 }
@@ -147,7 +140,6 @@ void DeviceTracker::on(const probes::ReservedRead& call) {
 }
 
 void DeviceTracker::on(const probes::RanOut& call, DeviceId device, SiteId site, TextId stage) {
-  counters_due_ = true;
   ++tracked(device).ooms;
   events_->emit(event::OutOfMemory{device, site, call.size, call.device_free, stage});
 }
@@ -166,7 +158,7 @@ void DeviceTracker::take_counters(DeviceId device, const Counters& counters,
   }
   state.ooms = std::max(state.ooms, counters.ooms);
   // Another thread allocated meanwhile, so the counters are already out of date.
-  if (change_mark != changes_ && (!state.counted || !state.blocks.empty())) return;
+  if (change_mark != tracker_->change_mark() && (!state.counted || !state.blocks.empty())) return;
 
   const Level ours = events_->ledger().device(device).now;
   const Level now = with_uncached(device, counters.now);

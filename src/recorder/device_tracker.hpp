@@ -11,8 +11,8 @@
 #include <vector>
 
 #include "ledger/block_numbers.hpp"
-#include "probes/observation.hpp"
 #include "recorder/event_stream.hpp"
+#include "tracking/tracker.hpp"
 
 namespace memgauge::recorder {
 
@@ -29,16 +29,16 @@ struct Counters {
 /// totals: where the two differ, the allocator wins. Needs the event stream's lock.
 class DeviceTracker {
  public:
-  explicit DeviceTracker(EventStream& events) : events_(&events) {}
+  DeviceTracker(EventStream& events, tracking::Tracker& tracker)
+      : events_(&events), tracker_(&tracker) {}
 
   DeviceId id_of(probes::TorchDevice device);
 
-  void on(const probes::Allocated& call, DeviceId device, SiteId site, TextId stage);
-  void on(const probes::SegmentAdded& call, DeviceId device, SiteId site, TextId stage);
+  void allocate(const tracking::Allocation& call, DeviceId device, SiteId site, TextId stage);
   void on(const probes::RanOut& call, DeviceId device, SiteId site, TextId stage);
-  /// `collection` numbers the run of the cycle collector that made the call, if one did.
-  void on(const probes::Freed& call, std::optional<std::uint64_t> collection);
-  void on(const probes::Returned& call, std::optional<std::uint64_t> collection);
+  /// `collection` numbers the run of the cycle collector that made the call, or is zero.
+  void on(const probes::Freed& call, std::uint64_t collection);
+  void on(const probes::Returned& call, std::uint64_t collection);
   void on(const probes::UsedAsWorkspace& call) { assign_use(call.address, Use::workspace, {}); }
   void on(const probes::BecameReusable& call);
   void on(const probes::UsedOnStream& call);
@@ -61,10 +61,8 @@ class DeviceTracker {
   /// CPU tensors that are neither shared nor mapped from a file.
   [[nodiscard]] std::uint64_t private_cpu_bytes() const;
 
-  /// Changes whenever a GPU hook fires. Take it before reading counters, for `take_counters`.
-  [[nodiscard]] std::uint64_t change_mark() const { return changes_; }
-
   /// Checks a hooked device against its counters, or updates a device that has only counters.
+  /// `change_mark` is the tracker's, from before the counters were read.
   void take_counters(DeviceId device, const Counters& counters, std::uint64_t change_mark);
 
   /// We have just reset the device's peak counter.
@@ -76,14 +74,6 @@ class DeviceTracker {
   /// Since the process began, whatever was reset or restarted since.
   [[nodiscard]] std::uint64_t retries(DeviceId device) const;
   [[nodiscard]] std::uint64_t ooms(DeviceId device) const;
-
-  /// A retry always ends in a new segment or an OOM, so the counters need no reading in between.
-  /// Until a hook has fired, though, only the counters can show that the hooks are deaf.
-  bool take_counters_are_due() { return std::exchange(counters_due_, false) || changes_ == 0; }
-
-  /// A fault to tell the user about, once the lock is released.
-  [[nodiscard]] bool has_warning() const { return !warning_.empty(); }
-  std::string take_warning() { return std::exchange(warning_, {}); }
 
  private:
   struct AddressHash {
@@ -107,7 +97,7 @@ class DeviceTracker {
     return events_->ledger().state().blocks[index_of(block)];
   }
   void retire(BlockId block);
-  void free(DeviceId device, const probes::Freed& call, std::optional<std::uint64_t> collection);
+  void free(DeviceId device, const probes::Freed& call, std::uint64_t collection);
   /// PyTorch's totals, and the blocks that they leave out.
   Level with_uncached(DeviceId device, Level level) {
     const std::uint64_t bytes = tracked(device).uncached_bytes;
@@ -121,14 +111,12 @@ class DeviceTracker {
   [[gnu::cold]] void correct(DeviceId device, Level level, bool must_match);
 
   EventStream* events_;
+  tracking::Tracker* tracker_;
   BlockNumbers block_numbers_;
   std::vector<Tracked> devices_;
   /// By PyTorch's index, for CUDA and then XPU. DeviceId::process until first used.
-  std::array<std::array<DeviceId, 256>, 2> gpu_ids_{};
-  std::uint64_t changes_ = 0;
+  std::array<std::array<DeviceId, probes::TorchDevice::most_indexes>, 2> gpu_ids_{};
   std::uint64_t shared_cpu_bytes_ = 0;
-  bool counters_due_ = true;
-  std::string warning_;
 };
 
 }  // namespace memgauge::recorder

@@ -33,7 +33,7 @@ const sensors::Nvml& DriverReader::nvml() {
 
 sensors::Sensed<sensors::GpuMemory> DriverReader::read(DeviceId device,
                                                        std::optional<std::int64_t> pid) {
-  auto lock = events_->lock();
+  std::unique_lock lock(*events_);
   using Text = std::optional<std::string>;
   const Text uuid(events_->metadata(device, metadata::uuid));
   const Text pci_address(events_->metadata(device, metadata::pci_address));
@@ -50,7 +50,7 @@ sensors::Sensed<sensors::GpuMemory> DriverReader::read(DeviceId device,
 }
 
 std::optional<DeviceId> DriverReader::fullest_gpu() {
-  auto lock = events_->lock();
+  std::unique_lock lock(*events_);
   const std::size_t count = events_->ledger().state().devices.size();
   lock.unlock();
   std::optional<DeviceId> fullest;
@@ -73,7 +73,7 @@ void DriverReader::record() {
   std::vector<DeviceId> due;
   bool needs_nvml = false;
   {
-    const auto lock = events_->lock();
+    const std::scoped_lock lock(*events_);
     const auto& devices = events_->ledger().state().devices;
     for (std::size_t i = first_accelerator; i < devices.size(); ++i) {
       const auto id = static_cast<DeviceId>(i);
@@ -97,7 +97,7 @@ void DriverReader::record() {
 }
 
 void DriverReader::record(DeviceId device) {
-  auto lock = events_->lock();
+  std::unique_lock lock(*events_);
   const std::uint64_t reserved = events_->ledger().device(device).now.reserved;
   const std::string name = events_->catalog()[device];
   lock.unlock();

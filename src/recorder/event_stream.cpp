@@ -2,7 +2,9 @@
 
 #include <string>
 
+#include <utility>
 #include "model/metadata.hpp"
+#include "system/warning.hpp"
 
 namespace memgauge::recorder {
 
@@ -10,6 +12,22 @@ EventStream::EventStream() {
   const auto unix_time = std::chrono::system_clock::now().time_since_epoch();
   set_metadata(DeviceId::process, metadata::clock_start,
                std::to_string(unix_time / std::chrono::microseconds(1)));
+}
+
+void EventStream::lock() {
+  ++waiting_threads_;
+  mutex_.lock();
+  --waiting_threads_;
+  // Read first, so that what hooks record while we catch up keeps its own time.
+  const auto passed = (std::chrono::steady_clock::now() - start_) / std::chrono::microseconds(1);
+  catch_up();
+  advance_to(static_cast<Time>(passed));
+}
+
+void EventStream::unlock() {
+  const std::string warning = std::exchange(warning_, {});
+  mutex_.unlock();
+  if (!warning.empty()) system::warn_once("fallback", warning);
 }
 
 void EventStream::set_metadata(DeviceId device, std::string_view key, std::string_view value) {
@@ -23,24 +41,16 @@ std::optional<std::string_view> EventStream::metadata(DeviceId device, std::stri
 
 void EventStream::add_final_metadata(RecordingSink& sink, std::string_view key,
                                      std::string_view value) {
-  sink.buffer.add(clock_.now(),
+  sink.buffer.add(now_,
                   event::Metadata{DeviceId::process, catalog_.intern(key), catalog_.intern(value)});
-}
-
-void EventStream::note_full_table() {
-  if (std::exchange(has_full_table_, true)) return;
-  set_metadata(
-      DeviceId::process, std::string(metadata::notice_prefix) + "sites",
-      "the program keeps allocating from new places; the later ones are counted without lines");
 }
 
 RecordingSink& EventStream::add_sink(formats::ChunkLimits limits) {
   std::optional<Ledger> own;
   Ledger& ledger = sinks_.empty() ? ledger_ : own.emplace(ledger_);
-  const Time time = clock_.now();
-  ledger.restart(time);
-  ledger.apply(time, event::Metadata{DeviceId::process, catalog_.intern(metadata::recording_start),
-                                     catalog_.intern(std::to_string(time))});
+  ledger.restart(now_);
+  ledger.apply(now_, event::Metadata{DeviceId::process, catalog_.intern(metadata::recording_start),
+                                     catalog_.intern(std::to_string(now_))});
   return sinks_.emplace_back(catalog_, ledger_, std::move(own), limits);
 }
 

@@ -1,17 +1,16 @@
 #pragma once
 
+#include <atomic>
 #include <chrono>
 #include <list>
 #include <mutex>
 #include <optional>
+#include <string>
 #include <string_view>
-#include <type_traits>
-#include <utility>
 
 #include "formats/recording/recording_buffer.hpp"
 #include "ledger/ledger.hpp"
 #include "model/catalog.hpp"
-#include "recorder/event_clock.hpp"
 
 namespace memgauge::recorder {
 
@@ -26,50 +25,46 @@ struct RecordingSink {
   formats::RecordingBuffer buffer;
 };
 
-/// The process's one event stream: each event updates the ledger and joins every recording.
+/// Passes each event to the ledger and to every recording.
 ///
-/// Hold `lock()` around every other call. It is taken inside PyTorch's allocator lock, so its
-/// holder must not call PyTorch or Python, or do I/O.
+/// Lock it, as with `std::scoped_lock`, around every other call. A hook may have to wait for that
+/// lock inside PyTorch's allocator lock, so its holder must not call PyTorch or Python, or do I/O.
 class EventStream {
  public:
   EventStream();
+  EventStream(const EventStream&) = delete;
+  EventStream& operator=(const EventStream&) = delete;
+  virtual ~EventStream() = default;
 
-  [[nodiscard]] std::unique_lock<std::mutex> lock() { return std::unique_lock(mutex_); }
+  /// The ledger then holds all that hooks had seen before this call.
+  void lock();
+  void unlock();
 
   [[nodiscard]] Catalog& catalog() { return catalog_; }
   [[nodiscard]] const Ledger& ledger() const { return ledger_; }
+  /// When the lock was taken, which is the time that new events get.
+  [[nodiscard]] Time now() const { return now_; }
 
   template <class Kind>
   void emit(const Kind& event) {
     if (frozen_ && !std::is_same_v<Kind, event::Metadata>) return;
-    const Time time = sinks_.empty() ? ledger_.state().time : clock_.now();
-    ledger_.apply(time, event);
+    ledger_.apply(now_, event);
     for (RecordingSink& sink : sinks_) {
-      if (sink.own_ledger) sink.own_ledger->apply(time, event);
-      sink.buffer.add(time, event);
+      if (sink.own_ledger) sink.own_ledger->apply(now_, event);
+      sink.buffer.add(now_, event);
     }
   }
 
   void set_metadata(DeviceId device, std::string_view key, std::string_view value);
   [[nodiscard]] std::optional<std::string_view> metadata(DeviceId device,
                                                          std::string_view key) const;
-
   /// Metadata about the process for one recording alone. No later checkpoint repeats it.
   void add_final_metadata(RecordingSink& sink, std::string_view key, std::string_view value);
 
-  /// Whether a table of `count` entries may take another. Tables grow with the program's live
-  /// blocks, but not with its age. The first refusal is noted for the report.
-  bool has_room(std::size_t count, std::size_t base) {
-    if (count < table_limit(base)) [[likely]]
-      return true;
-    note_full_table();
-    return false;
-  }
-  [[nodiscard]] std::size_t table_limit(std::size_t base) const {
-    return base + (4 * ledger_.state().most_blocks_in_use);
-  }
+  /// Printed once the lock is released, since stderr may block.
+  void warn_later(std::string warning) { warning_ = std::move(warning); }
 
-  RecordingSink& add_sink(formats::ChunkLimits limits = {});
+  virtual RecordingSink& add_sink(formats::ChunkLimits limits);
   void remove_sink(const RecordingSink& sink);
 
   /// The program is over. Recordings keep its last state rather than the interpreter's teardown.
@@ -77,16 +72,24 @@ class EventStream {
   [[nodiscard]] bool is_recording() const { return !sinks_.empty() && !frozen_; }
   [[nodiscard]] bool is_frozen() const { return frozen_; }
 
- private:
-  void note_full_table();
+ protected:
+  /// Called with the lock, to emit the events that are waiting.
+  virtual void catch_up() noexcept {}
+  /// Time never goes back.
+  void advance_to(Time time) { now_ = std::max(now_, time); }
+  [[nodiscard]] std::chrono::steady_clock::time_point start() const { return start_; }
+  [[nodiscard]] bool is_awaited() const { return waiting_threads_ > 0; }
 
+ private:
   std::mutex mutex_;
-  EventClock clock_;
+  std::atomic<int> waiting_threads_{0};
+  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+  Time now_ = 0;
   Catalog catalog_;
   Ledger ledger_;
   std::list<RecordingSink> sinks_;
   bool frozen_ = false;
-  bool has_full_table_ = false;
+  std::string warning_;
 };
 
 }  // namespace memgauge::recorder

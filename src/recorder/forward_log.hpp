@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "model/ids.hpp"
+#include "tracking/record.hpp"
 
 namespace memgauge::recorder {
 
@@ -12,29 +12,31 @@ namespace memgauge::recorder {
 class ForwardLog {
  public:
   struct Entry {
-    std::uint64_t node = UINT64_MAX;
+    tracking::NodeNumber node = tracking::no_node;
     StackId stack = StackId::none;
     TextId module = TextId::none;
   };
 
   /// A node that allocated nothing, such as a view's, goes with the next one that did.
-  void add(std::uint64_t first_node, std::uint64_t end_node, StackId stack, TextId module) {
+  void add(tracking::NodeNumber first_node, tracking::NodeNumber end_node, StackId stack,
+           TextId module) {
     if (entries_.empty()) entries_.resize(capacity);
-    for (std::uint64_t node = std::max(first_node, end_node - std::min(end_node, longest_run));
-         node < end_node; ++node) {
+    // The numbers wrap round.
+    for (auto node = end_node - std::min(end_node - first_node, longest_run); node != end_node;
+         ++node) {
       entries_[node % capacity] = {node, stack, module};
     }
   }
 
-  [[nodiscard]] const Entry* find(std::uint64_t node) const {
-    if (entries_.empty() || node == UINT64_MAX) return nullptr;
+  [[nodiscard]] const Entry* find(tracking::NodeNumber node) const {
+    if (entries_.empty() || node == tracking::no_node) return nullptr;
     const Entry& entry = entries_[node % capacity];
     return entry.node == node ? &entry : nullptr;
   }
 
  private:
   static constexpr std::uint64_t capacity = 1U << 15U;
-  static constexpr std::uint64_t longest_run = 64;
+  static constexpr tracking::NodeNumber longest_run = 64;
 
   std::vector<Entry> entries_;
 };

@@ -106,7 +106,7 @@ void HostSampler::sample(std::uint64_t smallest_change) {
   if (change == 0 || change < smallest_change) return;
   if (mark_moved) high_water_ = memory->highest;
   emitted_ = memory->now;
-  const auto events_lock = events_->lock();
+  const std::scoped_lock events_lock(*events_);
   events_->emit(event::Totals{DeviceId::host, {memory->now, 0}, {peak, 0}});
   const auto anonymous = mapped_ ? saturating_sub(memory->now, *mapped_) : memory->anonymous;
   if (!anonymous || !events_->is_recording()) return;
@@ -118,7 +118,7 @@ void HostSampler::read_for_bare_kernel(bool is_forked) {
   const auto mapped = sensors::read_mapped_memory(process_);
   const std::scoped_lock lock(sample_mutex_);
   if (mapped) mapped_ = mapped;
-  const auto events_lock = events_->lock();
+  const std::scoped_lock events_lock(*events_);
   const auto note = [this](std::string_view prefix, const char* topic, const char* text) {
     events_->set_metadata(DeviceId::process, std::string(prefix) + topic, text);
   };
@@ -142,7 +142,7 @@ void HostSampler::read_slow_gauges() {
   // Spreads the first readings over however long the process turns out to live.
   next_slow_reading_ = now + std::clamp<system::CpuBudget::Clock::duration>(
                                  (now - born_) / 2, shortest_slow_interval, longest_slow_interval);
-  auto lock = events_->lock();
+  std::unique_lock lock(*events_);
   if (!events_->is_recording()) return;
   const bool is_forked = events_->metadata(DeviceId::process, metadata::forked).has_value();
   lock.unlock();
@@ -150,7 +150,7 @@ void HostSampler::read_slow_gauges() {
 
   const auto start = system::thread_cpu_time();
   const auto emit = [this](event::Gauge gauge, std::uint64_t bytes) {
-    const auto emitting = events_->lock();
+    const std::scoped_lock emitting(*events_);
     events_->emit(event::HostRead{gauge, bytes});
   };
   if (const std::uint64_t anonymous = other_anonymous_;

@@ -21,13 +21,13 @@ using namespace std::chrono_literals;
 using Figure = std::optional<std::uint64_t>;
 
 void note(EventStream& events, std::string_view device, std::string_view key, Figure number) {
-  const auto lock = events.lock();
+  const std::scoped_lock lock(events);
   if (!number) return;
   events.set_metadata(events.catalog().intern_device(device), key, std::to_string(*number));
 }
 
 void record(EventStream& events, std::string_view device, Figure bytes, const std::string& reason) {
-  const auto lock = events.lock();
+  const std::scoped_lock lock(events);
   const DeviceId id = events.catalog().intern_device(device);
   const DeviceState& before = events.ledger().device(id);
   if (bytes && (!before.used || before.now.allocated != *bytes)) {
@@ -50,7 +50,7 @@ void poll_limits(EventStream& events, const std::filesystem::path& root, Figure&
   if (cgroup) {
     note(events, metadata::cgroup_device, metadata::capacity, cgroup->limit);
     const std::optional<bool> together = cgroup->kills_together;
-    const auto lock = events.lock();
+    const std::scoped_lock lock(events);
     events.set_metadata(DeviceId::process, metadata::kills_together,
                         !together   ? "unknown"
                         : *together ? "yes"

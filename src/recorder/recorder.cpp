@@ -53,7 +53,8 @@ std::shared_ptr<Recorder> Recorder::start(std::shared_ptr<EventStream> events,
                                           std::filesystem::path folder,
                                           std::string_view extension) {
   auto recorder = std::make_shared<Recorder>(std::move(events), std::move(folder), extension);
-  const auto lock = recorder->events_->lock();  // The thread must not look before there is a sink.
+  const std::scoped_lock lock(
+      *recorder->events_);  // The thread must not look before there is a sink.
   system::start_background_thread("memgauge-writer", [recorder] { recorder->run(); }).detach();
   recorder->sink_ =
       &recorder->events_->add_sink(formats::ChunkLimits::for_file_of(recorder->max_size_));
@@ -66,7 +67,7 @@ void Recorder::record_gaps() {
 }
 
 std::optional<std::string> Recorder::write() {
-  auto lock = events_->lock();
+  std::unique_lock lock(*events_);
   try {
     record_gaps();
     const auto payloads = sink_ != nullptr ? sink_->buffer.take() : std::exchange(last_, {});
@@ -134,7 +135,7 @@ std::optional<std::string> Recorder::flush() {
 
 void Recorder::stop(const std::vector<std::pair<std::string, std::string>>& final_metadata) {
   {
-    const auto lock = events_->lock();
+    const std::scoped_lock lock(*events_);
     if (sink_ == nullptr) return;
     record_gaps();
     is_last_alone_ = is_summary_enough();

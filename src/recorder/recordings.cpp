@@ -24,7 +24,7 @@ void Recordings::start(const std::filesystem::path& folder, bool with_machine) {
       Recorder::start(events_, folder, formats::recording_extension),
       with_machine ? std::make_shared<MachineRecorder>(folder, system::process_id()) : nullptr};
   host_->hold();
-  auto lock = events_->lock();
+  std::unique_lock lock(*events_);
   active_.push_back(std::move(started));
   if (!has_gpu_) return;
   lock.unlock();
@@ -43,7 +43,7 @@ void Recordings::join(const std::filesystem::path& folder) {
 }
 
 void Recordings::watch_drivers() {
-  auto lock = events_->lock();
+  std::unique_lock lock(*events_);
   has_gpu_ = true;
   if (active_.empty() || driver_poller_) return;
   try {
@@ -56,13 +56,13 @@ void Recordings::watch_drivers() {
 }
 
 std::vector<Recordings::Active> Recordings::active() {
-  const auto lock = events_->lock();
+  const std::scoped_lock lock(*events_);
   return active_;
 }
 
 void Recordings::take_last_readings(const MetadataList& final_metadata) {
   host_->sample_now();
-  auto lock = events_->lock();
+  std::unique_lock lock(*events_);
   const std::shared_ptr<Poller> poller = events_->is_frozen() ? nullptr : driver_poller_;
   const bool ran_out = std::ranges::any_of(
       std::array{metadata::exception_is_oom, metadata::exception_may_be_oom}, [&](auto key) {
@@ -77,7 +77,7 @@ void Recordings::take_last_readings(const MetadataList& final_metadata) {
 
 void Recordings::stop(const std::filesystem::path& folder, const MetadataList& final_metadata) {
   take_last_readings(final_metadata);
-  auto lock = events_->lock();
+  std::unique_lock lock(*events_);
   const auto at = std::ranges::find_if(
       active_, [&folder](const Active& each) { return each.recorder->folder() == folder; });
   if (at == active_.end()) return;
@@ -105,7 +105,7 @@ std::optional<std::string> Recordings::flush() {
 
 void Recordings::freeze() {
   take_last_readings();
-  const auto lock = events_->lock();
+  const std::scoped_lock lock(*events_);
   events_->freeze();
   driver_poller_.reset();
 }

@@ -14,12 +14,17 @@ class CpuBudget {
 
   explicit CpuBudget(Clock::duration head_start) : head_start_(head_start) {}
 
-  [[nodiscard]] bool has_credit() const {
-    return Clock::now() + (share * head_start_) >= paid_until_;
+  /// The time that must pass to pay for `work`.
+  static Clock::duration pause_for(Clock::duration work) { return share * work; }
+
+  [[nodiscard]] Clock::duration time_until_credit() const {
+    return std::max(paid_until_ - Clock::now() - pause_for(head_start_), Clock::duration{});
   }
 
+  [[nodiscard]] bool has_credit() const { return time_until_credit() == Clock::duration{}; }
+
   void spend(Clock::duration work) {
-    paid_until_ = std::max(paid_until_, Clock::now()) + (share * work);
+    paid_until_ = std::max(paid_until_, Clock::now()) + pause_for(work);
   }
 
  private:

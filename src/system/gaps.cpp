@@ -4,11 +4,13 @@
 #include <atomic>
 
 #include "model/metadata.hpp"
+#include "system/warning.hpp"
 
 namespace memgauge::system {
 namespace {
 
 std::array<std::atomic<const char*>, 16> noted_gaps{};
+std::atomic<bool> has_stopped{false};
 
 }  // namespace
 
@@ -18,6 +20,15 @@ void note_gap(const char* sentence) noexcept {
     if (slot.compare_exchange_strong(seen, sentence) || seen == sentence) return;
   }
 }
+
+void stop_measuring(const std::exception& error) noexcept {
+  has_stopped = true;
+  note_gap("memgauge stopped measuring after an error of its own, so later memory is missing");
+  warn_once("internal", "stopped measuring after an error of its own; the program goes on");
+  warn_once("internal cause", error.what());
+}
+
+bool has_stopped_measuring() noexcept { return has_stopped.load(std::memory_order_relaxed); }
 
 std::vector<std::pair<std::string, std::string>> metadata_of_gaps() {
   std::vector<std::pair<std::string, std::string>> metadata;

@@ -37,7 +37,7 @@ class BusyJob {
     }
     monitor_->end_stage(stage);
     if (plan_.leak > 0) allocate((blocks * 2 * gib) + (step_ * plan_.leak), plan_.leak);
-    monitor_->mark_step();
+    monitor_->tracker().mark_step();
     ++step_;
   }
 

@@ -34,10 +34,10 @@ TEST(Monitor, WhereTheAllocatorDisagreesItsTotalsWin) {
 
 TEST(Monitor, CountersThatRacedWithAnAllocationAreNoFault) {
   Monitor monitor;
-  const std::uint64_t mark = monitor.change_mark();
+  const std::uint64_t mark = monitor.tracker().change_mark();
   monitor.observe(allocation(512, 100));
   EXPECT_FALSE(monitor.take_counters("cuda:0", {}, mark));
-  EXPECT_TRUE(monitor.take_counters("cuda:0", {}, monitor.change_mark()));
+  EXPECT_TRUE(monitor.take_counters("cuda:0", {}, monitor.tracker().change_mark()));
 }
 
 TEST(Monitor, RecordsWhenABlockBecomesReusable) {
@@ -154,7 +154,7 @@ TEST(Monitor, EndlessStageNamesAreBounded) {
   monitor.recordings().stop_all({});
   const Report report = load(folder.path());
   EXPECT_EQ(report.processes.at(0).stages.back().name, "(other)");
-  EXPECT_EQ(report.processes.at(0).stages.back().calls, 5000 - recorder::StageTracker::max_names);
+  EXPECT_EQ(report.processes.at(0).stages.back().calls, 5000 - tracking::StageTracker::max_names);
   EXPECT_EQ(report.notices.size(), 1);
 }
 

@@ -1,10 +1,11 @@
-#include "recorder/stack_table.hpp"
+#include "tracking/stack_table.hpp"
 
 #include <gtest/gtest.h>
 
 #include <array>
+#include <map>
 
-namespace memgauge::recorder {
+namespace memgauge::tracking {
 namespace {
 
 /// An interpreter whose stacks have one frame each, numbered from 1.
@@ -25,13 +26,21 @@ struct ScriptedStacks {
 };
 
 TEST(StackTable, DeadCodeCostsOnlyItsOwnStacks) {
-  EventStream events;
-  StackTable table(events);
-  auto lock = events.lock();
+  RecordRing ring(std::chrono::steady_clock::now());
+  StackTable table(ring);
+  std::mutex mutex;
+  std::unique_lock lock(mutex);
+  std::map<StackNumber, std::uint32_t> lines;
   const auto line_of = [&](std::uint32_t stack) {
     ScriptedStacks::running = stack;
-    const StackId id = table.find(StackTable::fingerprint(), StackId::none, lock).id;
-    return events.catalog()[id].line;
+    const StackNumber number = table.find(StackTable::fingerprint(), 0, lock).number;
+    std::vector<RecordRing::Page> pages;
+    ring.exchange(pages);
+    for (const RecordRing::Page& page : pages) {
+      const auto& described = std::get<NewStack>(page.at(0).body);
+      lines[described.number] = described.frames.at(0).line;
+    }
+    return lines.at(number);
   };
   set_stack_walker(&ScriptedStacks::walker);
   for (std::uint32_t deaths = 0; deaths < 10; ++deaths) {
@@ -46,4 +55,4 @@ TEST(StackTable, DeadCodeCostsOnlyItsOwnStacks) {
 }
 
 }  // namespace
-}  // namespace memgauge::recorder
+}  // namespace memgauge::tracking

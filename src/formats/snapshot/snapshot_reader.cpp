@@ -28,16 +28,18 @@ struct Purpose {
 
 Purpose purpose_of(const Catalog& catalog, StackId stack) {
   const CodeMap code;
-  Purpose purpose{traits_of(catalog, code, stack)};
+  std::vector<FrameName> frames;
+  for (StackId at = stack; at != StackId::none; at = catalog[at].caller) {
+    frames.push_back({catalog[catalog[at].file], catalog[catalog[at].function], index_of(at)});
+  }
+  Purpose purpose{traits_of(code, frames)};
   bool in_backward = false;
   bool is_outside_modules = !purpose.traits.in_module();
-  for (StackId at = stack; at != StackId::none; at = catalog[at].caller) {
-    const std::string_view file = catalog[catalog[at].file];
-    const std::string_view function = catalog[catalog[at].function];
-    in_backward |= function == "apply" && catalog[at].caller == StackId::none &&
+  for (const auto& [file, function, id] : frames) {
+    in_backward |= function == "apply" && id == frames.back().id &&
                    code.find(file).is_torchs("torch/autograd/function.py");
     in_backward |= function == "_engine_run_backward";
-    if (at == purpose.traits.module_call) is_outside_modules = true;
+    if (id == purpose.traits.module_call) is_outside_modules = true;
     purpose.is_layer |= is_outside_modules && function == "forward";
     purpose.makes_parameter |= (function == "_apply" || function == "__init__") &&
                                code.find(file).is_torchs("torch/nn/modules/");
@@ -185,7 +187,7 @@ class SnapshotReplayer {
     enter(phase);
     if (!counts_steps_ || phase == Phase::backward || phase == Phase::optimizer) return;
     if (purpose(range.stack).is_layer) return;
-    if (loops_.begins_iteration({.stack = range.stack,
+    if (loops_.begins_iteration({.place = index_of(range.stack),
                                  .traits = purpose(range.stack).traits,
                                  .size = size,
                                  .frees = frees_,

@@ -1,8 +1,8 @@
-#include "recorder/thread_slot.hpp"
+#include "tracking/thread_slot.hpp"
 
 #include "system/system.hpp"
 
-namespace memgauge::recorder {
+namespace memgauge::tracking {
 namespace {
 
 constinit thread_local ThreadSlot* current_slot = nullptr;
@@ -24,4 +24,4 @@ ThreadSlot& thread_slot() {
   return *current_slot;
 }
 
-}  // namespace memgauge::recorder
+}  // namespace memgauge::tracking

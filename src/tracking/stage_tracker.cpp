@@ -1,13 +1,11 @@
-#include "recorder/stage_tracker.hpp"
+#include "tracking/stage_tracker.hpp"
 
 #include <algorithm>
 #include <array>
 #include <atomic>
 #include <string>
 
-#include "model/metadata.hpp"
-
-namespace memgauge::recorder {
+namespace memgauge::tracking {
 namespace {
 
 constexpr std::array<std::string_view, 4> phase_names{"", "forward", "backward", "optimizer"};
@@ -25,17 +23,19 @@ NamedStage innermost(const ThreadStages& thread) {
 
 }  // namespace
 
-TextId StageTracker::path_of(TextId parent, std::string_view name) {
-  Catalog& catalog = events_->catalog();
-  std::string path = catalog[parent];
+StageNumber StageTracker::path_of(StageNumber parent, std::string_view name) {
+  std::string path = paths_[index_of(parent)];
   if (!path.empty()) path += '/';
   path += name;
   if (path.size() > max_path_length) path.resize(max_path_length);
-  if (const auto known = catalog.find(path); known && paths_.contains(*known)) return *known;
-  if (paths_.size() < max_names) return *paths_.insert(catalog.intern(path)).first;
-  events_->set_metadata(DeviceId::process, std::string(metadata::notice_prefix) + "stage_names",
-                        "stages past the first 4,096 names are listed together as (other)");
-  return catalog.intern("(other)");
+  if (const auto known = numbers_.find(path); known != numbers_.end()) return known->second;
+  const bool is_overflow = numbers_.size() >= max_names;
+  if (paths_.size() <= max_names + 1) {
+    ring_->push(NewStage{paths_.emplace_back(is_overflow ? "(other)" : path), is_overflow});
+  }
+  const auto number = static_cast<StageNumber>(paths_.size() - 1);
+  if (!is_overflow) numbers_[path] = number;
+  return number;
 }
 
 StageId StageTracker::begin(const std::shared_ptr<ThreadStages>& thread, std::string_view name,
@@ -43,7 +43,7 @@ StageId StageTracker::begin(const std::shared_ptr<ThreadStages>& thread, std::st
   if (open_.size() + watches_.size() >= max_open) return StageId::none;
   if (!stack.in_module()) end_forward(*thread);
   if (thread->phase == Phase::optimizer && stack.optimizer_depth == 0) end_optimizer(*thread);
-  TextId parent = TextId::none;
+  StageNumber parent{};
   for (const NamedStage& open : thread->named) {
     // Tasks take turns on one thread, and do not nest in each other's stages.
     if (!task || !open.of_task || std::ranges::count(*task, open.id) > 0) parent = open.path;
@@ -51,25 +51,25 @@ StageId StageTracker::begin(const std::shared_ptr<ThreadStages>& thread, std::st
   const NamedStage stage{next_stage_id(), path_of(parent, name), task.has_value()};
   thread->named.push_back(stage);
   open_[stage.id] = {thread, stage.path};
-  events_->emit(event::StageBegin{stage.id, stage.path});
+  ring_->push(StageEntry{stage.id, stage.path});
   return stage.id;
 }
 
 StageId StageTracker::begin_watch() {
   if (open_.size() + watches_.size() >= max_open) return StageId::none;
   const StageId watch = *watches_.insert(next_stage_id()).first;
-  events_->emit(event::StageBegin{watch, TextId::none});
+  ring_->push(StageEntry{watch});
   return watch;
 }
 
 bool StageTracker::is_inside(const ThreadStages& thread, std::string_view name) const {
-  const std::string_view path = events_->catalog()[innermost(thread).path];
+  const std::string_view path = paths_[index_of(innermost(thread).path)];
   return path.substr(path.rfind('/') + 1) == name;
 }
 
 bool StageTracker::end(StageId stage) {
   if (watches_.erase(stage) > 0) {
-    events_->emit(event::StageEnd{stage});
+    ring_->push(event::StageEnd{stage});
     return true;
   }
   const auto owner = open_.extract(stage);
@@ -77,33 +77,37 @@ bool StageTracker::end(StageId stage) {
   ThreadStages& thread = *owner.mapped().thread;
   if (thread.phase != Phase::none && thread.phase_parent == stage) enter(thread, Phase::none);
   std::erase_if(thread.named, [stage](const NamedStage& named) { return named.id == stage; });
-  events_->emit(event::StageEnd{stage});
+  ring_->push(event::StageEnd{stage});
   return true;
 }
 
 void StageTracker::enter(ThreadStages& thread, Phase phase, bool resumed) {
-  if (thread.phase_stage.id != StageId::none) events_->emit(event::StageEnd{thread.phase_stage.id});
+  if (thread.phase_stage.id != StageId::none) {
+    ring_->push(event::StageEnd{thread.phase_stage.id});
+    --open_phases_;
+  }
   const NamedStage parent = innermost(thread);
   thread.phase = phase;
   thread.phase_stage = {StageId::none, parent.path};
   thread.phase_parent = parent.id;
   thread.nodes_created = probes::autograd_state().nodes_created;
   thread.forward_builds_graph = false;
-  if (phase == Phase::none || events_->ledger().state().open_stages.size() >= max_open) return;
+  if (phase == Phase::none || open_.size() + watches_.size() + open_phases_ >= max_open) return;
 
   const std::string_view name = phase_names.at(index_of(phase));
   if (is_inside(thread, name)) return;
   thread.phase_stage = {next_stage_id(), path_of(parent.path, name)};
-  events_->emit(event::StageBegin{thread.phase_stage.id, thread.phase_stage.path, true, resumed});
+  ++open_phases_;
+  ring_->push(StageEntry{thread.phase_stage.id, thread.phase_stage.path, true, resumed});
 }
 
-void StageTracker::begin_backward(ThreadStages& thread, StackId stack) {
+bool StageTracker::begin_backward(ThreadStages& thread) {
   // Reentrant checkpointing runs a backward inside the backward.
-  if (thread.backward_depth++ > 0 || probes::autograd_state().in_backward) return;
+  if (thread.backward_depth++ > 0 || probes::autograd_state().in_backward) return false;
   enter(thread, Phase::backward);
-  backward_stack_ = stack;
   backward_stage_ = thread.phase_stage.path;
   ++backward_passes_;
+  return true;
 }
 
 void StageTracker::end_backward(ThreadStages& thread) {
@@ -162,4 +166,4 @@ StageLabel StageTracker::label(const ThreadStages& thread, bool in_backward) con
   return {named.path, Phase::none};
 }
 
-}  // namespace memgauge::recorder
+}  // namespace memgauge::tracking

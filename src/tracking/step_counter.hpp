@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <vector>
 
-namespace memgauge::recorder {
+namespace memgauge::tracking {
 
 /// Decides which calls complete a training step.
 class StepCounter {
@@ -35,4 +35,4 @@ class StepCounter {
   bool manual_ = false;
 };
 
-}  // namespace memgauge::recorder
+}  // namespace memgauge::tracking

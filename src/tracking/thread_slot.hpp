@@ -4,13 +4,13 @@
 #include <functional>
 #include <memory>
 
-#include "recorder/stage_tracker.hpp"
+#include "tracking/stage_tracker.hpp"
 
-namespace memgauge::recorder {
+namespace memgauge::tracking {
 
-/// A thread's share of one monitor.
+/// A thread's share of one tracker.
 struct ThreadSlot {
-  std::uint64_t monitor_serial = 0;
+  std::uint64_t tracker_serial = 0;
   std::shared_ptr<ThreadStages> stages;
   std::function<void(ThreadStages&)> at_thread_exit;
 };
@@ -18,4 +18,4 @@ struct ThreadSlot {
 /// The calling thread's slot. It can be used even while the thread's own destructors free tensors.
 ThreadSlot& thread_slot();
 
-}  // namespace memgauge::recorder
+}  // namespace memgauge::tracking

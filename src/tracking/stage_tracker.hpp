@@ -10,15 +10,14 @@
 
 #include "model/loop_finder.hpp"
 #include "probes/autograd_probe.hpp"
-#include "recorder/event_stream.hpp"
-#include "recorder/stack_table.hpp"
+#include "tracking/stack_table.hpp"
 
-namespace memgauge::recorder {
+namespace memgauge::tracking {
 
 struct NamedStage {
   StageId id = StageId::none;
   /// With the names of the stages around it: "train/eval".
-  TextId path = TextId::none;
+  StageNumber path{};
   /// Begun by a task that says which stages are its own.
   bool of_task = false;
 };
@@ -47,11 +46,11 @@ struct ThreadStages {
 
 /// Where in the run an allocation happens.
 struct StageLabel {
-  TextId stage = TextId::none;
+  StageNumber stage{};
   Phase phase = Phase::none;
 };
 
-/// Named stages, and the phases of training within them. Needs the event stream's lock.
+/// Named stages, and the phases of training within them. Needs the tracker's lock.
 ///
 /// Backward and optimizer have true edges. Forward has none without a module hook, so it begins
 /// at a thread's first allocation inside a module or for a graph. One that builds a graph lasts
@@ -61,7 +60,7 @@ class StageTracker {
   static constexpr std::size_t max_names = 4096;
   static constexpr std::size_t max_open = 1024;
 
-  explicit StageTracker(EventStream& events) : events_(&events) {}
+  explicit StageTracker(RecordRing& ring) : ring_(&ring) {}
 
   /// StageId::none when too many stages are open.
   StageId begin(const std::shared_ptr<ThreadStages>& thread, std::string_view name,
@@ -73,7 +72,8 @@ class StageTracker {
   /// From any thread, in any order. False if the stage is not open.
   bool end(StageId stage);
 
-  void begin_backward(ThreadStages& thread, StackId stack);
+  /// False for a backward pass inside another.
+  bool begin_backward(ThreadStages& thread);
   void end_backward(ThreadStages& thread);
   void begin_optimizer(ThreadStages& thread);
   void end_optimizer(ThreadStages& thread);
@@ -84,27 +84,27 @@ class StageTracker {
                                const probes::AutogradState& autograd);
   [[nodiscard]] StageLabel label(const ThreadStages& thread, bool in_backward) const;
 
-  /// The stack of the latest `backward()` call, on whose behalf autograd's threads allocate.
-  [[nodiscard]] StackId backward_stack() const { return backward_stack_; }
   [[nodiscard]] std::uint64_t backward_passes() const { return backward_passes_; }
 
  private:
   struct Owner {
     std::shared_ptr<ThreadStages> thread;
-    TextId path = TextId::none;
+    StageNumber path{};
   };
 
-  TextId path_of(TextId parent, std::string_view name);
+  StageNumber path_of(StageNumber parent, std::string_view name);
   void enter(ThreadStages& thread, Phase phase, bool resumed = false);
 
-  EventStream* events_;
+  RecordRing* ring_;
 
   std::map<StageId, Owner> open_;
   std::set<StageId> watches_;
-  std::set<TextId> paths_;
-  StackId backward_stack_ = StackId::none;
-  TextId backward_stage_ = TextId::none;
+  std::size_t open_phases_ = 0;
+  /// By StageNumber, and the other way round.
+  std::vector<std::string> paths_{""};
+  std::map<std::string, StageNumber> numbers_;
+  StageNumber backward_stage_{};
   std::uint64_t backward_passes_ = 0;
 };
 
-}  // namespace memgauge::recorder
+}  // namespace memgauge::tracking
