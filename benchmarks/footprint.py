@@ -1,4 +1,4 @@
-"""Measures start-up, idle cost and bytes on disk, and how reports scale with their input."""
+"""Measures start-up, idle cost, the longest hook call and bytes on disk, and how reports scale with their input."""
 
 from __future__ import annotations
 
@@ -116,6 +116,18 @@ def idle(_job: str) -> None:
     print(f"Background threads of an idle job: {sum(shares.values()):.2%} of a core ({parts})")
 
 
+def hooks(job: str) -> None:
+    for run in range(5):
+        os.mkdir(folder := f"hooks-{run}")
+        ours, control = map(
+            json.loads, cost_of(Path(job).with_name("longest_hook"), folder).output.splitlines()
+        )
+        print(
+            f"Of 12 million hook calls the longest took {ours['longest']:.0f} µs, and {ours['over_100']} over 100;"
+            f" of as many empty calls {control['longest']:.0f} µs, and {control['over_100']}"
+        )
+
+
 def disk(_job: str) -> None:
     for name, prefix in (("virtual GPU", VIRTUAL), ("CPU", [])):
         cost_of(*prefix, MEMGAUGE, "run", "-o", name, EXAMPLE, "--batch", 4)
@@ -193,7 +205,7 @@ def ranks(job: str) -> None:
 
 
 def main() -> None:
-    parts = {f.__name__: f for f in (start_up, idle, disk, reading, snapshot, soak, ranks)}
+    parts = {f.__name__: f for f in (start_up, idle, hooks, disk, reading, snapshot, soak, ranks)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("job", type=os.path.abspath, help="the busy_job that the tests build")
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)}")

@@ -1,7 +1,8 @@
 """Times the same work alone, under memgauge and under its peers, and prints the ratios.
 
 Each has a process of its own, and they take turns in short batches, so that a slow moment of the
-machine meets all alike. A ratio is the median of the turns' ratios.
+machine meets all alike. A ratio is the median of the turns' ratios. A second process that works alone
+is the control: its distance from 1 shows what this run can resolve.
 """
 
 from __future__ import annotations
@@ -9,19 +10,23 @@ from __future__ import annotations
 import argparse
 import contextlib
 import json
+import random
 import statistics
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 MEMGAUGE = [sys.executable, "-m", "memgauge"]
 OURS = "memgauge run"
+CONTROL = "alone again"
 HISTORY = "_record_memory_history"
 PEERS = [HISTORY, "torch.profiler", "MemTracker", "TrainerMemoryTracker", "memray", "Stormlog"]
-# By watcher and workload: each turn's seconds on the clock and of CPU time.
-Samples = dict[tuple[str, str], list[list[float]]]
+WALL, PROGRAM, BACKGROUND = range(3)
+# By watcher and workload: for each round, each turn's seconds by those three clocks.
+Rounds = list[list[list[float]]]
+Samples = dict[tuple[str, str], Rounds]
 
 
 @contextlib.contextmanager
@@ -46,76 +51,111 @@ def take_turns(
     turns: int,
     into: Samples,
 ) -> None:
-    for turn in range(-1, turns):  # The first warms up.
-        for watcher, workload in jobs[:: 1 if turn % 2 else -1]:
+    for job in jobs:
+        into.setdefault(job, []).append([])
+    for turn in range(-2, turns):  # Two warm up.
+        for watcher, workload in random.sample(jobs, len(jobs)):
             process = workers[watcher]
             assert process.stdin
             assert process.stdout
             process.stdin.write(f"{workload}\n")
             answer = process.stdout.readline()
             if answer and turn >= 0:
-                into.setdefault((watcher, workload), []).append(json.loads(answer))
+                into[watcher, workload][-1].append(json.loads(answer))
 
 
-def spread(values: list[float], digits: int = 3) -> str:
-    low, middle, high = statistics.quantiles(values, n=4)
+def compare(
+    first: Rounds,
+    second: Rounds,
+    figure: Callable[[list[float], list[float]], float],
+    digits: int = 3,
+) -> str:
+    """The median of a figure over pairs of turns, and its 95% interval by the bootstrap. Whole
+    rounds are drawn too, because each process has a speed of its own."""
+    rounds = [list(map(figure, *pair)) for pair in zip(first, second, strict=True)]
+    draws = [
+        statistics.median(
+            value
+            for turns in random.choices(rounds, k=len(rounds))
+            for value in random.choices(turns, k=len(turns))
+        )
+        for _ in range(1000)
+    ]
+    low, *_, high = statistics.quantiles(draws, n=40)
+    middle = statistics.median(value for turns in rounds for value in turns)
     return f"{middle:,.{digits}f} ({low:,.{digits}f} to {high:,.{digits}f})"
 
 
-def ratios(above: list[list[float]], below: list[list[float]], clock: int = 0) -> list[float]:
-    return [a[clock] / b[clock] for a, b in zip(above, below, strict=False)]
+def wall_ratio(turn: list[float], other: list[float]) -> float:
+    return turn[WALL] / other[WALL]
+
+
+def median_seconds(rounds: Rounds) -> float:
+    return statistics.median(turn[WALL] for turns in rounds for turn in turns)
+
+
+def print_workload(samples: Samples, workload: str) -> None:
+    figures = (
+        wall_ratio,
+        lambda turn, alone: turn[PROGRAM] / alone[PROGRAM],
+        lambda turn, alone: turn[BACKGROUND] / alone[WALL],
+    )
+    for (watcher, name), rounds in samples.items():
+        if name == workload and watcher != "alone" and all(rounds):
+            cells = (compare(rounds, samples["alone", name], figure) for figure in figures)
+            print(f"  {watcher:24}" + "".join(f"{cell:28}" for cell in cells))
 
 
 def print_results(close: Samples, far: Samples) -> None:
     """memgauge's nearest rival takes as many turns as it does; the slower peers take fewer."""
-    print("Medians, and in brackets the middle half of the turns.\n")
+    print("Medians, and in brackets their 95% intervals.\n")
     titles = {
         "allocations": "100 allocations and frees, 30 frames deep, virtual GPU",
         "gpt2": "GPT-2 step, virtual GPU",
         "cpu": "Small GPT step, CPU",
     }
     for workload, title in titles.items():
-        alone = statistics.median(wall for wall, _ in close["alone", workload])
-        print(
-            f"{title}: {alone * 1e3:.3f} ms alone\n  {'':24}{'times as long':30}times the CPU time"
-        )
-        for samples in (close, far):
-            if samples is far and ("alone", workload) in far:
-                print("  In the fewer turns of the slower peers:")
-            for (watcher, name), turns in samples.items():
-                if name == workload and watcher != "alone":
-                    both = [
-                        spread(ratios(turns, samples["alone", name], clock)) for clock in (0, 1)
-                    ]
-                    print(f"  {watcher:24}{both[0]:30}{both[1]}")
-    print("\nAdded ns of CPU time for each allocation and its free")
+        print(f"{title}: {median_seconds(close['alone', workload]) * 1e3:.3f} ms alone")
+        print(f"  {'':24}{'times as long':28}{'by its own CPU time':28}memgauge's share of a core")
+        print_workload(close, workload)
+        if ("alone", workload) in far:
+            print("  In the fewer turns of the slower peers:")
+            print_workload(far, workload)
+
+    print("\nAdded ns for each allocation and its free")
     for watcher in (OURS, HISTORY):
-        pairs = zip(close[watcher, "allocations"], close["alone", "allocations"], strict=True)
-        print(f"  {watcher:24}{spread([(a[1] - b[1]) * 1e7 for a, b in pairs], 0)}")
+        both = close[watcher, "allocations"], close["alone", "allocations"]
+        print(f"  {watcher:24}{compare(*both, lambda a, b: (a[WALL] - b[WALL]) * 1e7, 0)}")
+
     print("\nTwo threads against one, for the same allocations")
     for watcher in ("alone", OURS):
         two, one = close[watcher, "two threads"], close[watcher, "one thread"]
-        print(f"  {watcher:24}{spread(ratios(two, one))}")
+        print(f"  {watcher:24}{compare(two, one, wall_ratio)}")
+
     for ours, theirs in (("memgauge.read", "memory_stats"), ("memgauge.stage", "start and stop")):
-        seconds = statistics.median(wall for wall, _ in close[OURS, ours])
-        faster = spread(ratios(close["alone", theirs], close[OURS, ours]), 0)
+        faster = compare(close["alone", theirs], close[OURS, ours], wall_ratio, 0)
+        seconds = median_seconds(close[OURS, ours])
         print(f"\n{ours}: {seconds * 1e6:.2f} µs, {faster} times as fast as {theirs}")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=3, help="sets of new processes")
-    parser.add_argument("--turns", type=int, default=15, help="in each round")
+    parser.add_argument("--rounds", type=int, default=6, help="sets of new processes")
+    parser.add_argument("--turns", type=int, default=40, help="in each round")
     parser.add_argument("--no-slow-peers", action="store_true")
     options = parser.parse_args()
     close: Samples = {}
     far: Samples = {}
     for number in range(options.rounds):
         with contextlib.ExitStack() as stack:
-            workers = {name: stack.enter_context(worker(name)) for name in ("alone", OURS, HISTORY)}
-            for workload in ("allocations", "gpt2", "cpu", "one thread", "two threads"):
-                watchers = list(workers)[: 3 if workload in ("allocations", "gpt2") else 2]
-                take_turns(workers, [(each, workload) for each in watchers], options.turns, close)
+            names = ("alone", OURS, CONTROL, HISTORY)
+            workers = {name: stack.enter_context(worker(name)) for name in names}
+            for workload, count in (("allocations", 4), ("gpt2", 4), ("cpu", 3)):
+                jobs = [(each, workload) for each in names[:count]]
+                take_turns(workers, jobs, options.turns, close)
+            for workload in ("one thread", "two threads"):
+                jobs = [(each, workload) for each in names[:2]]
+                take_turns(workers, jobs, options.turns // 4, close)
             take_turns(workers, [("alone", "memory_stats"), (OURS, "memgauge.read")], 3, close)
             take_turns(workers, [("alone", "start and stop"), (OURS, "memgauge.stage")], 3, close)
             if number > 0 or options.no_slow_peers:

@@ -21,7 +21,8 @@ sys.path.append(str(Path(__file__).parents[1] / "examples"))
 from tiny_gpt import GPT, loss_on_batch
 
 Work = Callable[[], object]
-BATCH_SECONDS = 0.15
+BATCH_SECONDS = 0.05
+CORES = os.sched_getaffinity(0)
 
 
 @contextlib.contextmanager
@@ -117,8 +118,12 @@ def allocations_in_threads(count: int) -> Work:
     )
     arguments = (torch.empty(64, device="cuda"), 20_000 // count)
 
+    def allocate() -> None:
+        os.sched_setaffinity(0, CORES)
+        unit.allocate(*arguments)
+
     def work() -> None:
-        threads = [threading.Thread(target=unit.allocate, args=arguments) for _ in range(count)]
+        threads = [threading.Thread(target=allocate) for _ in range(count)]
         for thread in threads:
             thread.start()
         for thread in threads:
@@ -160,30 +165,44 @@ WORKLOADS: dict[str, Callable[[], Work]] = {
 }
 
 
-def cpu_time() -> float:
-    """Of all this process's threads, and under `memgauge run`, of its supervisor's too."""
-    if "MEMGAUGE_RUN" not in os.environ:
-        return time.process_time()
-    parents_clock = (~os.getppid() << 3) | 2  # As clock_getcpuclockid makes it on Linux.
-    return time.process_time() + time.clock_gettime(parents_clock)
+def our_threads() -> list[int]:
+    """The CPU clocks of memgauge's threads, as pthread_getcpuclockid makes them on Linux."""
+    clocks = []
+    for task in Path("/proc/self/task").iterdir():
+        with contextlib.suppress(OSError):  # It has just ended.
+            if (task / "comm").read_text().startswith("memgauge-"):
+                clocks.append((~int(task.name) << 3) | 6)
+    return clocks
+
+
+def read_clocks(ours: list[int]) -> tuple[float, float, float]:
+    """The time; the CPU time of the program's threads; that of memgauge's and its supervisor."""
+    in_ours = sum(map(time.clock_gettime, ours))
+    supervisor = time.clock_gettime((~os.getppid() << 3) | 2) if ours else 0
+    return time.perf_counter(), time.process_time() - in_ours, in_ours + supervisor
 
 
 def time_batch(work: Work, end_step: Work) -> list[float]:
-    """Seconds for each call: on the clock, and of CPU time."""
-    calls, wall, cpu = 0, time.perf_counter(), cpu_time()
-    while time.perf_counter() - wall < BATCH_SECONDS:
+    """Seconds for each call, by each of those clocks."""
+    ours = our_threads()
+    calls, start = 0, read_clocks(ours)
+    while time.perf_counter() - start[0] < BATCH_SECONDS:
         burst = calls // 4 + 1
         for _ in range(burst):
             work()
             end_step()
         calls += burst
-    return [(time.perf_counter() - wall) / calls, (cpu_time() - cpu) / calls]
+    return [(end - begin) / calls for begin, end in zip(start, read_clocks(ours), strict=True)]
 
 
 def main(watcher: str) -> None:
     answers = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)
     torch.set_num_threads(1)
+    # Most noise comes from which cores the program and autograd's thread happen to be on.
+    # memgauge's threads have started already, and may use any.
+    torch.cuda.init()
+    os.sched_setaffinity(0, {max(CORES)})
     torch.empty(1, device="cuda")
     name, work = None, lambda: None
     for line in sys.stdin:

@@ -32,8 +32,10 @@ file(RELATIVE_PATH to_project ${CMAKE_CURRENT_BINARY_DIR} ${PROJECT_SOURCE_DIR})
 target_compile_definitions(memgauge_tests PRIVATE PROJECT_FROM_BUILD_FOLDER="${to_project}")
 add_test(NAME memgauge_tests COMMAND memgauge_tests)
 
-add_executable(busy_job busy_job.cpp)
-target_link_libraries(busy_job PRIVATE memgauge memgauge_options robin_map)
+foreach(program busy_job longest_hook)
+  add_executable(${program} ${program}.cpp)
+  target_link_libraries(${program} PRIVATE memgauge memgauge_options robin_map)
+endforeach()
 add_dependencies(memgauge_tests busy_job)
 
 # The Python tests compile these themselves. This tells clang-tidy how.
