@@ -199,6 +199,8 @@ def main(watcher: str) -> None:
     answers = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)
     torch.set_num_threads(1)
+    # A real GPU's driver has threads. With only one, glibc would leave out its atomic instructions.
+    threading.Thread(target=threading.Event().wait, daemon=True).start()
     # Most noise comes from which cores the program and autograd's thread happen to be on.
     # memgauge's threads have started already, and may use any.
     torch.cuda.init()

@@ -32,10 +32,16 @@ bool LoopFinder::begins_iteration(const Allocation& allocation) {
     // A loop that builds a graph without modules is a model's layers.
     if (!traits.ends_in_script || allocation.builds_graph) return false;
   }
+  return enters_again(entry, allocation);
+}
+
+[[gnu::noinline]] bool LoopFinder::enters_again(std::uint64_t entry, const Allocation& allocation) {
   if (entered_.try_emplace(entry).second) return false;
-  if (!traits.in_module() && allocation.frees == frees_) return false;
-  entered_.clear();
-  entered_.try_emplace(entry);
+  if (!allocation.traits.in_module() && allocation.frees == frees_) return false;
+  if (entered_.size() > 1) {
+    entered_.clear();
+    entered_.try_emplace(entry);
+  }
   frees_ = allocation.frees;
   return true;
 }

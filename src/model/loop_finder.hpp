@@ -30,6 +30,8 @@ class LoopFinder {
   bool begins_iteration(const Allocation& allocation);
 
  private:
+  bool enters_again(std::uint64_t entry, const Allocation& allocation);
+
   tsl::robin_map<std::uint64_t, bool> entered_;
   /// The module call that is under way, and its first allocation.
   std::uint64_t call_ = 0;

@@ -44,6 +44,9 @@ void Monitor::observe(const probes::Observation& observation) {
                               InspectionScheduler::request_safe_point();
                             }
                           }};
+  // Nearly every call is one of these two, and a visit costs a jump that is hard to predict.
+  if (const auto* const made = std::get_if<probes::Allocated>(&observation)) return handle(*made);
+  if (const auto* const freed = std::get_if<probes::Freed>(&observation)) return handle(*freed);
   std::visit(handle, observation);
 }
 

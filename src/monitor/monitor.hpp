@@ -75,7 +75,7 @@ class Monitor {
   };
   struct ForkLock {
     std::unique_lock<recorder::ProcessStream> events;
-    std::unique_lock<std::mutex> tracker;
+    std::unique_lock<system::SpinLock> tracker;
   };
 
   /// Keeps the monitor still across `fork`, for as long as the result lives.

@@ -6,12 +6,15 @@
 #include <atomic>
 #include <utility>
 
+#include <array>
 #include "probes/late_attach.hpp"
 #include "probes/report_call.hpp"
 #include "probes/request_probe.hpp"
 
 namespace memgauge::probes {
 namespace {
+
+using Action = TraceEntry::Action;
 
 ReportUsage* real_report = nullptr;
 ReportOom* real_report_oom = nullptr;
@@ -20,15 +23,16 @@ std::atomic<bool> gpu_in_use{false};
 /// PyTorch numbers pools upwards, in one half of the id or the other.
 std::atomic<std::uint64_t> highest_pool{0};
 
-/// What the tracer learned of the call whose report is about to come on this thread.
-struct Traced {
+/// What the tracer learned of the call whose report is about to come.
+struct alignas(64) Traced {
   std::uint64_t address = 0;
   std::uint64_t requested = 0;
   std::uint64_t stream = 0;
   PoolId pool;
   bool reusable = false;
 };
-constinit thread_local Traced traced;
+/// By device. PyTorch holds that device's lock from the trace to the report.
+constinit std::array<Traced, TorchDevice::most_indexes> traced{};
 
 PoolId pool_of(const TraceEntry& entry) {
   // In versions without the field, the first half is a timestamp, far above any pool's number.
@@ -36,22 +40,11 @@ PoolId pool_of(const TraceEntry& entry) {
   return highest > 0 && entry.pool.high <= highest ? entry.pool : PoolId{};
 }
 
-void tracer(const TraceEntry& entry) {
-  using Action = TraceEntry::Action;
+[[gnu::noinline]] void trace_rare(const TraceEntry& entry) {
   const auto device = TorchDevice::cuda(entry.device);
   switch (entry.action) {
-    case Action::alloc:
-      traced = {entry.address, entry.size, entry.stream, pool_of(entry), false};
-      break;
-    case Action::free_requested:
-      traced = {entry.address, 0, 0, {}, false};
-      break;
     case Action::free_completed:
-      if (Traced& current = traced; current.address == entry.address) {
-        current.reusable = true;
-      } else {
-        notify_gpu(device, BecameReusable{device, entry.address});
-      }
+      notify_gpu(device, BecameReusable{device, entry.address});
       break;
     case Action::segment_alloc:
     case Action::segment_map:
@@ -75,14 +68,31 @@ void tracer(const TraceEntry& entry) {
       note_traced();
       notify_gpu(device, RanOut{device, entry.size, entry.stream, entry.address});
       break;
+    default:
+      break;
+  }
+}
+
+void tracer(const TraceEntry& entry) {
+  Traced& call = traced[TorchDevice::cuda(entry.device).unsigned_index()];
+  if (entry.action == Action::alloc) {
+    call = {entry.address, entry.size, entry.stream, pool_of(entry), false};
+  } else if (entry.action == Action::free_requested) {
+    call.address = entry.address;
+    call.reusable = false;
+  } else if (entry.action == Action::free_completed && call.address == entry.address) {
+    call.reusable = true;
+  } else {
+    trace_rare(entry);
   }
 }
 
 void hooked_report(void* block, std::int64_t signed_size, std::size_t allocated,
                    std::size_t reserved, TorchDevice device) {
-  Traced& call = traced;
+  Traced& call = traced[device.unsigned_index()];
   const std::uint64_t address = address_of(block);
-  const bool known = std::exchange(call.address, 0) == address;
+  const bool known = call.address == address;
+  if (known) call.address = 0;
   if (!gpu_in_use.load(std::memory_order_relaxed)) gpu_in_use = true;
   if (signed_size > 0) {
     // Filled in place: to copy fields that were stored a moment ago stalls the processor.
@@ -91,7 +101,8 @@ void hooked_report(void* block, std::int64_t signed_size, std::size_t allocated,
     made.device = device;
     made.address = address;
     made.requested = made.size = static_cast<std::uint64_t>(signed_size);
-    made.totals.emplace(Level{allocated, reserved}, known);
+    made.totals = {allocated, reserved};
+    made.totals_kind = known ? TotalsKind::must_match : TotalsKind::given;
     if (known) {
       made.requested = call.requested;
       made.stream = call.stream;
@@ -104,7 +115,8 @@ void hooked_report(void* block, std::int64_t signed_size, std::size_t allocated,
     freed.device = device;
     freed.pending = known && !call.reusable;
     freed.address = address;
-    freed.totals.emplace(Level{allocated, reserved}, known);
+    freed.totals = {allocated, reserved};
+    freed.totals_kind = known ? TotalsKind::must_match : TotalsKind::given;
     notify_gpu(device, observation);
   }
   real_report(block, signed_size, allocated, reserved, device);

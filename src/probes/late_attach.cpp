@@ -24,6 +24,16 @@ LateAttach& late_attach() {
   return *state;
 }
 
+/// Keeps the observation for later if it follows the snapshot.
+[[gnu::cold]] bool passes_gate(TorchDevice device, const Observation& observation) {
+  if (gate == Gate::closed) return false;
+  const std::scoped_lock lock(late_attach().mutex);
+  if (gate == Gate::open) return true;
+  if (late_attach().marked.test(device.unsigned_index()))
+    late_attach().since_mark.push_back(observation);
+  return false;
+}
+
 }  // namespace
 
 void close_gpu_gate() { gate = Gate::closed; }
@@ -56,17 +66,9 @@ void adopt(const std::vector<Observation>& existing) {
 }
 
 void notify_gpu(TorchDevice device, const Observation& observation) {
-  const Gate state = gate.load(std::memory_order_acquire);
-  if (state == Gate::closed) return;
-  if (state == Gate::awaiting_snapshot) [[unlikely]] {
-    const std::scoped_lock lock(late_attach().mutex);
-    if (gate != Gate::open) {
-      if (late_attach().marked.test(device.unsigned_index()))
-        late_attach().since_mark.push_back(observation);
-      return;
-    }
+  if (gate.load(std::memory_order_acquire) == Gate::open || passes_gate(device, observation)) {
+    notify(observation);
   }
-  notify(observation);
 }
 
 }  // namespace memgauge::probes

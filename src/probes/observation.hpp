@@ -44,13 +44,12 @@ struct PoolId {
   bool operator==(const PoolId&) const = default;
 };
 
-/// The allocator's own totals just after a call.
-struct AllocatorTotals {
-  AllocatorTotals(Level after, bool is_complete) : level(after), must_match(is_complete) {}
-
-  Level level;
-  /// The probes see all that changes these totals, so a difference from ours is a fault.
-  bool must_match = false;
+/// Whether a call's `totals` are the allocator's own, just after the call.
+enum class TotalsKind : std::uint8_t {
+  none,
+  given,
+  /// The probes also see all that changes them, so a difference from ours is a fault.
+  must_match
 };
 
 struct Allocated {
@@ -59,19 +58,21 @@ struct Allocated {
   bool adopted = false;
   /// It did not come from PyTorch's cache, so PyTorch's totals leave it out.
   bool uncached = false;
+  TotalsKind totals_kind{};
   std::uint64_t address = 0;
   std::uint64_t size = 0;
   std::uint64_t requested = 0;
   std::uint64_t stream = 0;
   PoolId pool{};
-  std::optional<AllocatorTotals> totals{};
+  Level totals{};
 };
 
 struct Freed {
   TorchDevice device{};
   bool pending = false;
   std::uint64_t address = 0;
-  std::optional<AllocatorTotals> totals{};
+  TotalsKind totals_kind{};
+  Level totals{};
 };
 
 /// Memory went back to the driver or to a pluggable allocator. It may have been an uncached block.

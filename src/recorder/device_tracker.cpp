@@ -48,10 +48,10 @@ void DeviceTracker::allocate(const tracking::Allocation& call, DeviceId device, 
   const BlockId block = block_numbers_.take();
   const auto [at, added] = tracked(device).blocks.try_emplace(call.address, block);
   if (!added) retire(std::exchange(at.value(), block));  // Its free was never seen.
-  if (call.totals_kind != tracking::TotalsKind::none) {
+  if (call.totals_kind != probes::TotalsKind::none) {
     const Level before{saturating_sub(call.totals.allocated, call.size), call.totals.reserved};
     reconcile(device, with_uncached(device, before),
-              call.totals_kind == tracking::TotalsKind::must_match);
+              call.totals_kind == probes::TotalsKind::must_match);
   }
   if (call.uncached) [[unlikely]] {
     tracked(device).uncached[call.address] = call.size;
@@ -63,38 +63,35 @@ void DeviceTracker::allocate(const tracking::Allocation& call, DeviceId device, 
   events_->emit(event::Allocate{block, device, site, address, call.size, call.requested, stage});
 }
 
-void DeviceTracker::on(const probes::Freed& call, std::uint64_t collection) {
-  free(id_of(call.device), call, collection);
-}
-
-void DeviceTracker::on(const probes::Returned& call, std::uint64_t collection) {
+void DeviceTracker::on(const tracking::UncachedFree& call) {
   for (std::size_t i = first_accelerator; i < devices_.size(); ++i) {
     const auto at = devices_[i].uncached.find(call.address);
     if (at == devices_[i].uncached.end()) continue;
     const std::uint64_t size = at->second;
     devices_[i].uncached.erase_fast(at);
     devices_[i].uncached_bytes -= size;
-    free(static_cast<DeviceId>(i), {.address = call.address}, collection);
+    free(static_cast<DeviceId>(i), {.address = call.address, .collection = call.collection});
     events_->emit(event::SegmentRemove{static_cast<DeviceId>(i), call.address, size});
   }
 }
 
-void DeviceTracker::free(DeviceId device, const probes::Freed& call, std::uint64_t collection) {
+void DeviceTracker::free(DeviceId device, const tracking::Free& call) {
   auto& blocks = tracked(device).blocks;
   const auto at = blocks.find(call.address);
   if (at != blocks.end() && state_of(at->second) == BlockState::live) {
     if (device == DeviceId::cpu && events_->catalog()[block_of(at->second).site].shared) {
       shared_cpu_bytes_ = saturating_sub(shared_cpu_bytes_, block_of(at->second).size);
     }
-    if (collection != 0) events_->emit(event::Collected{at->second, collection});
+    if (call.collection != 0) events_->emit(event::Collected{at->second, call.collection});
     events_->emit(event::Free{at->second, call.pending});
     if (!call.pending) {
       block_numbers_.give_back(at->second);
       blocks.erase_fast(at);
     }
   }
-  if (call.totals) {
-    reconcile(device, with_uncached(device, call.totals->level), call.totals->must_match);
+  if (call.totals_kind != probes::TotalsKind::none) {
+    reconcile(device, with_uncached(device, call.totals),
+              call.totals_kind == probes::TotalsKind::must_match);
   }
 }
 

@@ -36,9 +36,8 @@ class DeviceTracker {
 
   void allocate(const tracking::Allocation& call, DeviceId device, SiteId site, TextId stage);
   void on(const probes::RanOut& call, DeviceId device, SiteId site, TextId stage);
-  /// `collection` numbers the run of the cycle collector that made the call, or is zero.
-  void on(const probes::Freed& call, std::uint64_t collection);
-  void on(const probes::Returned& call, std::uint64_t collection);
+  void on(const tracking::Free& call) { free(id_of(call.device), call); }
+  void on(const tracking::UncachedFree& call);
   void on(const probes::UsedAsWorkspace& call) { assign_use(call.address, Use::workspace, {}); }
   void on(const probes::BecameReusable& call);
   void on(const probes::UsedOnStream& call);
@@ -97,7 +96,7 @@ class DeviceTracker {
     return events_->ledger().state().blocks[index_of(block)];
   }
   void retire(BlockId block);
-  void free(DeviceId device, const probes::Freed& call, std::uint64_t collection);
+  void free(DeviceId device, const tracking::Free& call);
   /// PyTorch's totals, and the blocks that they leave out.
   Level with_uncached(DeviceId device, Level level) {
     const std::uint64_t bytes = tracked(device).uncached_bytes;

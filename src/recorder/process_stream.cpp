@@ -101,12 +101,6 @@ void ProcessStream::apply(const tracking::Record::Body& record) {
                           site_of(made.site, device, stream_, made.adopted, made.shared),
                           sites_.path_of(made.site.stage));
       },
-      [&](const WithCollection<probes::Freed>& freed) {
-        devices_.on(freed.call, freed.collection);
-      },
-      [&](const WithCollection<probes::Returned>& freed) {
-        devices_.on(freed.call, freed.collection);
-      },
       [&](const std::unique_ptr<WithSite<probes::SegmentAdded>>& added) {
         const probes::SegmentAdded& call = added->call;
         const DeviceId device = devices_.id_of(call.device);

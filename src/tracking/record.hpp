@@ -36,16 +36,13 @@ struct CallSite {
   NodeNumber node = no_node;
   StageNumber stage{};
   Phase phase{};
-  bool without_gradients : 1 = false;
+  bool without_gradients = false;
   /// One of autograd's threads made the call. Its stack goes on top of the `backward()` call's.
-  bool on_backward_thread : 1 = false;
-  bool differentiates : 1 = false;
+  bool on_backward_thread = false;
+  bool differentiates = false;
   /// Reentrant checkpointing runs a backward pass inside the backward pass.
-  bool in_nested_backward : 1 = false;
+  bool in_nested_backward = false;
 };
-
-/// How far the allocator's own totals, which come with a block, can be trusted.
-enum class TotalsKind : std::uint8_t { none, given, must_match };
 
 /// `probes::Allocated` in fewer bytes. Its stream and pool are those of the last StreamChange.
 struct Allocation {
@@ -55,11 +52,11 @@ struct Allocation {
   Level totals{};
   CallSite site{};
   probes::TorchDevice device;
-  TotalsKind totals_kind{};
-  bool shared : 1 = false;
-  bool adopted : 1 = false;
-  bool uncached : 1 = false;
-  bool begins_iteration : 1 = false;
+  probes::TotalsKind totals_kind{};
+  bool shared = false;
+  bool adopted = false;
+  bool uncached = false;
+  bool begins_iteration = false;
 };
 
 struct StreamChange {
@@ -73,10 +70,20 @@ struct WithSite {
   CallSite site;
 };
 
-template <class Call>
-struct WithCollection {
-  Call call;
+struct Free {
+  std::uint64_t address = 0;
+  Level totals{};
   /// Which run of the cycle collector made the call, from 1. Zero if none did.
+  std::uint64_t collection = 0;
+  probes::TorchDevice device{};
+  probes::TotalsKind totals_kind{};
+  /// Other streams still use the block.
+  bool pending = false;
+};
+
+/// `probes::Returned`.
+struct UncachedFree {
+  std::uint64_t address = 0;
   std::uint64_t collection = 0;
 };
 
@@ -115,15 +122,17 @@ struct StageEntry {
 struct Record {
   /// A segment is rare, and lies on the heap to keep the other records small.
   using Body =
-      std::variant<Allocation, WithCollection<probes::Freed>, WithCollection<probes::Returned>,
-                   std::unique_ptr<WithSite<probes::SegmentAdded>>, WithSite<probes::RanOut>,
-                   WithSite<probes::CacheEmptied>, probes::BecameReusable, probes::UsedOnStream,
-                   probes::UsedAsWorkspace, probes::SegmentRemoved, probes::ReservedRead,
-                   probes::PoolChanged, StreamChange, NewStack, NewStage, NodesCreated,
-                   BackwardCall, StageEntry, event::StageEnd, event::Step, event::Iteration>;
+      std::variant<Allocation, Free, UncachedFree, std::unique_ptr<WithSite<probes::SegmentAdded>>,
+                   WithSite<probes::RanOut>, WithSite<probes::CacheEmptied>, probes::BecameReusable,
+                   probes::UsedOnStream, probes::UsedAsWorkspace, probes::SegmentRemoved,
+                   probes::ReservedRead, probes::PoolChanged, StreamChange, NewStack, NewStage,
+                   NodesCreated, BackwardCall, StageEntry, event::StageEnd, event::Step,
+                   event::Iteration>;
 
   template <class Kind>
   Record(Time at, Kind&& kind) : time(at), body(std::forward<Kind>(kind)) {}
+  template <class Kind>
+  Record(Time at, std::in_place_type_t<Kind> kind) : time(at), body(kind) {}
 
   Time time;
   Body body;

@@ -10,6 +10,14 @@
 
 namespace memgauge::tracking {
 
+inline void prefetch_for_writing([[maybe_unused]] const void* address) {
+#if defined(__x86_64__)
+  asm("prefetchw (%0)" : : "r"(address));  // The builtin needs a flag for it.
+#elif defined(__GNUC__)
+  __builtin_prefetch(address, 1);
+#endif
+}
+
 /// Pages of records, which go round: hooks fill them, and the recorder empties and returns them.
 ///
 /// While the recorder keeps up, the same few pages are used, and stay in the processor's cache.
@@ -29,17 +37,23 @@ class RecordRing {
   static constexpr std::size_t page_records = 256;
   /// A wake-up costs the hook a system call, and a reading must first work off what is waiting.
   static constexpr std::size_t pages_to_wake = 8;
-  /// 18 MiB, which outlasts the checkpoint of a million blocks.
+  /// 20 MiB, which outlasts the checkpoint of a million blocks.
   static constexpr std::size_t most_pages = 1024;
 
   explicit RecordRing(std::chrono::steady_clock::time_point start) : clock_(start) {}
 
   template <class Kind>
   void push(Kind&& kind) {
-    if (current_.size() == current_.capacity()) [[unlikely]] {
-      turn_page();
-    }
+    make_room();
     current_.emplace_back(clock_.now(), std::forward<Kind>(kind));
+  }
+
+  /// For the commonest records, which the caller fills in. To copy fields that were stored a moment
+  /// ago stalls the processor.
+  template <class Kind>
+  [[gnu::always_inline]] Kind& push_empty() {
+    make_room();
+    return *std::get_if<Kind>(&current_.emplace_back(clock_.now(), std::in_place_type<Kind>).body);
   }
 
   [[nodiscard]] EventClock& clock() { return clock_; }
@@ -56,6 +70,16 @@ class RecordRing {
   }
 
  private:
+  [[gnu::always_inline]] void make_room() {
+    if (current_.size() == current_.capacity()) [[unlikely]] {
+      turn_page();
+    }
+    // The recorder's core had the page last, and PyTorch's next lock would wait for our stores.
+    if (current_.size() + records_ahead < current_.capacity()) {
+      prefetch_for_writing(current_.data() + current_.size() + records_ahead);
+    }
+  }
+
   [[gnu::noinline]] void turn_page() {
     if (!current_.empty()) filled_.push_back(std::exchange(current_, {}));
     if (filled_.size() >= most_pages) {
@@ -69,6 +93,8 @@ class RecordRing {
     }
     current_.reserve(page_records);
   }
+
+  static constexpr std::size_t records_ahead = 2;
 
   Page current_;
   Backlog backlog_ = Backlog::small;

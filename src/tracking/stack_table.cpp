@@ -51,7 +51,7 @@ std::vector<FrameText> StackTable::describe() {
 }
 
 KnownStack& StackTable::find(std::uint64_t fingerprint, std::uint64_t live_blocks,
-                             std::unique_lock<std::mutex>& lock) {
+                             std::unique_lock<system::SpinLock>& lock) {
   const StackWalker* const walker = current_walker.load(std::memory_order_acquire);
   const std::uint64_t epoch =
       walker == nullptr ? 0 : walker->epoch->load(std::memory_order_acquire);
@@ -69,7 +69,7 @@ KnownStack& StackTable::find(std::uint64_t fingerprint, std::uint64_t live_block
 }
 
 [[gnu::noinline]] KnownStack& StackTable::add(std::uint64_t fingerprint, std::uint64_t live_blocks,
-                                              std::unique_lock<std::mutex>& lock) {
+                                              std::unique_lock<system::SpinLock>& lock) {
   const std::shared_ptr<const std::string> folders = code_folders_;
   lock.unlock();
   std::vector<FrameText> frames = fingerprint == 0 ? std::vector<FrameText>{} : describe();

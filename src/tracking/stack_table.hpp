@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "model/stack_traits.hpp"
+#include "system/spin_lock.hpp"
 #include "tracking/record_ring.hpp"
 
 namespace memgauge::tracking {
@@ -60,7 +61,7 @@ class StackTable {
   /// The calling thread's stack. Lets go of `lock` to read a new stack's names. The result is valid
   /// until the lock is next released.
   KnownStack& find(std::uint64_t fingerprint, std::uint64_t live_blocks,
-                   std::unique_lock<std::mutex>& lock);
+                   std::unique_lock<system::SpinLock>& lock);
 
   /// The value of `metadata::code_folders`.
   void set_code_folders(std::string_view folders) {
@@ -69,7 +70,7 @@ class StackTable {
 
  private:
   KnownStack& add(std::uint64_t fingerprint, std::uint64_t live_blocks,
-                  std::unique_lock<std::mutex>& lock);
+                  std::unique_lock<system::SpinLock>& lock);
 
   RecordRing* ring_;
   tsl::robin_map<std::uint64_t, KnownStack> known_;

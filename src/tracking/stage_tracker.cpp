@@ -81,7 +81,7 @@ bool StageTracker::end(StageId stage) {
   return true;
 }
 
-void StageTracker::enter(ThreadStages& thread, Phase phase, bool resumed) {
+[[gnu::noinline]] void StageTracker::enter(ThreadStages& thread, Phase phase, bool resumed) {
   if (thread.phase_stage.id != StageId::none) {
     ring_->push(event::StageEnd{thread.phase_stage.id});
     --open_phases_;

@@ -3,7 +3,6 @@
 #include <utility>
 
 #include "model/size.hpp"
-#include "tracking/thread_slot.hpp"
 
 namespace memgauge::tracking {
 namespace {
@@ -19,17 +18,20 @@ void Tracker::abandon() { ++last_serial; }
 
 const std::shared_ptr<ThreadStages>& Tracker::this_thread() {
   ThreadSlot& slot = thread_slot();
-  if (slot.tracker_serial != serial_) [[unlikely]] {
-    slot = {serial_, std::make_shared<ThreadStages>(),
-            [this, serial = serial_](ThreadStages& thread) {
-              if (serial != last_serial || thread.phase == Phase::none) return;
-              const Lock lock(*this);
-              stages_.end_thread(thread);
-            }};
-    // What the thread did before we knew it is no sign of a forward pass now.
-    slot.stages->nodes_created = slot.stages->nodes_logged = probes::autograd_state().nodes_created;
-  }
+  if (slot.tracker_serial != serial_) [[unlikely]]
+    take_slot(slot);
   return slot.stages;
+}
+
+[[gnu::noinline]] void Tracker::take_slot(ThreadSlot& slot) {
+  slot = {serial_, std::make_shared<ThreadStages>(),
+          [this, serial = serial_](ThreadStages& thread) {
+            if (serial != last_serial || thread.phase == Phase::none) return;
+            const Lock lock(*this);
+            stages_.end_thread(thread);
+          }};
+  // What the thread did before we knew it is no sign of a forward pass now.
+  slot.stages->nodes_created = slot.stages->nodes_logged = probes::autograd_state().nodes_created;
 }
 
 Tracker::Caller::Caller(Tracker& tracker)
@@ -79,42 +81,44 @@ bool Tracker::begins_iteration(const Caller& caller, Phase phase, std::uint64_t 
   return true;
 }
 
-bool Tracker::add(const probes::Allocated& call) {
+// PyTorch's work between two calls pushes our code out of the cache, so it is kept in one piece.
+// What seldom runs is marked `noinline`.
+[[gnu::flatten]] bool Tracker::add(const probes::Allocated& call) {
   const Caller caller(*this);
-  Allocation record{.address = call.address,
-                    .size = call.size,
-                    .requested = call.requested,
-                    .device = call.device,
-                    .shared = call.shared,
-                    .adopted = call.adopted,
-                    .uncached = call.uncached};
-  bool may_inspect = false;
-  if (!call.adopted) {
-    record.site = site_of_request(caller);
-    // A pinned block is seen only when PyTorch's cache has none, which says nothing about loops.
-    record.begins_iteration = call.device.type != probes::TorchDevice::pinned_type &&
-                              begins_iteration(caller, record.site.phase, call.size);
-    // A model's objects may be out of reach by the time of any later inspection.
-    may_inspect = (caller.stack->in_module() && !std::exchange(has_met_module_, true)) ||
-                  record.begins_iteration;
-  }
-  if (call.totals) {
-    record.totals = call.totals->level;
-    record.totals_kind = call.totals->must_match ? TotalsKind::must_match : TotalsKind::given;
-    has_totals_ = true;
-    if (std::uint64_t& peak = peaks_[call.device.unsigned_index()];
-        record.totals.allocated > peak) {
-      peak = record.totals.allocated;
-      has_new_peak_ = true;
-    }
-  }
+  const CallSite site = call.adopted ? CallSite{} : site_of_request(caller);
+  // A pinned block is seen only when PyTorch's cache has none, which says nothing about loops.
+  const bool iterates = !call.adopted && call.device.type != probes::TorchDevice::pinned_type &&
+                        begins_iteration(caller, site.phase, call.size);
   if (call.stream != stream_.stream || call.pool != stream_.pool) {
     ring_.push(stream_ = {call.stream, call.pool});
   }
+  auto& record = ring_.push_empty<Allocation>();
+  record.address = call.address;
+  record.size = call.size;
+  record.requested = call.requested;
+  record.site = site;
+  record.device = call.device;
+  record.shared = call.shared;
+  record.adopted = call.adopted;
+  record.uncached = call.uncached;
+  record.begins_iteration = iterates;
+  record.totals_kind = call.totals_kind;
+  record.totals = call.totals;
+  if (call.totals_kind != probes::TotalsKind::none) note_level(call.device, call.totals.allocated);
   ++allocations_;
   count_change(call.device);
-  ring_.push(record);
-  return may_inspect && is_due();
+  // A model's objects may be out of reach by the time of any later inspection.
+  const bool meets_module =
+      !call.adopted && caller.stack->in_module() && !std::exchange(has_met_module_, true);
+  return (iterates || meets_module) && is_due();
+}
+
+void Tracker::note_level(probes::TorchDevice device, std::uint64_t allocated) {
+  has_totals_ = true;
+  std::uint64_t& peak = peaks_[device.unsigned_index()];
+  if (allocated <= peak) return;
+  peak = allocated;
+  has_new_peak_ = true;
 }
 
 void Tracker::add(const probes::SegmentAdded& call) {
@@ -152,18 +156,24 @@ void Tracker::set_collecting(bool collecting) {
   collector_ = collecting ? std::this_thread::get_id() : std::thread::id{};
 }
 
-void Tracker::add(const probes::Freed& call) {
+[[gnu::flatten]] void Tracker::add(const probes::Freed& call) {
   const Lock lock(*this);
   ++frees_;
   count_change(call.device);
-  ring_.push(WithCollection<probes::Freed>{call, running_collection()});
+  auto& record = ring_.push_empty<Free>();
+  record.address = call.address;
+  record.collection = running_collection();
+  record.device = call.device;
+  record.pending = call.pending;
+  record.totals_kind = call.totals_kind;
+  record.totals = call.totals;
 }
 
 void Tracker::add(const probes::Returned& call) {
   const Lock lock(*this);
   ++frees_;
   ++changes_;
-  ring_.push(WithCollection<probes::Returned>{call, running_collection()});
+  ring_.push(UncachedFree{call.address, running_collection()});
 }
 
 void Tracker::add(const probes::CacheEmptied& call) {

@@ -12,6 +12,7 @@
 #include "tracking/stack_table.hpp"
 #include "tracking/stage_tracker.hpp"
 #include "tracking/step_counter.hpp"
+#include "tracking/thread_slot.hpp"
 
 namespace memgauge::tracking {
 
@@ -96,13 +97,13 @@ class Tracker {
   void exchange_pages(std::vector<RecordRing::Page>& pages);
 
   /// Keeps hooks out across `fork`.
-  [[nodiscard]] std::mutex& mutex() { return mutex_; }
+  [[nodiscard]] system::SpinLock& mutex() { return mutex_; }
   /// In a forked child: threads that end must leave the parent's tracker alone.
   static void abandon();
 
  private:
   /// Holds the tracker's lock, and deals with the ring's backlog after releasing it.
-  class Lock : public std::unique_lock<std::mutex> {
+  class Lock : public std::unique_lock<system::SpinLock> {
    public:
     explicit Lock(Tracker& tracker) : unique_lock(tracker.mutex_), tracker_(&tracker) {}
     Lock(const Lock&) = delete;
@@ -132,16 +133,18 @@ class Tracker {
   };
 
   const std::shared_ptr<ThreadStages>& this_thread();
+  void take_slot(ThreadSlot& slot);
   CallSite site_of(const Caller& caller, StageLabel label);
   CallSite site_of_request(const Caller& caller);
   bool begins_iteration(const Caller& caller, Phase phase, std::uint64_t size);
   void count_change(probes::TorchDevice device) { changes_ += device.is_gpu() ? 1U : 0U; }
+  void note_level(probes::TorchDevice device, std::uint64_t allocated);
   void count_step();
   void note_training();
   [[nodiscard]] std::uint64_t running_collection() const;
   bool is_due();
 
-  std::mutex mutex_;
+  system::SpinLock mutex_;
   /// Tells this tracker's per-thread state from that of one that was here before a fork.
   std::uint64_t serial_;
   RecordRing ring_;

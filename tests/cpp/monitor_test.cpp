@@ -14,19 +14,23 @@
 namespace memgauge::monitor {
 namespace {
 
-using probes::AllocatorTotals;
 constexpr probes::TorchDevice gpu{probes::TorchDevice::cuda_type, 0};
 
 probes::Allocated allocation(std::uint64_t address, std::uint64_t size,
-                             std::optional<AllocatorTotals> totals = {}) {
-  return {.device = gpu, .address = address, .size = size, .requested = size, .totals = totals};
+                             std::optional<Level> totals = {}) {
+  return {.device = gpu,
+          .totals_kind = totals ? probes::TotalsKind::must_match : probes::TotalsKind::none,
+          .address = address,
+          .size = size,
+          .requested = size,
+          .totals = totals.value_or(Level{})};
 }
 
 TEST(Monitor, WhereTheAllocatorDisagreesItsTotalsWin) {
   Monitor monitor;
-  monitor.observe(allocation(512, 100, AllocatorTotals{{100, 0}, true}));
+  monitor.observe(allocation(512, 100, Level{100, 0}));
   EXPECT_FALSE(monitor.metadata("cuda:0", "source"));
-  monitor.observe(allocation(1024, 100, AllocatorTotals{{700, 900}, true}));
+  monitor.observe(allocation(1024, 100, Level{700, 900}));
   EXPECT_EQ(monitor.metadata("cuda:0", "source"), "counters");
   EXPECT_EQ(monitor.read("cuda:0").allocated, 700);
   EXPECT_EQ(monitor.read("cuda:0").reserved, 900);

@@ -28,7 +28,7 @@ struct ScriptedStacks {
 TEST(StackTable, DeadCodeCostsOnlyItsOwnStacks) {
   RecordRing ring(std::chrono::steady_clock::now());
   StackTable table(ring);
-  std::mutex mutex;
+  system::SpinLock mutex;
   std::unique_lock lock(mutex);
   std::map<StackNumber, std::uint32_t> lines;
   const auto line_of = [&](std::uint32_t stack) {
