@@ -21,11 +21,6 @@ constexpr std::uint64_t zigzag(std::uint64_t difference) {
 
 constexpr std::uint64_t unzigzag(std::uint64_t code) { return (code >> 1U) ^ (0 - (code & 1U)); }
 
-[[gnu::always_inline]] inline void put_varint(std::string& out, std::uint64_t value) {
-  for (; value >= 0x80; value >>= 7U) out.push_back(static_cast<char>(value | 0x80U));
-  out.push_back(static_cast<char>(value));
-}
-
 inline void put_u32(std::string& out, std::uint32_t value) {
   for (unsigned shift = 0; shift < 32; shift += 8) out.push_back(static_cast<char>(value >> shift));
 }
@@ -36,6 +31,42 @@ inline std::uint32_t u32_at(std::string_view bytes, std::size_t offset) {
   };
   return byte(0) | byte(1) << 8U | byte(2) << 16U | byte(3) << 24U;
 }
+
+/// Collects bytes. A number costs one check for room, where a string would make one for each byte.
+class ByteWriter {
+ public:
+  [[gnu::always_inline]] void varint(std::uint64_t value) {
+    constexpr std::size_t longest = 10;
+    char* at = make_room(longest);
+    for (; value >= 0x80; value >>= 7U) *at++ = static_cast<char>(value | 0x80U);
+    *at++ = static_cast<char>(value);
+    size_ = static_cast<std::size_t>(at - buffer_.data());
+  }
+
+  void append(std::string_view bytes) {
+    size_ += bytes.copy(make_room(bytes.size()), bytes.size());
+  }
+
+  /// With its length before it.
+  void text(std::string_view bytes) {
+    varint(bytes.size());
+    append(bytes);
+  }
+
+  /// Valid until the next change.
+  [[nodiscard]] std::string_view bytes() const { return {buffer_.data(), size_}; }
+  void clear() { size_ = 0; }
+
+ private:
+  [[gnu::always_inline]] char* make_room(std::size_t count) {
+    if (buffer_.size() - size_ < count) [[unlikely]]
+      buffer_.resize(size_ + (size_ / 2) + (2 * count));
+    return buffer_.data() + size_;
+  }
+
+  std::string buffer_;
+  std::size_t size_ = 0;
+};
 
 /// Reads from the front of some bytes. Throws Malformed rather than read past their end.
 class ByteReader {

@@ -19,8 +19,8 @@ class SpinLock {
 
  private:
   [[gnu::noinline]] void wait() {
-    // After about a microsecond, the holder has probably lost its core, and may need ours.
-    constexpr int most_spins = 2000;
+    // After some 20 µs, the holder has probably lost its core, and may need ours.
+    constexpr int most_spins = 50'000;
     constexpr std::chrono::microseconds pause{20};
     int spins = 0;
     while (is_held_.load(std::memory_order_relaxed) ||

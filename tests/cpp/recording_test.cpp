@@ -195,27 +195,27 @@ TEST(Recording, ADropIsToldFromALoss) {
 
 /// As a later release might write it: with more fields in each record, and a new record before it.
 std::string with_additions(std::string_view checkpoint_or_events, std::vector<bool>& has_address) {
-  std::string unknown;
+  ByteWriter unknown;
   put_field(unknown, 90, 7);
   put_field(unknown, 91, "\xff\xff");
-  std::string out;
+  ByteWriter out;
   for (ByteReader in(checkpoint_or_events); in.remaining() > 0;) {
     EntryHead head = read_head(in);
     put_head(out, {Tag::record, 900, std::exchange(head.microseconds, 0)});
-    put_with_length(out, unknown);
+    out.text(unknown.bytes());
     put_head(out, head);
     if (head.tag == Tag::record) {
       const std::string bytes(in.text());
-      put_with_length(out, std::string(unknown).append(bytes).append(unknown));
+      out.text(std::string(unknown.bytes()).append(bytes).append(unknown.bytes()));
       if (head.number == record_kind<AllocationKey>)
         has_address.push_back(bytes.ends_with("\x0c\x01"));
     } else if (head.tag == Tag::allocate && has_address.at(head.number - 1)) {
       const std::uint64_t code = in.varint();
-      put_varint(out, code);
-      if (code == full_address) put_varint(out, in.varint());
+      out.varint(code);
+      if (code == full_address) out.varint(in.varint());
     }
   }
-  return out;
+  return std::string(out.bytes());
 }
 
 TEST(Recording, UnknownFramesRecordsAndFieldsAreSkipped) {

@@ -43,26 +43,26 @@ constexpr std::uint64_t pid_range = 1U << 22U;
 
 }  // namespace
 
+/// Builds one protobuf message.
 class PerfettoWriter::Message {
  public:
   Message& number(unsigned field, std::uint64_t value) {
-    put_varint(bytes_, field << 3U);
-    put_varint(bytes_, value);
+    bytes_.varint(field << 3U);
+    bytes_.varint(value);
     return *this;
   }
   Message& text(unsigned field, std::string_view value) { return raw(field, printable(value)); }
-  Message& inner(unsigned field, const Message& value) { return raw(field, value.bytes_); }
-  [[nodiscard]] const std::string& bytes() const { return bytes_; }
+  Message& inner(unsigned field, const Message& value) { return raw(field, value.bytes()); }
+  [[nodiscard]] std::string_view bytes() const { return bytes_.bytes(); }
 
  private:
   Message& raw(unsigned field, std::string_view value) {
-    put_varint(bytes_, (field << 3U) | 2U);
-    put_varint(bytes_, value.size());
-    bytes_ += value;
+    bytes_.varint((field << 3U) | 2U);
+    bytes_.text(value);
     return *this;
   }
 
-  std::string bytes_;
+  ByteWriter bytes_;
 };
 
 void PerfettoWriter::add_packet(Message packet) {

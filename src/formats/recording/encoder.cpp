@@ -9,13 +9,13 @@
 
 namespace memgauge::formats {
 
-ChunkEncoder::ChunkEncoder(const Catalog& catalog, const LedgerState& state, std::string& out)
+ChunkEncoder::ChunkEncoder(const Catalog& catalog, const LedgerState& state, ByteWriter& out)
     : catalog_(&catalog), out_(&out), time_(state.time) {
   put_checkpoint(state);
 }
 
 template <class Value>
-void ChunkEncoder::put_value(std::string& out, std::uint64_t number, const Value& value,
+void ChunkEncoder::put_value(ByteWriter& out, std::uint64_t number, const Value& value,
                              bool keeps_zero) {
   if constexpr (requires { number_of(value); }) {
     put_value(out, number, number_of(value), keeps_zero);
@@ -29,26 +29,29 @@ void ChunkEncoder::put_value(std::string& out, std::uint64_t number, const Value
     if (value) put_value(out, number, *value, /*keeps_zero=*/true);
   } else if constexpr (std::ranges::range<Value>) {
     for (const auto& item : value) put_value(out, number, item, /*keeps_zero=*/true);
-  } else if (const std::string inner = encode_fields(value); keeps_zero || !inner.empty()) {
+  } else if (const std::string_view inner = encode_fields(value); keeps_zero || !inner.empty()) {
     put_field(out, number, inner);
   }
 }
 
 template <class Record>
-std::string ChunkEncoder::encode_fields(const Record& record) {
-  std::string bytes;
+std::string_view ChunkEncoder::encode_fields(const Record& record) {
+  if (depth_ == drafts_.size()) drafts_.emplace_back();
+  ByteWriter& draft = drafts_[depth_++];
+  draft.clear();
   fields(record, [&](unsigned number, const auto& value) {
-    put_value(bytes, number, value, /*keeps_zero=*/false);
+    put_value(draft, number, value, /*keeps_zero=*/false);
   });
-  return bytes;
+  --depth_;
+  return draft.bytes();
 }
 
 template <class Record>
 void ChunkEncoder::put_record(const Record& record, Time microseconds) {
   static_assert(record_kind<Record> != 0, "give it a RECORD line in fields.hpp");
-  const std::string bytes = encode_fields(record);  // First, since it may write definitions.
+  const std::string_view bytes = encode_fields(record);  // First, since it may write definitions.
   put_head(*out_, {Tag::record, record_kind<Record>, microseconds});
-  put_with_length(*out_, bytes);
+  out_->text(bytes);
 }
 
 template <class Id, class Record>
@@ -108,10 +111,10 @@ void ChunkEncoder::put_address(std::uint64_t address, std::uint64_t expected) {
   const auto distance = static_cast<std::int64_t>(address - expected);
   constexpr auto unit = static_cast<std::int64_t>(address_unit);
   if (distance % unit == 0) {
-    put_varint(*out_, 2 * zigzag(static_cast<std::uint64_t>(distance / unit)));
+    out_->varint(2 * zigzag(static_cast<std::uint64_t>(distance / unit)));
   } else {
-    put_varint(*out_, full_address);
-    put_varint(*out_, address);
+    out_->varint(full_address);
+    out_->varint(address);
   }
 }
 

@@ -6,8 +6,10 @@
 #include <string>
 #include <vector>
 
+#include <deque>
 #include "formats/recording/fields.hpp"
 #include "ledger/block_numbers.hpp"
+#include "model/bytes.hpp"
 
 namespace memgauge::formats {
 
@@ -16,7 +18,7 @@ namespace memgauge::formats {
 class ChunkEncoder {
  public:
   /// `out` gets the checkpoint now, and each event later. It and `catalog` must outlive this.
-  ChunkEncoder(const Catalog& catalog, const LedgerState& state, std::string& out);
+  ChunkEncoder(const Catalog& catalog, const LedgerState& state, ByteWriter& out);
 
   void add(Time time, const event::Allocate& event);
   void add(Time time, const event::Free& event);
@@ -44,10 +46,11 @@ class ChunkEncoder {
   void put_address(std::uint64_t address, std::uint64_t expected);
   template <class Record>
   void put_record(const Record& record, Time microseconds = 0);
+  /// The result is valid until the next call.
   template <class Record>
-  std::string encode_fields(const Record& record);
+  std::string_view encode_fields(const Record& record);
   template <class Value>
-  void put_value(std::string& out, std::uint64_t number, const Value& value, bool keeps_zero);
+  void put_value(ByteWriter& out, std::uint64_t number, const Value& value, bool keeps_zero);
 
   // The number that stands for a value in this chunk. Its definition is written if it is new.
   template <class Id, class Record>
@@ -59,8 +62,12 @@ class ChunkEncoder {
   std::uint64_t number_of(BlockId id);
 
   const Catalog* catalog_;
-  std::string* out_;
+  ByteWriter* out_;
   Time time_;
+  /// A record is put together here, since its length comes first. Its inner records and new
+  /// definitions take the next.
+  std::deque<ByteWriter> drafts_;
+  std::size_t depth_ = 0;
   Numbering texts_, stacks_, sites_, devices_;
   /// By number, less one. Each step meets them in this order again, which spares most look-ups.
   std::vector<KeyUse> keys_;

@@ -24,7 +24,7 @@ RecordingBuffer::RecordingBuffer(const Catalog& catalog, const Ledger& ledger, C
 
 void RecordingBuffer::start_chunk() {
   encoder_.emplace(*catalog_, ledger_->state(), frame_);
-  const std::size_t checkpoint_bytes = frame_.size();
+  const std::size_t checkpoint_bytes = frame_.bytes().size();
   end_frame(FrameKind::checkpoint);
   const std::size_t due = std::min(events_per_checkpoint * checkpoint_bytes, limits_.largest_chunk);
   chunk_room_ = std::max({limits_.chunk_bytes, due, checkpoint_bytes});
@@ -47,10 +47,10 @@ KeepReasons RecordingBuffer::new_keep_reasons() {
 }
 
 void RecordingBuffer::end_frame(FrameKind kind) {
-  if (frame_.empty()) return;
-  waiting_bytes_ += frame_.size();
-  chunk_room_ = saturating_sub(chunk_room_, frame_.size());
-  waiting_.push_back({kind, frame_, new_keep_reasons()});
+  if (frame_.bytes().empty()) return;
+  waiting_bytes_ += frame_.bytes().size();
+  chunk_room_ = saturating_sub(chunk_room_, frame_.bytes().size());
+  waiting_.push_back({kind, std::string(frame_.bytes()), new_keep_reasons()});
   frame_.clear();
 }
 

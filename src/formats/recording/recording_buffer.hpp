@@ -38,7 +38,7 @@ class RecordingBuffer {
   void add(Time time, const Kind& event) {
     if (!encoder_) return;
     encoder_->add(time, event);
-    if (frame_.size() >= limits_.frame_bytes) [[unlikely]] {
+    if (frame_.bytes().size() >= limits_.frame_bytes) [[unlikely]] {
       end_full_frame();
     }
   }
@@ -61,7 +61,7 @@ class RecordingBuffer {
   ChunkLimits limits_;
   /// Empty while events are being dropped.
   std::optional<ChunkEncoder> encoder_;
-  std::string frame_;
+  ByteWriter frame_;
   std::vector<Payload> waiting_;
   std::size_t waiting_bytes_ = 0;
   std::size_t chunk_room_ = 0;

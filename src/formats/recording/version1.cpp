@@ -56,16 +56,16 @@ std::string_view take_layout(std::string_view& layout) {
 
 }  // namespace
 
-void Version1Upgrader::put_record(std::uint64_t kind, std::string_view fields,
+void Version1Upgrader::put_record(std::uint64_t kind, const ByteWriter& fields,
                                   std::uint64_t microseconds) {
   put_head(out_, {Tag::record, kind, microseconds});
-  put_with_length(out_, fields);
+  out_.text(fields.bytes());
 }
 
 std::uint64_t Version1Upgrader::read_name(std::uint64_t kind, std::uint64_t& count) {
   if (const std::uint64_t number = in_.varint(); number != 0) return number;
   const std::string_view name = in_.text();
-  std::string fields;
+  ByteWriter fields;
   put_field(fields, 1, name);
   put_record(kind, fields);
   if (kind == device_name_kind && name == "cpu") cpu_ = count + 1;
@@ -82,7 +82,7 @@ std::uint64_t Version1Upgrader::read_site() {
 std::uint64_t Version1Upgrader::read_stack() {
   std::uint64_t stack = in_.varint();
   for (std::size_t left = in_.count(); left > 0; --left) {
-    std::string fields;
+    ByteWriter fields;
     put_field(fields, 1, stack);
     upgrade_value("t", 2, fields);
     upgrade_value("t", 3, fields);
@@ -94,7 +94,7 @@ std::uint64_t Version1Upgrader::read_stack() {
 }
 
 void Version1Upgrader::upgrade_value(std::string_view layout, std::uint64_t number,
-                                     std::string& fields) {
+                                     ByteWriter& fields) {
   switch (layout.front()) {
     case 'n':
       return put_field(fields, number, in_.varint());
@@ -115,14 +115,14 @@ void Version1Upgrader::upgrade_value(std::string_view layout, std::uint64_t numb
       }
       return;
     case '(':
-      return put_field(fields, number, upgrade_fields(layout.substr(1, layout.size() - 2)));
+      return put_field(fields, number, upgrade_fields(layout.substr(1, layout.size() - 2)).bytes());
     default:
-      return put_field(fields, number, upgrade_fields(inner_layouts.at(layout.front())));
+      return put_field(fields, number, upgrade_fields(inner_layouts.at(layout.front())).bytes());
   }
 }
 
-std::string Version1Upgrader::upgrade_fields(std::string_view layout) {
-  std::string fields;
+ByteWriter Version1Upgrader::upgrade_fields(std::string_view layout) {
+  ByteWriter fields;
   for (std::uint64_t number = 1; !layout.empty(); ++number) {
     upgrade_value(take_layout(layout), number, fields);
   }
@@ -139,14 +139,14 @@ std::string_view Version1Upgrader::upgrade_checkpoint(std::string_view payload) 
     ++kind;
     for (std::size_t left = in_.count(); left > 0; --left) put_record(kind, upgrade_fields(layout));
   }
-  return out_;
+  return out_.bytes();
 }
 
 /// Key 0 announces a new one.
 void Version1Upgrader::upgrade_allocation(std::uint64_t key, std::uint64_t microseconds) {
   if (key == 0) {
-    std::string fields = upgrade_fields("dstnn");
-    ByteReader first(fields);
+    ByteWriter fields = upgrade_fields("dstnn");
+    ByteReader first(fields.bytes());
     has_address_.push_back(read_field(first).value != cpu_);
     constexpr std::uint64_t has_address_field = 6;
     put_field(fields, has_address_field, has_address_.back() ? 1U : 0U);
@@ -157,8 +157,8 @@ void Version1Upgrader::upgrade_allocation(std::uint64_t key, std::uint64_t micro
   put_head(out_, {Tag::allocate, key, microseconds});
   if (!has_address_[key - 1]) return;
   const std::uint64_t code = in_.varint();
-  put_varint(out_, code);
-  if (code == full_address) put_varint(out_, in_.varint());
+  out_.varint(code);
+  if (code == full_address) out_.varint(in_.varint());
 }
 
 std::string_view Version1Upgrader::upgrade_events(std::string_view payload) {
@@ -175,7 +175,7 @@ std::string_view Version1Upgrader::upgrade_events(std::string_view payload) {
       throw Malformed("an event is of no known kind");
     }
   }
-  return out_;
+  return out_.bytes();
 }
 
 }  // namespace memgauge::formats

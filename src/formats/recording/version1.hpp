@@ -21,17 +21,17 @@ class Version1Upgrader {
 
  private:
   // These read from `in_` what `layout` describes. Definitions go straight to `out_`.
-  void upgrade_value(std::string_view layout, std::uint64_t number, std::string& fields);
-  std::string upgrade_fields(std::string_view layout);
+  void upgrade_value(std::string_view layout, std::uint64_t number, ByteWriter& fields);
+  ByteWriter upgrade_fields(std::string_view layout);
 
-  void put_record(std::uint64_t kind, std::string_view fields, std::uint64_t microseconds = 0);
+  void put_record(std::uint64_t kind, const ByteWriter& fields, std::uint64_t microseconds = 0);
   std::uint64_t read_name(std::uint64_t kind, std::uint64_t& count);
   std::uint64_t read_site();
   std::uint64_t read_stack();
   void upgrade_allocation(std::uint64_t key, std::uint64_t microseconds);
 
   ByteReader in_;
-  std::string out_;
+  ByteWriter out_;
   /// How many of each the chunk has defined.
   std::uint64_t texts_ = 0;
   std::uint64_t devices_ = 0;

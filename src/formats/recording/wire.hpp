@@ -26,9 +26,9 @@ struct EntryHead {
   std::uint64_t microseconds = 0;
 };
 
-[[gnu::always_inline]] inline void put_head(std::string& out, const EntryHead& head) {
-  put_varint(out, head.number << tag_bits | static_cast<std::uint64_t>(head.tag));
-  put_varint(out, head.microseconds);
+[[gnu::always_inline]] inline void put_head(ByteWriter& out, const EntryHead& head) {
+  out.varint(head.number << tag_bits | static_cast<std::uint64_t>(head.tag));
+  out.varint(head.microseconds);
 }
 
 inline EntryHead read_head(ByteReader& in) {
@@ -36,19 +36,15 @@ inline EntryHead read_head(ByteReader& in) {
   return {static_cast<Tag>(first % (1U << tag_bits)), first >> tag_bits, in.varint()};
 }
 
-inline void put_with_length(std::string& out, std::string_view bytes) {
-  put_varint(out, bytes.size());
-  out += bytes;
+[[gnu::always_inline]] inline void put_field(ByteWriter& out, std::uint64_t number,
+                                             std::uint64_t value) {
+  out.varint(2 * number);
+  out.varint(value);
 }
 
-inline void put_field(std::string& out, std::uint64_t number, std::uint64_t value) {
-  put_varint(out, 2 * number);
-  put_varint(out, value);
-}
-
-inline void put_field(std::string& out, std::uint64_t number, std::string_view bytes) {
-  put_varint(out, (2 * number) + 1);
-  put_with_length(out, bytes);
+inline void put_field(ByteWriter& out, std::uint64_t number, std::string_view bytes) {
+  out.varint((2 * number) + 1);
+  out.text(bytes);
 }
 
 /// A field as it is stored, which can be read without knowing what it means.
