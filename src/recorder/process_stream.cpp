@@ -4,6 +4,7 @@
 #include <system_error>
 
 #include "model/overloaded.hpp"
+#include "model/size.hpp"
 #include "system/background_thread.hpp"
 #include "system/gaps.hpp"
 
@@ -64,9 +65,28 @@ RecordingSink& ProcessStream::add_sink(formats::ChunkLimits limits) {
   return EventStream::add_sink(limits);
 }
 
+/// Frees the pages that a burst added. But a checkpoint, or a table that doubles, keeps us busy for
+/// a time that grows with the blocks, and a hook that allocated meanwhile could wait on the kernel.
+void ProcessStream::adjust_pages(std::size_t spare) {
+  constexpr std::size_t usual = 3 * RecordRing::pages_to_wake;
+  constexpr std::size_t blocks_per_page = 2 * RecordRing::page_records;
+  const std::size_t needed = std::min<std::size_t>(ledger().state().blocks_in_use / blocks_per_page,
+                                                   RecordRing::most_pages);
+  pages_.resize(std::clamp<std::size_t>(pages_.size(), saturating_sub(needed, spare),
+                                        saturating_sub(needed + usual, spare)));
+  pages_.reserve(needed);
+  for (RecordRing::Page& page : pages_) {
+    if (page.capacity() > 0) continue;
+    page.reserve(RecordRing::page_records);
+    // Written once, so that its page faults are ours.
+    while (page.size() < page.capacity()) page.emplace_back(0, event::Step{});
+    page.clear();
+  }
+}
+
 void ProcessStream::catch_up() noexcept {
   try {
-    tracker_.exchange_pages(pages_);
+    const std::size_t spare = tracker_.exchange_pages(pages_);
     for (RecordRing::Page& page : pages_) {
       for (const tracking::Record& record : page) {
         advance_to(record.time);
@@ -74,8 +94,7 @@ void ProcessStream::catch_up() noexcept {
       }
       page.clear();
     }
-    // After a burst, the pages that it added are freed.
-    pages_.resize(std::min(pages_.size(), 2 * RecordRing::pages_to_wake));
+    adjust_pages(spare);
   } catch (const std::exception& error) {
     pages_.clear();
     system::stop_measuring(error);

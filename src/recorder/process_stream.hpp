@@ -37,6 +37,7 @@ class ProcessStream final : public EventStream {
 
  private:
   void catch_up() noexcept override;
+  void adjust_pages(std::size_t spare);
   void apply(const tracking::Record::Body& record);
   void on_backlog(tracking::RecordRing::Backlog backlog);
   void run();

@@ -62,11 +62,13 @@ class RecordRing {
   Backlog take_backlog() { return std::exchange(backlog_, Backlog::small); }
 
   /// Takes back `pages`, which must be empty ones, and gives those that hold records, in order.
-  void exchange(std::vector<Page>& pages) {
+  /// Returns the number of empty pages that the ring now has.
+  std::size_t exchange(std::vector<Page>& pages) {
     for (Page& page : pages) spare_.push_back(std::move(page));
     pages.clear();
     if (!current_.empty()) filled_.push_back(std::exchange(current_, {}));
     pages.swap(filled_);
+    return spare_.size();
   }
 
  private:

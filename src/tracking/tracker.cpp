@@ -304,9 +304,9 @@ void Tracker::restart() {
   plan_ = {};
 }
 
-void Tracker::exchange_pages(std::vector<RecordRing::Page>& pages) {
+std::size_t Tracker::exchange_pages(std::vector<RecordRing::Page>& pages) {
   const std::scoped_lock lock(mutex_);
-  ring_.exchange(pages);
+  return ring_.exchange(pages);
 }
 
 }  // namespace memgauge::tracking

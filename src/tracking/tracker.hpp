@@ -94,7 +94,7 @@ class Tracker {
   void restart();
 
   /// See RecordRing::exchange.
-  void exchange_pages(std::vector<RecordRing::Page>& pages);
+  std::size_t exchange_pages(std::vector<RecordRing::Page>& pages);
 
   /// Keeps hooks out across `fork`.
   [[nodiscard]] system::SpinLock& mutex() { return mutex_; }
