@@ -53,7 +53,7 @@ def report_unmonitored(error: Exception) -> None:
 # The guard library refuses all connections unless this has run, so its failure is safe.
 try:
     if "MEMGAUGE_VIRTUAL_GPU" in os.environ:
-        start("memgauge_startup.virtual")
+        start("memgauge_startup.dry_run")
 except Exception as error:
     sys.stderr.write("memgauge: " + sys.executable + " cannot download: " + str(error) + "\n")
 

@@ -6,7 +6,7 @@ import json
 import re
 from urllib.parse import urlsplit
 
-from memgauge_startup import guard
+from memgauge_startup.dry_run import guard
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

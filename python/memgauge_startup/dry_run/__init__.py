@@ -1,0 +1,47 @@
+"""Adapts a program to a dry run, with one file for each concern. Importing this package does it."""
+
+from __future__ import annotations
+
+import atexit
+import os
+import time
+
+from memgauge_startup.imports import when_imported
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+
+def _apply_later(name: str, module: str, function: str) -> None:
+    """Our own module is imported only then: each import costs every program start-up time."""
+
+    def apply(imported: Any) -> None:
+        getattr(__import__(f"{__name__}.{module}", fromlist=[function]), function)(imported)
+
+    when_imported(name, apply)
+
+
+# With no kernel to wait for, a program can end before autograd's thread has let go of the last
+# backward pass. That thread then asks a dying interpreter for the GIL, and PyTorch aborts.
+atexit.register(time.sleep, 0.1)
+_apply_later("torch.distributed", "ranks", "skip_comparing_ranks")
+if "MEMGAUGE_FIT" in os.environ:
+    _apply_later("torch.distributed.distributed_c10d", "ranks", "stand_alone")
+    _apply_later("transformers.generation.utils", "values", "end_generation")
+    _apply_later("torch.distributions.distribution", "values", "skip_validation")
+    _apply_later("transformers.trainer_callback", "values", "never_stop_early")
+    for _package in ("lightning.pytorch", "pytorch_lightning"):
+        _apply_later(f"{_package}.callbacks.early_stopping", "values", "never_stop_early")
+if "MEMGAUGE_GUARD" in os.environ:
+    _apply_later("safetensors", "writers", "guard_safetensors")
+    _apply_later("wandb", "writers", "disable_wandb")
+    _apply_later("jupyter_server.serverapp", "writers", "refuse_notebook_server")
+    _apply_later("notebook.notebookapp", "writers", "refuse_notebook_server")
+    _apply_later("http.client", "http_clients", "check_http_client")
+    _apply_later("httpx", "http_clients", "check_httpx")
+    _apply_later("httpx2", "http_clients", "check_httpx")
+    _apply_later("aiohttp", "http_clients", "check_aiohttp")
+    _apply_later("huggingface_hub.file_download", "downloads", "keep_hub_downloads")
+    _apply_later("huggingface_hub._snapshot_download", "downloads", "keep_hub_downloads")
+    _apply_later("torch.hub", "downloads", "keep_torch_hub_downloads")
