@@ -117,6 +117,8 @@ class TorchBackend(Backend):
 
 
 class Cuda(TorchBackend):
+    """NVIDIA's GPUs, and AMD's under ROCm."""
+
     def read(self, index: int) -> Counters | None:
         # Several times faster than the flat form, and `read` may come here after any new segment.
         stats = self.module.memory_stats_as_nested_dict(index)

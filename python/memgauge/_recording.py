@@ -22,6 +22,8 @@ def join(folder: str) -> None:
 
 
 class Recording:
+    """The `with` block that `memgauge.record` gives."""
+
     def __init__(self, folder: str | os.PathLike[str], max_size: int | str | None) -> None:
         self._settings = {} if max_size is None else size_setting(max_size)
         self.folder = os.path.expanduser(folder)

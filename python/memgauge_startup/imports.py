@@ -49,6 +49,8 @@ class _Loader:
 
 
 class _Finder:
+    """Notices the imports that `when_imported` waits for."""
+
     def __init__(self) -> None:
         self._searching: set[str] = set()
 

@@ -66,6 +66,7 @@ int likeness(const Entry& was, const Entry& is) {
   return (same_work ? 4 : 0) + (same_bytes ? 3 : 0) + (same_number ? 2 : 0);
 }
 
+/// Pairs the lines of two runs, function by function and then across functions.
 class Matcher {
  public:
   /// The lines of one function: the likest pairing that keeps their order.

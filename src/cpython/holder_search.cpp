@@ -52,11 +52,12 @@ bool is_plain_container(PyObject* object) {
   return PyList_CheckExact(object) || PyDict_CheckExact(object) || PySet_CheckExact(object);
 }
 
+/// Walks the program's objects until it has found most of the growing blocks.
 class TensorSearch {
  public:
   TensorSearch(TorchObjects& torch, const monitor::GrowingBlocks& growing_blocks,
                ObjectWalk::Limits limits)
-      : torch_(&torch), suspects_(&growing_blocks), walk_(limits) {
+      : torch_(&torch), growing_(&growing_blocks), walk_(limits) {
     for (const auto& [address, growing] : growing_blocks) wanted_bytes_ += growing.weight;
   }
 
@@ -92,7 +93,7 @@ class TensorSearch {
   /// What a few scattered variables hold is not the growth, only its newest items. A thousand
   /// blocks in one place are, even if there was no time for the rest.
   [[nodiscard]] std::uint64_t least_share() const {
-    const std::uint64_t thousand_blocks = wanted_bytes_ / suspects_->size() * 1000;
+    const std::uint64_t thousand_blocks = wanted_bytes_ / growing_->size() * 1000;
     return gave_up() ? std::min(wanted_bytes_ / 5, thousand_blocks) : wanted_bytes_ / 5;
   }
 
@@ -176,8 +177,8 @@ class TensorSearch {
   }
 
   void visit_tensor(Index index, nb::handle tensor) {
-    if (const auto growing = suspects_->find(torch_->storage_address(tensor));
-        growing != suspects_->end()) {
+    if (const auto growing = growing_->find(torch_->storage_address(tensor));
+        growing != growing_->end()) {
       const auto [site, size, weight] = growing->second;
       const bool is_repeat = !found_.insert(growing->first).second;
       retainers_.push_back({.at = index,
@@ -288,7 +289,7 @@ class TensorSearch {
   }
 
   TorchObjects* torch_;
-  const monitor::GrowingBlocks* suspects_;
+  const monitor::GrowingBlocks* growing_;
   std::unordered_set<std::uint64_t> found_;
   std::uint64_t wanted_bytes_ = 0;
   std::uint64_t found_bytes_ = 0;

@@ -38,6 +38,7 @@ bool traverse(nb::handle object, Visitor visit) {
   return Py_TYPE(object.ptr())->tp_traverse(object.ptr(), relay, &visit) == 0;
 }
 
+/// Collects the variables of running threads and of an exception's traceback.
 class ScopeReader {
  public:
   void read_thread(PyThreadState* thread) { memgauge_visit_running_scopes(thread, &visitor_); }

@@ -19,6 +19,7 @@ std::uint64_t stream_of(const Site& site) {
   return hash_of(site.stream, site.pool_high, site.pool_low) << 4U;
 }
 
+/// Repeats one device's recorded requests on a real allocator.
 class Replayer {
  public:
   Replayer(const std::string& device, Allocator& allocator, bool rebuilds_layout)

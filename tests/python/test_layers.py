@@ -1,5 +1,6 @@
 """Each folder uses only what docs/architecture.md says that it may."""
 
+import graphlib
 import re
 from pathlib import Path
 
@@ -61,3 +62,23 @@ def test_the_pure_layers_do_no_input_or_output():
 def test_python_unpickles_nothing():
     for file in (ROOT / "python").rglob("*.py"):
         assert not re.search(r"import pickle|from pickle|torch\.load\(", file.read_text()), file
+
+
+def test_python_has_no_circle_of_imports_even_inside_functions():
+    files = {
+        ".".join(file.relative_to(ROOT / "python").with_suffix("").parts).removesuffix(
+            ".__init__"
+        ): file
+        for file in (ROOT / "python").rglob("*.py")
+    }
+    imports = {name: set() for name in files}
+    for name, file in files.items():
+        for module, names in re.findall(
+            r"from (memgauge[\w.]*) import (\([^)]*|.*)", file.read_text()
+        ):
+            for each in re.findall(r"(?<!as )\b(?!as )\w+", names):
+                target = f"{module}.{each}"
+                if target != "memgauge._core":
+                    imports[name].add(target if target in files else module)
+    assert "memgauge.render.terminal" in imports["memgauge._report"]
+    graphlib.TopologicalSorter(imports).prepare()

@@ -29,6 +29,8 @@ _LINUX_ONLY = ("fit", "replay", "emulate", "cmake-dir")
 
 
 class _Commands(click.Group):
+    """The group of memgauge's commands."""
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)

@@ -16,6 +16,8 @@ from memgauge.render.metrics import metrics_of
 
 
 class MetricsServer(Collector):
+    """Serves a run's figures to Prometheus."""
+
     def __init__(self) -> None:
         self._follower: _core.Follower | None = None
         self._lock = threading.Lock()

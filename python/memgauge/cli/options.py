@@ -16,6 +16,8 @@ _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 
 class Size(click.ParamType):  # type: ignore[type-arg]  # Not generic before Click 8.4.
+    """An option whose value is a size, such as 24GiB."""
+
     name = "size"
 
     def __init__(self, parse: Callable[[str], int] = _core.parse_size) -> None:

@@ -47,11 +47,11 @@ class _WholeWord(shell_completion.ShellComplete):
 
 
 class _Zsh(_WholeWord, shell_completion.ZshComplete):
-    pass
+    """Completion for zsh."""
 
 
 class _Fish(_WholeWord, shell_completion.FishComplete):
-    pass
+    """Completion for fish."""
 
 
 def register_shells() -> None:

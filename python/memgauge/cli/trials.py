@@ -15,12 +15,16 @@ _GPUS_PER_NODE = 8
 
 
 class Interrupted(Exception):
+    """The user stopped a trial with a signal."""
+
     def __init__(self, signal: int) -> None:
         self.signal = signal
 
 
 @dataclasses.dataclass
 class Trial:
+    """The result of one run of the program on the virtual GPU."""
+
     arguments: list[str]
     folder: str
     log: str

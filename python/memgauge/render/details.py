@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from rich.text import Text
 
 from memgauge._core import format_size as size
-from memgauge._report import Breakdown, Device, Finding, Host, Place, Process
+from memgauge._report_data import Breakdown, Device, Finding, Host, Place, Process
 from memgauge.render.rows import row
 from memgauge.render.text import count, location, printable, source_line
 

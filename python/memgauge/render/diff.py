@@ -8,7 +8,7 @@ from typing import Any
 from rich.text import Text
 
 from memgauge._core import format_size as size
-from memgauge._report import Finding, Located
+from memgauge._report_data import Finding, Located
 from memgauge.render.rows import row
 from memgauge.render.text import count, location, printable
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from rich.text import Text
 
 from memgauge import _core
-from memgauge._report import Located, Report
+from memgauge._report_data import Located, ReportData
 from memgauge.render.rows import row
 from memgauge.render.terminal import report_lines
 from memgauge.render.text import location, printable, source_line
@@ -25,7 +25,9 @@ def _smallest(gpus: list[str]) -> str:
     return ", ".join(gpus[:_MOST_GPUS]) + larger
 
 
-def fit_lines(report: Report, withheld: Mapping[tuple[str, ...], int], gpu: str) -> Iterator[Text]:
+def fit_lines(
+    report: ReportData, withheld: Mapping[tuple[str, ...], int], gpu: str
+) -> Iterator[Text]:
     fit = report["fit"]
     started = min((process.started for process in report.processes), default=0)
     title = {

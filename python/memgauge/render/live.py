@@ -12,7 +12,7 @@ from rich.text import Text
 
 from memgauge._core import MemoryPool
 from memgauge._core import format_size as size
-from memgauge._report import Device, Finding, Process, Report
+from memgauge._report_data import Device, Finding, Process, ReportData
 from memgauge.render.details import devices_of_note
 from memgauge.render.rows import row
 from memgauge.render.summary import Headline, Summary, ending_of, name_of
@@ -162,7 +162,7 @@ def _cut(lines: list[Text], width: int) -> list[Text]:
 
 
 def job_lines(
-    report: Report, width: int, height: int | None, *, found: str | None, other_jobs: int
+    report: ReportData, width: int, height: int | None, *, found: str | None, other_jobs: int
 ) -> list[Text]:
     summary = Summary(report)
     above = list(_status_lines(summary, width))

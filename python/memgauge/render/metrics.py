@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from prometheus_client import Metric
 
-from memgauge._report import Process, Report
+from memgauge._report_data import Process, ReportData
 from memgauge.render.text import printable
 
 # Each name is a series for Prometheus to keep, and a program may make up any number of them.
@@ -43,6 +43,8 @@ _FINDING = {
 
 
 class _Metrics:
+    """Collects samples under their metric names."""
+
     def __init__(self) -> None:
         self.families: dict[str, Metric] = {}
         self._seen: set[tuple[str, ...]] = set()
@@ -76,7 +78,7 @@ class _Metrics:
                 self.add(_STAGE, stage, **who, device=stage["device"], stage=stage["name"])
 
 
-def metrics_of(report: Report) -> list[Metric]:
+def metrics_of(report: ReportData) -> list[Metric]:
     metrics = _Metrics()
     for process in report.processes:
         if process.role == "main" and process.outcome == "running":

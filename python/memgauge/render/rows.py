@@ -22,6 +22,8 @@ def row(label: str, text: str, code: str = "") -> Text:
 
 
 class _Console(Console):
+    """Rich's console, as memgauge's output needs it."""
+
     def on_broken_pipe(self) -> None:
         """Rich would exit with 1, which means that a check has tripped."""
         raise BrokenPipeError

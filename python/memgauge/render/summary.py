@@ -6,7 +6,7 @@ import signal
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from memgauge._report import Finding, Process, Report
+from memgauge._report_data import Finding, Process, ReportData
 from memgauge.render.text import count, duration, location
 
 _SIGKILL = 9  # Windows has no name for it.
@@ -22,6 +22,8 @@ _ENDINGS = {"device_oom": "ran out of memory", "running": "is running", "unknown
 
 
 class Headline(NamedTuple):
+    """A report's first line."""
+
     title: str
     tone: str
     text: str
@@ -43,7 +45,9 @@ def _signal_name(number: int) -> str:
 
 
 class Summary:
-    def __init__(self, report: Report) -> None:
+    """Picks the process and the finding that a view is about."""
+
+    def __init__(self, report: ReportData) -> None:
         self.report = report
         self.processes = report.processes
         mains = [process for process in self.processes if process.role == "main"]

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from rich.text import Text
 
 from memgauge._core import format_size as size
-from memgauge._report import Finding, Process, Report
+from memgauge._report_data import Finding, Process, ReportData
 from memgauge.render import details
 from memgauge.render.rows import row
 from memgauge.render.summary import Headline, Summary, ending_of, name_of
@@ -29,7 +29,7 @@ _STYLES = {
 
 
 def report_lines(
-    report: Report, *, full: bool = False, always_lines: bool = False
+    report: ReportData, *, full: bool = False, always_lines: bool = False
 ) -> Iterator[Text]:
     summary = Summary(report)
     working, focus, verdict, others = (
@@ -102,7 +102,7 @@ def _process_table(processes: list[Process], focus: Process, most: int) -> Itera
 
 
 def _main_figures(
-    report: Report, focus: Process, verdict: Finding | None, *, always_lines: bool
+    report: ReportData, focus: Process, verdict: Finding | None, *, always_lines: bool
 ) -> Iterator[Text]:
     devices = details.devices_of_note(focus)
     main = details.main_device(focus, verdict)
@@ -126,7 +126,7 @@ def _main_figures(
         yield from details.stage_lines(focus, 4, automatic=False)
 
 
-def _all_figures(report: Report, focus: Process) -> Iterator[Text]:
+def _all_figures(report: ReportData, focus: Process) -> Iterator[Text]:
     for device in details.devices_of_note(focus):
         yield Text()
         yield details.peak_line(device)
@@ -145,7 +145,7 @@ def _all_figures(report: Report, focus: Process) -> Iterator[Text]:
     yield from details.stage_lines(focus, _MOST_STAGES, automatic=True)
 
 
-def _host_figures(report: Report, focus: Process) -> Iterator[Text]:
+def _host_figures(report: ReportData, focus: Process) -> Iterator[Text]:
     yield from details.host_lines(focus, report.processes)
     for host in [host for host in report.hosts if host.hostname == focus.hostname][:1]:
         yield from details.limit_lines(host, focus.peak_rss or 0)

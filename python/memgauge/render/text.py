@@ -6,7 +6,7 @@ import linecache
 import os
 import re
 
-from memgauge._report import Located
+from memgauge._report_data import Located
 
 _LARGEST_SOURCE_FILE = 2 << 20
 _SECRET = (

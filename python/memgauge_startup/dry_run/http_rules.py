@@ -34,6 +34,8 @@ _placeholder_repositories: set[tuple[str, str]] = set()
 
 
 class Request:
+    """One HTTP request, and whether a dry run may send it."""
+
     def __init__(self, method: str, url: str, *, is_upgrade: bool = False) -> None:
         """A request to upgrade, as to a WebSocket, could send anything afterwards."""
         self.method = "WebSocket" if is_upgrade else method.upper()

@@ -60,6 +60,7 @@ constexpr std::size_t most_keys = 64;
 
 }  // namespace
 
+/// Runs a pickle's opcodes, building plain values and calling nothing.
 class Pickle::Machine {
  public:
   Machine(Pickle& out, const ByteSource& source, const PickleLimits& limits)

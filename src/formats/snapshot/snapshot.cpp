@@ -31,6 +31,7 @@ std::optional<Action> action_named(std::string_view name) {
   return at == actions.end() ? std::nullopt : std::optional(at->second);
 }
 
+/// Finds a snapshot's segments, blocks and traces among a pickle's values.
 class Parser {
  public:
   Parser(const Pickle& pickle, Catalog& catalog)

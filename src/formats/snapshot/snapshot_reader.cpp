@@ -51,6 +51,7 @@ Purpose purpose_of(const Catalog& catalog, StackId stack) {
   return purpose;
 }
 
+/// Turns a snapshot's blocks and trace into the events that a recording would have had.
 class SnapshotReplayer {
  public:
   /// `start` is the Unix time of the first entry, or zero.

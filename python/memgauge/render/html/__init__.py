@@ -16,7 +16,7 @@ import jinja2
 from markupsafe import Markup
 
 from memgauge import __version__, _core
-from memgauge._report import Device, Process, Report
+from memgauge._report_data import Device, Process, ReportData
 from memgauge.render import details, text
 from memgauge.render.summary import Summary, ending_of, name_of
 
@@ -111,7 +111,7 @@ def _digest(script: str) -> str:
     return base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
 
 
-def page(report: Report, progress: Callable[[float], None] | None = None) -> str:
+def page(report: ReportData, progress: Callable[[float], None] | None = None) -> str:
     summary = Summary(report)
     timelines_json = _core.timelines_json(report._native, progress)
     timelines = json.loads(timelines_json)
