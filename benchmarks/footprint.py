@@ -1,4 +1,4 @@
-"""Measures start-up, idle cost, the longest hook call and bytes on disk, and how reports scale with their input."""
+"""Measures start-up, idle cost, the longest hook call, bytes on disk, and how reports scale."""
 
 from __future__ import annotations
 
@@ -122,10 +122,9 @@ def hooks(job: str) -> None:
         ours, control = map(
             json.loads, cost_of(Path(job).with_name("longest_hook"), folder).output.splitlines()
         )
-        print(
-            f"Of 12 million hook calls the longest took {ours['longest']:.0f} µs, and {ours['over_100']} over 100;"
-            f" of as many empty calls {control['longest']:.0f} µs, and {control['over_100']}"
-        )
+        for name, calls in (("hook", ours), ("empty", control)):
+            longest, slow = calls["longest"], calls["over_100"]
+            print(f"The longest of 12 million {name} calls: {longest:.0f} µs; {slow} over 100")
 
 
 def disk(_job: str) -> None:

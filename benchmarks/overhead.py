@@ -1,8 +1,8 @@
 """Times the same work alone, under memgauge and under its peers, and prints the ratios.
 
 Each has a process of its own, and they take turns in short batches, so that a slow moment of the
-machine meets all alike. A ratio is the median of the turns' ratios. A second process that works alone
-is the control: its distance from 1 shows what this run can resolve.
+machine meets all alike. A ratio is the median of the turns' ratios. A second process that works
+alone is the control: its distance from 1 shows what this run can resolve.
 """
 
 from __future__ import annotations

@@ -78,7 +78,8 @@ def test_python_has_no_circle_of_imports_even_inside_functions():
         ):
             for each in re.findall(r"(?<!as )\b(?!as )\w+", names):
                 target = f"{module}.{each}"
-                if target != "memgauge._core":
+                # Not the extension, or the package's version.
+                if not target.startswith(("memgauge._core", "memgauge.__version__")):
                     imports[name].add(target if target in files else module)
     assert "memgauge.render.terminal" in imports["memgauge._report"]
     graphlib.TopologicalSorter(imports).prepare()

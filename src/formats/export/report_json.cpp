@@ -19,13 +19,18 @@ Json json_of(const Place& place) {
   return json;
 }
 
+Json json_of(const LibraryLine& line) {
+  Json json = line_json(line.where);
+  json["bytes"] = line.bytes;
+  return json;
+}
+
 Json json_of(const LineBytes& line) {
   Json json = line_json(line.where);
   json["bytes"] = line.bytes;
   json["in_backward"] = line.in_backward;
   json["inside"] = Json::array();
-  for (const auto& [where, bytes] : line.inside)
-    json["inside"].emplace_back(line_json(where))["bytes"] = bytes;
+  for (const LibraryLine& inner : line.inside) json["inside"].push_back(json_of(inner));
   return json;
 }
 
@@ -246,6 +251,19 @@ Json json_of(const ProcessReport& process) {
           {"unknown", process.unknown}};
 }
 
+Json json_of(const Fit& fit, const std::vector<Caveat>& caveats) {
+  return {{"fits", or_null(fit.fits)},
+          {"complete", fit.complete},
+          {"summary", fit.summary},
+          {"steps", fit.steps},
+          {"headroom", or_null(fit.headroom)},
+          {"needs", or_null(fit.needs)},
+          {"largest", or_null(fit.largest)},
+          {"gpus", fit.gpus},
+          {"tight_gpus", fit.tight_gpus},
+          {"caveats", json_of(caveats)}};
+}
+
 }  // namespace
 
 Json outcome_json(Outcome outcome) {
@@ -277,18 +295,7 @@ std::string to_json(const Report& report) {
             {"findings", json_of(report.findings)},
             {"stop", json_of(report.stop)},
             {"notices", report.notices}};
-  if (const auto& fit = report.fit) {
-    json["fit"] = {{"fits", or_null(fit->fits)},
-                   {"complete", fit->complete},
-                   {"summary", fit->summary},
-                   {"steps", fit->steps},
-                   {"headroom", or_null(fit->headroom)},
-                   {"needs", or_null(fit->needs)},
-                   {"largest", or_null(fit->largest)},
-                   {"gpus", fit->gpus},
-                   {"tight_gpus", fit->tight_gpus},
-                   {"caveats", json_of(report.caveats)}};
-  }
+  if (report.fit) json["fit"] = json_of(*report.fit, report.caveats);
   return text_of(json);
 }
 
