@@ -2,14 +2,21 @@
 
 #include <algorithm>
 
+#include "model/fraction.hpp"
 #include "model/metadata.hpp"
 #include "model/size.hpp"
 
 namespace memgauge::analysis {
 namespace {
 
-/// With less than this free, and a sixteenth of the GPU, a library's vague error is put down to it.
+/// With less than this free, a library's vague error is put down to it.
 constexpr std::uint64_t little_free = 512 * mib;
+/// On a small GPU that much free memory is not little, so it must also be under this share.
+constexpr Fraction little_free_share{1, 16};
+/// Requests count as larger than before by this much, since lengths always vary a little,
+constexpr Fraction larger_by{1, 10};
+/// and only if the excess could matter to the GPU.
+constexpr Fraction larger_share_of_gpu{1, 200};
 
 std::string describe_split(const FatalOom& oom, bool is_unified) {
   const FailedRequest& request = oom.request;
@@ -122,7 +129,8 @@ bool ended_on_full_gpu(ProcessView& view) {
   return metadata.has(metadata::exception_may_be_oom) &&
          std::ranges::any_of(view.used_devices(), [&view](DeviceId id) {
            const auto& reading = view.device(id).latest_read;
-           return reading && reading->read.free < std::min(little_free, reading->read.total / 16);
+           return reading && reading->read.free <
+                                 std::min(little_free, little_free_share.of(reading->read.total));
          });
 }
 
@@ -139,7 +147,8 @@ bool FatalOom::has_larger_requests() const {
   if (failure == nullptr || failure->round < 2 || site.phase == Phase::optimizer) return false;
   const OomLayout& layout = failure->layout;
   const std::uint64_t excess = saturating_sub(layout.requests_now, layout.requests_before);
-  return excess >= layout.requests_before / 10 && excess >= usable_capacity / 200;
+  return excess >= larger_by.of(layout.requests_before) &&
+         excess >= larger_share_of_gpu.of(usable_capacity);
 }
 
 std::optional<FatalOom> find_fatal_oom(ProcessView& view, const ProcessReport& process) {

@@ -8,6 +8,13 @@
 namespace memgauge::analysis {
 namespace {
 
+/// Bounds the time when thousands of files share a name.
+constexpr std::size_t most_file_pairs = 100'000;
+/// What a line calls survives an edit best, and its number worst. Any two outweigh the third.
+constexpr int same_work_score = 4;
+constexpr int same_bytes_score = 3;
+constexpr int same_number_score = 2;
+
 /// One side's line.
 struct Entry {
   SourceLine where;
@@ -43,7 +50,7 @@ std::map<std::string, std::string> match_files(const std::set<std::string>& befo
   std::vector<std::tuple<std::size_t, std::string, std::string>> candidates;
   for (const std::string& file : before) {
     const auto [first, last] = by_base.equal_range(base_name(file));
-    for (auto at = first; at != last && candidates.size() < most_pairs / 40; ++at) {
+    for (auto at = first; at != last && candidates.size() < most_file_pairs; ++at) {
       candidates.emplace_back(common_ending(file, *at->second), file, *at->second);
     }
   }
@@ -63,7 +70,8 @@ int likeness(const Entry& was, const Entry& is) {
   const bool same_work = was.signature == is.signature;
   const bool same_bytes = was.bytes == is.bytes;
   const bool same_number = was.where.line == is.where.line;
-  return (same_work ? 4 : 0) + (same_bytes ? 3 : 0) + (same_number ? 2 : 0);
+  return (same_work ? same_work_score : 0) + (same_bytes ? same_bytes_score : 0) +
+         (same_number ? same_number_score : 0);
 }
 
 /// Pairs the lines of two runs, function by function and then across functions.

@@ -13,9 +13,6 @@
 namespace memgauge::analysis {
 namespace {
 
-/// Shells report a child's death by signal N as this plus N.
-constexpr int shell_signal_base = 128;
-
 bool oom_since_last_step(const LedgerState& state) {
   for (std::size_t i = first_accelerator; i < state.devices.size(); ++i) {
     const std::optional<Failure>& oom = state.devices[i].last_oom;
@@ -49,7 +46,7 @@ Outcome outcome_of_failure(const Report& report, const ExitStatus& command) {
   if (any_main(report, Outcome::device_oom)) return Outcome::device_oom;
   if (command.signal) return outcome_of_signal(*command.signal);
   if (any_main(report, Outcome::killed)) return Outcome::killed;
-  const int signal = command.code.value_or(0) - shell_signal_base;
+  const int signal = command.code.value_or(0) - signals::shell_base;
   if (signal > 0 && any_main(report, Outcome::unknown)) return outcome_of_signal(signal);
   return Outcome::failed;
 }

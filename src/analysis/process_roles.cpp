@@ -16,6 +16,9 @@ constexpr std::uint64_t latest_attempts = 3;
 
 using Id = std::pair<std::string, std::int64_t>;
 
+/// Of rank numbers, so that they fit on a line.
+constexpr int most_listed_ranges = 6;
+
 Id id_of(const ProcessReport& process) { return {process.hostname, process.pid}; }
 Id id_of(const Finding& finding) { return {finding.hostname, finding.pid.value_or(-1)}; }
 Id parent_of(const ProcessReport& process) { return {process.hostname, process.parent_pid}; }
@@ -72,7 +75,7 @@ std::string listed(const std::set<std::int64_t>& ranks) {
   std::string text;
   int runs = 0;
   for (auto at = ranks.begin(); at != ranks.end();) {
-    if (++runs > 6) {
+    if (++runs > most_listed_ranges) {
       return text + " and " + grouped(static_cast<std::uint64_t>(std::distance(at, ranks.end()))) +
              " more";
     }

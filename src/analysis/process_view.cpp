@@ -3,10 +3,17 @@
 #include <algorithm>
 #include <map>
 
+#include "model/fraction.hpp"
 #include "model/metadata.hpp"
 #include "model/size.hpp"
 
 namespace memgauge::analysis {
+namespace {
+
+/// Of the largest line. A smaller one would only distract from it.
+constexpr Fraction least_listed_share{1, 20};
+
+}  // namespace
 
 std::vector<DeviceId> ProcessView::used_devices() const {
   std::vector<DeviceId> ids;
@@ -137,7 +144,7 @@ void list_lines(Finding& finding, const std::string& label, std::span<const Line
   constexpr std::size_t most_lines = 2;
   for (std::size_t i = 0; i < std::min(lines.size(), most_lines); ++i) {
     const LineBytes& line = lines[i];
-    if (!line.where || line.bytes < lines.front().bytes / 20) continue;
+    if (!line.where || line.bytes < least_listed_share.of(lines.front().bytes)) continue;
     finding.evidence.push_back({i == 0 ? label : "", format_size(line.bytes), line.where});
     // One call such as `trainer.train()` says little by itself.
     if (lines.size() == 1 && !line.inside.empty()) {

@@ -6,11 +6,19 @@
 
 #include "cpython/frame_walker.hpp"
 #include "cpython/retainers.hpp"
+#include "model/fraction.hpp"
 
 namespace memgauge::cpython {
 namespace {
 
 using Index = ObjectWalk::Index;
+
+/// Of the growing bytes. The rest is often temporaries, which a longer search would not find.
+constexpr Fraction enough_found{7, 10};
+constexpr Fraction least_holder_share{1, 5};
+constexpr std::uint64_t convincing_blocks = 1000;
+/// A view of less than this keeps mostly memory that nobody uses.
+constexpr Fraction small_view_share{1, 4};
 
 /// Of a look's two seconds, the rest is for finding models, naming holders and letting go.
 constexpr ObjectWalk::Limits search_limits{2'000'000, 20'000'000, std::chrono::milliseconds(1200),
@@ -88,13 +96,14 @@ class TensorSearch {
   [[nodiscard]] std::size_t references_followed() const { return walk_.references_followed(); }
 
  private:
-  [[nodiscard]] bool has_enough() const { return found_bytes_ >= wanted_bytes_ / 10 * 7; }
+  [[nodiscard]] bool has_enough() const { return found_bytes_ >= enough_found.of(wanted_bytes_); }
 
-  /// What a few scattered variables hold is not the growth, only its newest items. A thousand
+  /// What a few scattered variables hold is not the growth, only its newest items. Very many
   /// blocks in one place are, even if there was no time for the rest.
   [[nodiscard]] std::uint64_t least_share() const {
-    const std::uint64_t thousand_blocks = wanted_bytes_ / growing_->size() * 1000;
-    return gave_up() ? std::min(wanted_bytes_ / 5, thousand_blocks) : wanted_bytes_ / 5;
+    const std::uint64_t share = least_holder_share.of(wanted_bytes_);
+    return gave_up() ? std::min(share, wanted_bytes_ / growing_->size() * convincing_blocks)
+                     : share;
   }
 
   /// A batch may have most of a young buffer's items, but their counts of references betray it.
@@ -181,12 +190,13 @@ class TensorSearch {
         growing != growing_->end()) {
       const auto [site, size, weight] = growing->second;
       const bool is_repeat = !found_.insert(growing->first).second;
-      retainers_.push_back({.at = index,
-                            .bytes = weight,
-                            .site = site,
-                            .is_small_view = torch_->bytes_in_view(tensor) < size / 4,
-                            .is_repeat = is_repeat,
-                            .block = growing->first});
+      retainers_.push_back(
+          {.at = index,
+           .bytes = weight,
+           .site = site,
+           .is_small_view = torch_->bytes_in_view(tensor) < small_view_share.of(size),
+           .is_repeat = is_repeat,
+           .block = growing->first});
       found_bytes_ += is_repeat ? 0 : weight;
       walk_.mark_promising(index);
     }

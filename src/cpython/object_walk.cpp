@@ -7,6 +7,7 @@
 
 #include "cpython/frame_walker.hpp"
 #include "cpython/python_frames.h"
+#include "model/fraction.hpp"
 #include "monitor/process.hpp"
 #include "system/system.hpp"
 
@@ -26,6 +27,9 @@ constexpr std::size_t first_part = 2048;
 /// More than the bits of any amount of work.
 constexpr unsigned unpromising_delay = 65;
 constexpr std::size_t references_per_clock_reading = 256;
+/// A long container is read in ever larger parts, so that it cannot use up the whole search.
+constexpr std::size_t part_growth = 4;
+constexpr Fraction promising_part{1, 8};
 
 /// Stops when `visit` returns false, and then returns false too.
 template <class Visitor>
@@ -254,8 +258,9 @@ void ObjectWalk::expand(Index index, const std::function<void(PyObject*)>& see) 
   const nb::handle object = nodes_[index].object;
   const std::size_t from = nodes_[index].followed;
   // A promising container goes on in small parts, so that the items taken are also looked into.
-  std::size_t until = from == 0 ? first_part : 4 * from;
-  if (nodes_[index].is_promising) until = from + std::max(first_part, from / 8);
+  std::size_t until = from == 0 ? first_part : part_growth * from;
+  if (nodes_[index].is_promising)
+    until = from + std::max<std::size_t>(first_part, promising_part.of(from));
   if (const std::size_t length = from == 0 ? length_of(object) : 0;
       length > (PyDict_Check(object.ptr()) ? longest_short_dictionary : longest_short_sequence)) {
     until = first_sample;

@@ -6,6 +6,7 @@
 #include <unordered_set>
 
 #include "cpython/torch_objects.hpp"
+#include "model/fraction.hpp"
 
 namespace memgauge::cpython {
 namespace {
@@ -18,6 +19,14 @@ constexpr std::size_t most_rivals = 8;
 constexpr int deepest_item = 5;
 constexpr std::size_t most_ways = 16;
 constexpr std::size_t most_repeats = 1'000'000;
+/// An item with this much of a container's bytes is the holder itself.
+constexpr Fraction dominant_share{3, 5};
+/// With this much held through graphs, `.detach()` is the first fix to try.
+constexpr Fraction graph_share{1, 3};
+/// Of all that was found.
+constexpr Fraction heaviest_item_share{1, 4};
+/// A rival that holds this much of the same blocks may be the true holder.
+constexpr Fraction contested_share{3, 4};
 
 struct Weight {
   std::uint64_t bytes = 0;
@@ -53,7 +62,7 @@ Index find_container(const ObjectWalk& walk, const std::vector<Weight>& weights)
     if (walk.nodes()[child].is_graph || is_chain) break;
     // An attribute is a container of its own; anything else may be one item of many.
     const bool is_field = !PyList_Check(object.ptr()) && walk.step_from(at, inner).starts_with('.');
-    const bool dominates = weights[child].bytes >= weights[at].bytes / 5 * 3;
+    const bool dominates = weights[child].bytes >= dominant_share.of(weights[at].bytes);
     if (!is_field && (!dominates || is_deque(object))) break;
     at = child;
   }
@@ -106,8 +115,8 @@ monitor::HolderSeen describe_share(const ObjectWalk& walk, const Share& share) {
     in_graphs += retainer.is_in_graph ? retainer.bytes : 0;
     in_views += retainer.is_small_view ? retainer.bytes : 0;
   }
-  if (in_views > holder.bytes / 2) holder.how = event::Hold::views;
-  if (in_graphs > holder.bytes / 3) holder.how = event::Hold::graphs;
+  if (is_most_of(in_views, holder.bytes)) holder.how = event::Hold::views;
+  if (in_graphs > graph_share.of(holder.bytes)) holder.how = event::Hold::graphs;
   holder.name = walk.name_of(share.container);
   holder.variable = last_name_in(holder.name);
   describe_container(walk.nodes()[share.container], holder);
@@ -128,7 +137,8 @@ void repeat_shared_items(const ObjectWalk& walk, std::vector<Retainer>& retainer
     Retainer repeat = retainers[i];
     repeat.is_repeat = true;
     // What holds much more is no item but a container, and a second name for that is no rival.
-    const std::uint64_t heaviest_item = std::max(weights.back().bytes / 4, repeat.bytes);
+    const std::uint64_t heaviest_item =
+        std::max(heaviest_item_share.of(weights.back().bytes), repeat.bytes);
     ways.assign(1, {repeat.at, 0});
     for (std::size_t way = 0; way < ways.size(); ++way) {
       auto [at, depth] = ways[way];
@@ -210,7 +220,7 @@ std::vector<monitor::HolderSeen> name_block_holders(const ObjectWalk& walk,
     rivals.erase(best);
     for (Share& rival : rivals) {
       // Which of the two goes on growing will show later.
-      holder.is_provisional |= bytes_among(rival, taken) > holder.bytes / 4 * 3;
+      holder.is_provisional |= bytes_among(rival, taken) > contested_share.of(holder.bytes);
       std::erase_if(rival.retainers,
                     [&](const Retainer& each) { return taken.contains(each.block); });
     }

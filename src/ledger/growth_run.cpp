@@ -2,8 +2,22 @@
 
 #include <algorithm>
 #include <utility>
+#include "model/fraction.hpp"
 
 namespace memgauge {
+namespace {
+
+/// A first high that lies this many pauses before the second is no part of the run.
+constexpr std::uint64_t stale_start_factor = 8;
+/// In the moving average: it follows a change within a few steps, but not one long pause.
+constexpr Fraction latest_wait_weight{1, 4};
+constexpr Fraction earlier_waits_weight{3, 4};
+
+}  // namespace
+
+std::uint64_t GrowthRun::average_with(std::uint64_t steps) const {
+  return earlier_waits_weight.of(recent_wait) + latest_wait_weight.of(wait_unit * steps);
+}
 
 bool GrowthRun::is_new_high(const SiteSample& mark) const {
   // A full buffer of items that vary in size sets records by chance, but gains no blocks.
@@ -13,8 +27,8 @@ bool GrowthRun::is_new_high(const SiteSample& mark) const {
 
 void GrowthRun::see(const SiteSample& mark) {
   if (is_new_high(mark)) {
-    // What was kept long before the climb began is no part of it.
-    if (highs == 2 && highest.round - first.round > 8 * (mark.round - highest.round)) {
+    if (highs == 2 &&
+        highest.round - first.round > stale_start_factor * (mark.round - highest.round)) {
       first = highest;
       highs = rising_steps = 1;
       longest_wait = recent_wait = 0;
@@ -22,8 +36,7 @@ void GrowthRun::see(const SiteSample& mark) {
     if (highs == 0 || mark.step != highest.step) ++rising_steps;
     if (highs++ == 0) first = highest = mark;
     longest_wait = std::max(longest_wait, mark.step - highest.step);
-    if (mark.step != highest.step)
-      recent_wait = (recent_wait * 3 / 4) + (4 * (mark.step - highest.step));
+    if (mark.step != highest.step) recent_wait = average_with(mark.step - highest.step);
     highest = mark;
     return;
   }

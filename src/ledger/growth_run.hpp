@@ -20,6 +20,8 @@ struct SiteSample {
 struct GrowthRun {
   /// Fewer new highs than this are chance.
   static constexpr std::uint64_t shortest = 4;
+  /// `recent_wait` for one step.
+  static constexpr std::uint64_t wait_unit = 16;
 
   SiteSample first;
   SiteSample highest;
@@ -29,12 +31,14 @@ struct GrowthRun {
   std::uint64_t rising_steps = 0;
   /// The most steps between two new highs.
   std::uint64_t longest_wait = 0;
-  /// A moving average of the latest such waits, in sixteenths of a step.
+  /// A moving average of the latest such waits.
   std::uint64_t recent_wait = 0;
   /// Earlier runs, of at least `shortest`, and the most that one of them reached.
   std::uint64_t falls = 0;
   std::uint64_t highest_fallen = 0;
 
+  /// `recent_wait` after one more wait.
+  [[nodiscard]] std::uint64_t average_with(std::uint64_t steps) const;
   [[nodiscard]] bool is_new_high(const SiteSample& mark) const;
   void see(const SiteSample& mark);
 

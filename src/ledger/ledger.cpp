@@ -12,6 +12,8 @@ namespace {
 
 /// This many failures of a device always get a layout of their own.
 constexpr std::uint64_t always_described_failures = 32;
+/// Later ones get one when the events since the last have paid for it.
+constexpr std::uint64_t fewest_events_between_layouts = 4096;
 
 void raise_to(Level& highest, Level level) {
   highest.allocated = std::max(highest.allocated, level.allocated);
@@ -188,9 +190,10 @@ void Ledger::on(const event::OutOfMemory& event) {
   ++device.ooms;
   state_.unclaimed = {};
   // Describing a layout visits every block and site, so a storm of failures shares one.
-  const bool shares = device.last_oom && device.ooms > always_described_failures &&
-                      device.events - device.last_oom->layout.events <
-                          state_.most_blocks_in_use + device.segments.size() + 4096;
+  const bool shares =
+      device.last_oom && device.ooms > always_described_failures &&
+      device.events - device.last_oom->layout.events <
+          state_.most_blocks_in_use + device.segments.size() + fewest_events_between_layouts;
   const bool repeats = device.last_oom && device.last_oom->moment.step == state_.steps;
   OomLayout layout =
       shares ? std::move(device.last_oom->layout) : describe_oom_layout(state_, event);

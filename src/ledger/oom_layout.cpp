@@ -9,6 +9,8 @@ namespace memgauge {
 namespace {
 
 constexpr std::size_t most_partly_used_segments = 3;
+/// PyTorch's smallest step in size. A failed request is given already rounded.
+constexpr std::uint64_t block_rounding = 512;
 
 void map_holes(OomLayout& layout, const LedgerState& state, DeviceId id) {
   for (const PlacedSegment& placed : lay_out(state, id)) {
@@ -37,7 +39,8 @@ void compare_requests(OomLayout& layout, const LedgerState& state,
     if (i == index_of(failure.site)) now = std::max(now, failure.size);
     const std::uint64_t before = std::max(trend.largest_before, is_current ? 0 : trend.largest);
     // What is the same size as ever, such as a weight's gradient, would only dilute the ratio.
-    if (state.sites[i].device != failure.device || before == 0 || now <= before + 512) continue;
+    if (state.sites[i].device != failure.device || before == 0 || now <= before + block_rounding)
+      continue;
     layout.requests_now += now;
     layout.requests_before += before;
   }

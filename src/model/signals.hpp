@@ -13,4 +13,7 @@ constexpr int kill = 9;
 constexpr int segmentation_fault = 11;
 constexpr int terminate = 15;
 
+/// Shells report a child's death by signal N as this plus N.
+constexpr int shell_base = 128;
+
 }  // namespace memgauge::signals

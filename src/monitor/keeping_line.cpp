@@ -13,6 +13,11 @@
 namespace memgauge::monitor {
 namespace {
 
+/// A longer one is data, not a statement that somebody wrote.
+constexpr std::size_t longest_line = 1000;
+/// A tensor is usually kept after it is made.
+constexpr std::uint32_t earlier_line_penalty = 3;
+
 /// What follows any subscripts at the start of `text`.
 std::string_view skip_subscripts(std::string_view text) {
   std::size_t at = 0;
@@ -60,11 +65,11 @@ std::optional<SourceLine> find_keeping_line(std::span<const SourceLine> anchors,
     std::istringstream source(sensors::read_text(file).value_or(""));
     std::uint32_t number = 1;
     for (std::string line; std::getline(source, line); ++number) {
-      if (line.size() > 1000 || !matches(line, variable)) continue;
+      if (line.size() > longest_line || !matches(line, variable)) continue;
       for (const SourceLine* anchor : nearby) {
-        // A tensor is usually kept after it is made.
-        const std::uint32_t distance =
-            number >= anchor->line ? number - anchor->line : 3 * (anchor->line - number);
+        const std::uint32_t distance = number >= anchor->line
+                                           ? number - anchor->line
+                                           : earlier_line_penalty * (anchor->line - number);
         if (distance < least) best = {file, number, ""};
         least = std::min(least, distance);
       }

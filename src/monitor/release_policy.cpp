@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "model/fraction.hpp"
 #include "model/size.hpp"
 
 namespace memgauge::monitor {
@@ -9,13 +10,21 @@ namespace {
 
 constexpr std::uint64_t shortest_wait = 8;
 constexpr std::uint64_t longest_wait = 256;
+/// Of the device, but on a small one enough for a context or an NCCL group.
+constexpr Fraction nearly_full_share{1, 10};
+constexpr std::uint64_t context_bytes = 512 * mib;
+constexpr Fraction most_for_context{1, 4};
+/// Less helps nobody enough to pay for the synchronisation.
+constexpr Fraction worthwhile_share{1, 50};
+constexpr std::uint64_t worthwhile_bytes = 64 * mib;
 
-/// A tenth of the device, but on a small one enough for a context or an NCCL group.
 std::uint64_t nearly_full_below(std::uint64_t total) {
-  return std::max(total / 10, std::min(512 * mib, total / 4));
+  return std::max(nearly_full_share.of(total), std::min(context_bytes, most_for_context.of(total)));
 }
 
-std::uint64_t worthwhile_from(std::uint64_t total) { return std::max(total / 50, 64 * mib); }
+std::uint64_t worthwhile_from(std::uint64_t total) {
+  return std::max(worthwhile_share.of(total), worthwhile_bytes);
+}
 
 }  // namespace
 

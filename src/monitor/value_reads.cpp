@@ -14,6 +14,9 @@ constexpr std::size_t lines_followed = 25;
 
 using Lines = std::vector<std::string_view>;
 
+/// Lines in which a branch's `break` is looked for.
+constexpr std::size_t longest_branch = 10;
+
 Lines lines_of(std::string_view source) {
   Lines lines;
   while (!source.empty()) {
@@ -86,7 +89,7 @@ std::vector<std::string> targets_of(std::string_view text) {
 
 /// Whether the branch that starts here can end a loop early.
 bool may_stop(const Lines& lines, std::size_t line) {
-  for (std::size_t i = line; i < std::min(lines.size(), line + 10); ++i) {
+  for (std::size_t i = line; i < std::min(lines.size(), line + longest_branch); ++i) {
     if (find_name(lines[i], "break") != absent || has_any(lines[i], {"stop", "patience"}))
       return true;
   }

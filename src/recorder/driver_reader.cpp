@@ -16,6 +16,8 @@ namespace {
 
 /// What one round of readings can be charged, so that a slow one blinds us for 5 s at most.
 constexpr std::chrono::milliseconds dearest_round{25};
+/// Other processes change a GPU without any sign in ours.
+constexpr std::chrono::milliseconds longest_unread_gpu{500};
 
 bool has_no_context(std::string_view device) {
   constexpr std::string_view cuda = "cuda:";
@@ -68,7 +70,7 @@ void DriverReader::record() {
   const bool is_last = expired_.exchange(false);
   if (!is_last && !budget_.has_credit()) return;
   const auto now = std::chrono::steady_clock::now();
-  const bool all = is_last || now - last_round_ > std::chrono::milliseconds(500);
+  const bool all = is_last || now - last_round_ > longest_unread_gpu;
   if (all) last_round_ = now;
   std::vector<DeviceId> due;
   bool needs_nvml = false;

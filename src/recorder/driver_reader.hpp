@@ -49,13 +49,16 @@ class DriverReader {
   std::optional<DeviceId> fullest_gpu();
   void record(DeviceId device);
 
+  /// Enough to follow the allocator's growth in the first steps.
+  static constexpr std::chrono::milliseconds head_start{100};
+
   std::shared_ptr<EventStream> events_;
   std::string nvml_library_;
   std::atomic<bool> expired_{false};
   std::atomic<bool> ran_out_{false};
   std::chrono::steady_clock::time_point last_round_;
   std::map<DeviceId, Seen> seen_;
-  system::CpuBudget budget_{std::chrono::milliseconds(100)};
+  system::CpuBudget budget_{head_start};
   std::once_flag nvml_loaded_;
   std::unique_ptr<sensors::Nvml> nvml_;
 };

@@ -21,10 +21,11 @@ constexpr std::chrono::milliseconds longest_unread{200};
 constexpr std::uint64_t smallest_sampled_change = 256 * kib;
 /// The mark wobbles a little by itself. A larger fall means that somebody has reset it.
 constexpr std::uint64_t high_water_wobble = 4 * mib;
-constexpr std::chrono::milliseconds shortest_slow_interval{100};
 constexpr std::chrono::milliseconds longest_slow_interval{5000};
 /// malloc is asked again only after memory has moved by this much.
 constexpr std::uint64_t smallest_heap_change = 2 * mib;
+/// Keeps sampling to two thirds of a percent of a core.
+constexpr int pause_per_sample_cost = 150;
 
 std::uint64_t distance(std::uint64_t a, std::uint64_t b) { return std::max(a, b) - std::min(a, b); }
 
@@ -85,8 +86,9 @@ void HostSampler::run() {
       sample(smallest_sampled_change);
       read_at = now;
       if (may_have_risen) {
-        pause = std::clamp<std::chrono::nanoseconds>(150 * (system::thread_cpu_time() - start),
-                                                     sample_interval, quiet_interval);
+        pause = std::clamp<std::chrono::nanoseconds>(
+            pause_per_sample_cost * (system::thread_cpu_time() - start), sample_interval,
+            quiet_interval);
       }
     }
     read_slow_gauges();

@@ -34,6 +34,10 @@ class HostSampler {
   void read_slow_gauges();
   void read_for_bare_kernel(bool is_forked);
 
+  /// A worker may live for only seconds, and needs several slow readings in that time.
+  static constexpr std::chrono::milliseconds head_start{400};
+  static constexpr std::chrono::milliseconds shortest_slow_interval{100};
+
   EventStream* events_;
   const DeviceTracker* devices_;
   std::filesystem::path process_;
@@ -48,9 +52,9 @@ class HostSampler {
   std::atomic<bool> is_bare_{false};
 
   /// Only the thread uses these.
-  system::CpuBudget budget_{std::chrono::milliseconds(400)};
+  system::CpuBudget budget_{head_start};
   system::CpuBudget::Clock::time_point born_ = system::CpuBudget::Clock::now();
-  system::CpuBudget::Clock::time_point next_slow_reading_ = born_ + std::chrono::milliseconds(100);
+  system::CpuBudget::Clock::time_point next_slow_reading_ = born_ + shortest_slow_interval;
   std::uint64_t anonymous_at_malloc_reading_ = 0;
 
   std::mutex mutex_;

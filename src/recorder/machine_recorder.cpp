@@ -20,6 +20,10 @@ namespace {
 using namespace std::chrono_literals;
 using Figure = std::optional<std::uint64_t>;
 
+/// A kill must find a recent reading. The tree's PSS costs far more, and changes slowly.
+constexpr auto limits_interval = 250ms;
+constexpr auto tree_interval = 500ms;
+
 void note(EventStream& events, std::string_view device, std::string_view key, Figure number) {
   const std::scoped_lock lock(events);
   if (!number) return;
@@ -80,11 +84,11 @@ MachineRecorder::MachineRecorder(const std::filesystem::path& folder, std::int64
   events->set_metadata(DeviceId::process, metadata::hostname, host_name());
   try {
     recorder_ = Recorder::start(events, folder, formats::machine_extension);
-    limits_ = std::make_unique<Poller>("memgauge-limits", 250ms,
+    limits_ = std::make_unique<Poller>("memgauge-limits", limits_interval,
                                        [events, limits, first_kills = Figure()]() mutable {
                                          poll_limits(*events, limits, first_kills);
                                        });
-    tree_ = std::make_unique<Poller>("memgauge-pss", 500ms, [events, root, top_process] {
+    tree_ = std::make_unique<Poller>("memgauge-pss", tree_interval, [events, root, top_process] {
       const auto [pss, reason] = sensors::read_tree_pss(root / "proc", top_process);
       record(*events, metadata::pss_device, pss, reason);
     });

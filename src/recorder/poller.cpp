@@ -13,6 +13,8 @@ using Clock = std::chrono::steady_clock;
 
 constexpr std::chrono::milliseconds patience{500};
 constexpr std::chrono::seconds longest_pause{60};
+/// Keeps a sensor to half a percent of a core.
+constexpr int pause_per_poll_cost = 200;
 
 }  // namespace
 
@@ -39,8 +41,8 @@ void Poller::run(Shared& shared, std::chrono::milliseconds interval,
     poll();
     // One dear poll, such as the first, which loads a library, says nothing about the next.
     const std::chrono::nanoseconds cost = system::thread_cpu_time() - start;
-    const auto pause =
-        std::clamp<Clock::duration>(200 * std::min(cost, last_cost), interval, longest_pause);
+    const auto pause = std::clamp<Clock::duration>(pause_per_poll_cost * std::min(cost, last_cost),
+                                                   interval, longest_pause);
     last_cost = cost;
     lock.lock();
     shared.done = asked;

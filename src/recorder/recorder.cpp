@@ -22,6 +22,8 @@ namespace {
 /// Well under the 100 ms that a killed process may lose.
 constexpr std::chrono::milliseconds write_interval{40};
 constexpr std::chrono::seconds flush_limit{5};
+/// After a failure each round encodes a whole checkpoint, so it is tried less often.
+constexpr std::chrono::milliseconds retry_interval{1000};
 
 std::uint64_t max_size_setting() {
   constexpr std::uint64_t usual = 256 * mib;
@@ -104,8 +106,7 @@ bool Recorder::is_summary_enough() const {
 void Recorder::run() {
   std::unique_lock lock(mutex_);
   for (bool last_round = false; !last_round;) {
-    // After a failure each round encodes a whole checkpoint, so try less often.
-    changed_.wait_for(lock, failure_ ? 25 * write_interval : write_interval,
+    changed_.wait_for(lock, failure_ ? retry_interval : write_interval,
                       [this] { return flushes_asked_ > flushes_done_; });
     const std::uint64_t asked = flushes_asked_;
     last_round = stopping_;

@@ -13,6 +13,12 @@
 #include "system/system.hpp"
 
 namespace memgauge::recorder {
+namespace {
+
+/// Short enough to meet a step's peak. Most polls find nothing to read.
+constexpr std::chrono::milliseconds driver_interval{20};
+
+}  // namespace
 
 Recordings::Recordings(std::shared_ptr<EventStream> events, HostSampler& host,
                        std::shared_ptr<DriverReader> drivers)
@@ -47,7 +53,7 @@ void Recordings::watch_drivers() {
   has_gpu_ = true;
   if (active_.empty() || driver_poller_) return;
   try {
-    driver_poller_ = std::make_shared<Poller>("memgauge-driver", std::chrono::milliseconds(20),
+    driver_poller_ = std::make_shared<Poller>("memgauge-driver", driver_interval,
                                               [drivers = drivers_] { drivers->record(); });
   } catch (const std::system_error&) {
     lock.unlock();

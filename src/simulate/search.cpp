@@ -10,12 +10,20 @@ namespace {
 
 /// The optimizer's state is there by the second step, and the third shows that it is steady.
 constexpr std::uint64_t short_steps = 3;
+/// Far from where the arithmetic below would overflow.
+constexpr std::int64_t largest_value = 1'000'000'000'000;
+/// The second trial lies well above the first, so that the two give a clear slope.
+constexpr std::int64_t first_jump = 7;
+/// Of the unused memory. Fragmentation takes the rest.
+constexpr double usable_share = 0.9;
+/// Of the failing value, since a guess that fails is usually close.
+constexpr double first_retreat = 0.02;
 
 }  // namespace
 
 Search::Search(std::int64_t low, std::int64_t high, std::optional<std::uint64_t> full_steps)
     : low_(low), failing_(high + 1), full_steps_(full_steps) {
-  if (low < 0 || high < low || high > 1'000'000'000'000) {
+  if (low < 0 || high < low || high > largest_value) {
     throw Error("a search needs a range like 1..512, with the lower number first");
   }
 }
@@ -24,11 +32,11 @@ std::optional<std::int64_t> Search::largest() const {
   return fitting_.empty() ? std::nullopt : std::optional(fitting_.rbegin()->first);
 }
 
-/// Where a line through the two highest successes reaches the room. A run of successes or of
+/// Where a line through the two highest successes reaches the capacity. A run of successes or of
 /// failures shows that the line is off, and moves the guess twice as far each time.
 std::int64_t Search::guess(std::int64_t fitting) const {
   const std::int64_t middle = fitting + ((failing_ - fitting) / 2);
-  if (fitting_.size() < 2) return std::min(middle, (2 * fitting) + 7);
+  if (fitting_.size() < 2) return std::min(middle, (2 * fitting) + first_jump);
   const auto& [last, last_peak] = *fitting_.rbegin();
   const auto& [before, before_peak] = *std::next(fitting_.rbegin());
   const double slope = (static_cast<double>(last_peak.peak.allocated) -
@@ -37,14 +45,14 @@ std::int64_t Search::guess(std::int64_t fitting) const {
   if (slope <= 0) return middle;
   const double unused = static_cast<double>(last_peak.peak.usable_capacity) -
                         static_cast<double>(last_peak.peak.allocated);
-  const double reach = static_cast<double>(last) + (0.9 * unused / slope);
+  const double reach = static_cast<double>(last) + (usable_share * unused / slope);
   if (run_ > 0 && reach < static_cast<double>(failing_)) {
     return std::max(static_cast<std::int64_t>(reach),
                     std::min(middle, fitting + (1 << std::min(run_ - 1, 30)) / 4));
   }
   if (run_ > 0) return run_ == 2 && fitting_.size() == 2 ? failing_ - 1 : middle;
-  const double retreat =
-      std::ldexp(std::max(static_cast<double>(failing_) / 50, 1.0), std::min(2 * (-run_ - 1), 16));
+  const double retreat = std::ldexp(std::max(static_cast<double>(failing_) * first_retreat, 1.0),
+                                    std::min(2 * (-run_ - 1), 16));
   return std::max(middle, failing_ - static_cast<std::int64_t>(retreat));
 }
 

@@ -13,8 +13,11 @@ namespace {
 
 namespace fs = std::filesystem;
 
+/// Several of them must fit in a file name's 255 bytes.
+constexpr std::size_t longest_name_part = 60;
+
 std::string file_name_part(std::string text) {
-  text.resize(std::min<std::size_t>(text.size(), 60));
+  text.resize(std::min(text.size(), longest_name_part));
   std::ranges::replace_if(
       text, [](unsigned char c) { return std::isalnum(c) == 0 && c != '_' && c != '.'; }, '-');
   return text;

@@ -15,6 +15,13 @@
 #include "supervisor/child_process.hpp"
 
 namespace memgauge::supervisor {
+namespace {
+
+/// A sender that goes process by process needs a few milliseconds; the command waits meanwhile.
+constexpr int signal_checks = 10;
+constexpr std::chrono::milliseconds signal_check_pause{5};
+
+}  // namespace
 
 void GroupSignalDetector::start() {
   std::array<int, 2> ends{};
@@ -51,8 +58,8 @@ std::uint64_t GroupSignalDetector::pending() const {
 bool GroupSignalDetector::also_received(int signal) {
   const std::uint64_t bit = std::uint64_t{1} << static_cast<unsigned>(signal - 1);
   for (int attempt = 0; pid_ != 0 && ((unclaimed_ | pending()) & bit) == 0; ++attempt) {
-    if (attempt == 10) return false;
-    std::this_thread::sleep_for(std::chrono::milliseconds(5));
+    if (attempt == signal_checks) return false;
+    std::this_thread::sleep_for(signal_check_pause);
   }
   if (pid_ == 0) return false;
   // Only a new detector can see the same signal a second time.

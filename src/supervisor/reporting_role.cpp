@@ -9,6 +9,13 @@
 #include "recorder/job.hpp"
 
 namespace memgauge::supervisor {
+namespace {
+
+/// Three seconds, well before a launcher follows SIGTERM with SIGKILL.
+constexpr int other_rank_checks = 60;
+constexpr std::chrono::milliseconds other_rank_pause{50};
+
+}  // namespace
 
 ReportingRole claim_reporting_role(const std::filesystem::path& folder, bool command_failed) try {
   const auto own_commands = [&] {
@@ -25,8 +32,8 @@ ReportingRole claim_reporting_role(const std::filesystem::path& folder, bool com
   // The other ranks tend to follow at once. If not, their launcher may kill all of us unheard.
   for (int wait = 0; std::ranges::any_of(own, &ExitStatus::running); ++wait) {
     if (!command_failed) return {.tells_verdict = false};
-    if (wait == 60) break;
-    std::this_thread::sleep_for(std::chrono::milliseconds(50));
+    if (wait == other_rank_checks) break;
+    std::this_thread::sleep_for(other_rank_pause);
     own = own_commands();
   }
   ReportingRole role;

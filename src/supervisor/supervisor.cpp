@@ -28,6 +28,12 @@ namespace {
 
 namespace fs = std::filesystem;
 
+/// A process that uses PyTorch lives for longer than this.
+constexpr std::chrono::milliseconds tree_interval{250};
+/// The report waits this long at most for helpers that outlive the command.
+constexpr int last_writer_checks = 30;
+constexpr std::chrono::milliseconds last_writer_pause{10};
+
 /// Those that are meant for the command, and the one that says it has ended.
 std::vector<int> relayed_signals() {
   std::vector signals{SIGCHLD, SIGHUP,  SIGINT,  SIGQUIT, SIGTERM, SIGUSR1,
@@ -50,7 +56,7 @@ ExitStatus wait_for(pid_t command, const HeldSignals& signals, GroupSignalDetect
 std::unique_ptr<recorder::Poller> watch_for_unmonitored(const fs::path& folder, pid_t command) {
   try {
     return std::make_unique<recorder::Poller>(
-        "memgauge-tree", std::chrono::milliseconds(250),
+        "memgauge-tree", tree_interval,
         [watch = UnmonitoredWatch(folder, command)]() mutable { watch.look(); });
   } catch (const std::system_error&) {
     system::note_gap("cannot start a thread; processes that run without memgauge go unnoticed");
@@ -62,10 +68,10 @@ std::unique_ptr<recorder::Poller> watch_for_unmonitored(const fs::path& folder, 
 void wait_for_last_writers(const fs::path& folder) {
   try {
     auto files = formats::list_run(folder, recorder::is_of_this_host).recordings;
-    for (int attempt = 0; attempt < 30; ++attempt) {
+    for (int attempt = 0; attempt < last_writer_checks; ++attempt) {
       std::erase_if(files, [](const fs::path& f) { return !system::LockedFile::has_writer(f); });
       if (files.empty()) return;
-      std::this_thread::sleep_for(std::chrono::milliseconds(10));
+      std::this_thread::sleep_for(last_writer_pause);
     }
   } catch (const Error&) {
     return;  // The folder has vanished, which the report will say.

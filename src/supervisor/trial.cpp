@@ -22,20 +22,24 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
+/// Half a second, in which trackers of shared memory clean up.
+constexpr int rounds_for_trackers = 50;
+constexpr std::chrono::milliseconds deadline_interval{50};
+
 /// Orphans become our children, so the tree holds all that the command started, and nothing else.
 void end_descendants() {
-  for (int attempt = 0; attempt < 500; ++attempt) {
+  for (int attempt = 0; attempt < most_kill_rounds; ++attempt) {
     std::vector<std::int64_t> tree = sensors::list_process_tree("/proc", ::getpid());
     std::erase_if(tree, Watchdog::is_one);
     if (tree.size() <= 1) return;
     // A tracker is left until last, to remove the shared memory of those that it outlives.
     for (const std::int64_t pid : std::span(tree).subspan(1)) {
-      if (attempt >= 50 ||
+      if (attempt >= rounds_for_trackers ||
           !sensors::command_has("/proc", pid, {"resource_tracker", "torch_shm_manager"})) {
         ::kill(static_cast<pid_t>(pid), SIGKILL);
       }
     }
-    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+    std::this_thread::sleep_for(kill_pause);
     while (::waitpid(-1, nullptr, WNOHANG) > 0) {
     }
   }
@@ -44,7 +48,7 @@ void end_descendants() {
 ExitStatus wait_for(pid_t command, const HeldSignals& signals, double seconds) {
   const auto deadline = Clock::now() + std::chrono::duration<double>(seconds);
   while (Clock::now() < deadline) {
-    const int signal = signals.next(std::chrono::milliseconds(50));
+    const int signal = signals.next(deadline_interval);
     if (signal == system::trial_stop_signal) break;
     if (signal != 0 && signal != SIGCHLD) return {.code = {}, .signal = signal, .stopped = true};
     if (int status = 0; ::waitpid(command, &status, WNOHANG) == command) return status_from(status);

@@ -43,11 +43,11 @@ std::set<std::int64_t> processes_of_dry_run(const std::filesystem::path& scratch
   char never_sent = 0;
   while (::read(pipe, &never_sent, 1) < 0 && errno == EINTR) {
   }
-  for (int attempt = 0; attempt < 500; ++attempt) {
+  for (int attempt = 0; attempt < most_kill_rounds; ++attempt) {
     const std::set<std::int64_t> left = processes_of_dry_run(scratch);
     if (left.empty()) break;
     for (const std::int64_t pid : left) ::kill(static_cast<pid_t>(pid), SIGKILL);
-    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+    std::this_thread::sleep_for(kill_pause);
   }
   std::error_code ignored;
   std::filesystem::remove_all(scratch, ignored);

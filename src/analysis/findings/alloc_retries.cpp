@@ -1,13 +1,15 @@
 #include "analysis/findings/findings.hpp"
 #include "analysis/wording.hpp"
+#include "model/fraction.hpp"
 #include "model/metadata.hpp"
 #include "model/size.hpp"
 
 namespace memgauge::analysis {
 namespace {
 
-/// Fewer, or fewer than one in twenty steps, are a note.
+/// Retries cost time only if they are both many and frequent. Others are a note.
 constexpr std::uint64_t many_retries = 10;
+constexpr Fraction many_retries_per_step{1, 20};
 
 }  // namespace
 
@@ -16,7 +18,7 @@ std::optional<Finding> find_alloc_retries(ProcessView& view, DeviceId id) {
   const std::uint64_t retries = saturating_sub(device.retries, device.ooms);  // Each has its own.
   if (retries == 0) return std::nullopt;
   const std::uint64_t steps = view.state().steps;
-  const bool recurs = retries >= many_retries && retries >= steps / 20;
+  const bool recurs = retries >= many_retries && retries >= many_retries_per_step.of(steps);
   Finding finding =
       view.new_finding(Kind::alloc_retries, recurs ? Severity::warning : Severity::note, id);
   finding.summary = finding.device + " filled up " + how_often(retries) +

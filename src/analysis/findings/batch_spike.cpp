@@ -2,10 +2,14 @@
 
 #include "analysis/findings/findings.hpp"
 #include "analysis/wording.hpp"
+#include "model/fraction.hpp"
 #include "model/size.hpp"
 
 namespace memgauge::analysis {
 namespace {
+
+/// An inner loop is the cause only if it built up this much of the GPU.
+constexpr Fraction least_loop_share{1, 5};
 
 void compare_with_earlier_steps(const ProcessView& view, const FatalOom& oom, Finding& finding) {
   const Curve& curve = view.device(oom.device).curve;
@@ -23,7 +27,7 @@ std::optional<Finding> diagnose_batch_spike(ProcessView& view, const FatalOom& o
                                             const std::vector<Growth>& growths) {
   const bool ran_longer = std::ranges::any_of(growths, [&oom](const Growth& growth) {
     return growth.kind == GrowthKind::by_iteration && growth.falls > 0 &&
-           growth.gained > oom.usable_capacity / 5;
+           growth.gained > least_loop_share.of(oom.usable_capacity);
   });
   const bool steps_grow = std::ranges::count(growths, GrowthKind::larger_steps, &Growth::kind) > 0;
   if (!oom.has_larger_requests() && !ran_longer && !steps_grow) return std::nullopt;

@@ -4,6 +4,7 @@
 #include "analysis/findings/findings.hpp"
 #include "analysis/peak.hpp"
 #include "analysis/wording.hpp"
+#include "model/fraction.hpp"
 #include "model/metadata.hpp"
 #include "model/size.hpp"
 
@@ -11,6 +12,10 @@ namespace memgauge::analysis {
 namespace {
 
 constexpr std::size_t most_blocking_lines = 2;
+/// The unused cache that this verdict needs, as a share of the GPU. Little will do once steps of
+/// the same size have passed.
+constexpr Fraction least_cache_if_proven{1, 50};
+constexpr Fraction least_cache{1, 8};
 
 void describe_blocking_tensors(ProcessView& view, const PartlyUsedSegment& segment, Phase during,
                                Finding& finding) {
@@ -84,7 +89,8 @@ std::optional<Finding> diagnose_fragmentation(ProcessView& view, const FatalOom&
   if (first_step_need(view, oom, peak) > oom.usable_capacity) return std::nullopt;
   // A step that is new, or larger than any before, would only have failed a moment later.
   const bool is_proven = oom.failure->round >= 2 && !oom.has_larger_requests();
-  if (oom.cached() < oom.usable_capacity / (is_proven ? 50 : 8)) return std::nullopt;
+  if (oom.cached() < (is_proven ? least_cache_if_proven : least_cache).of(oom.usable_capacity))
+    return std::nullopt;
 
   const OomLayout& layout = oom.failure->layout;
   Finding finding = new_verdict(view, oom, Kind::fragmentation);
@@ -92,7 +98,8 @@ std::optional<Finding> diagnose_fragmentation(ProcessView& view, const FatalOom&
                     format_size(oom.usable_capacity - oom.request.allocated) + " unused, but not " +
                     format_size(oom.request.bytes) + " in one piece";
   finding.advice = advice_for(view);
-  if (const std::uint64_t apart = cached_for_others(view, *oom.failure); apart > oom.cached() / 2) {
+  if (const std::uint64_t apart = cached_for_others(view, *oom.failure);
+      is_most_of(apart, oom.cached())) {
     finding.evidence.push_back(
         {"Why", format_size(apart) + " of the cache belongs to other streams or CUDA graphs"});
   } else if (const auto hole = oom.request.largest_hole) {

@@ -2,20 +2,23 @@
 
 #include "analysis/findings/findings.hpp"
 #include "analysis/wording.hpp"
+#include "model/fraction.hpp"
 #include "model/size.hpp"
 
 namespace memgauge::analysis {
 namespace {
 
-/// Less waiting memory than this, or than a tenth of the peak, is a note.
+/// Less waiting memory than this, or than this share of the peak, is a note.
 constexpr std::uint64_t smallest_waste = 32 * mib;
+constexpr Fraction smallest_waste_share{1, 10};
 
 }  // namespace
 
 std::optional<Finding> find_gc_cycle(ProcessView& view, const Growth& growth) {
   const DeviceState& device = view.device(growth.device);
   const std::uint64_t waiting = std::max(growth.gained, device.most_collected);
-  const bool matters = waiting >= std::max(smallest_waste, device.peak.allocated / 10);
+  const bool matters =
+      waiting >= std::max(smallest_waste, smallest_waste_share.of(device.peak.allocated));
   Finding finding =
       view.new_finding(Kind::gc_cycle, matters ? Severity::warning : Severity::note, growth.device);
   finding.summary = "up to " + format_size(waiting) + " on " + finding.device +

@@ -5,6 +5,7 @@
 
 #include "analysis/findings/baseline_rise.hpp"
 #include "analysis/wording.hpp"
+#include "model/fraction.hpp"
 #include "model/metadata.hpp"
 #include "model/size.hpp"
 
@@ -15,6 +16,26 @@ constexpr std::uint64_t smallest_gain = 8 * mib;
 /// A rise that no site accounts for needs more evidence.
 constexpr std::uint64_t smallest_unplaced_gain = 32 * mib;
 constexpr std::uint64_t fewest_unplaced_steps = 20;
+/// A rise to about the height of one that was given back is the same thing again.
+constexpr Fraction recurring_height{5, 4};
+/// Growth has ended after a pause of this many steps, plus so many times its longest pause.
+constexpr std::uint64_t idle_steps_allowed = 2;
+constexpr std::uint64_t longest_pause_factor = 2;
+/// The same in iterations, plus a share of its length, since a loop's tail often keeps nothing.
+constexpr std::uint64_t idle_rounds_allowed = 8;
+constexpr Fraction idle_share_allowed{1, 2};
+/// Of the rise in what is kept. `torch.cat` needs 1, and the rest is a margin.
+constexpr Fraction working_set_excess{5, 4};
+/// A site with less of the growth does not decide how often it rises.
+constexpr Fraction least_share_to_set_pace{1, 8};
+/// Growth slows if its latest pauses are this many times its average one.
+constexpr Fraction slowing_factor{5, 2};
+/// A holder with less of the growth would send the user to the wrong variable.
+constexpr Fraction least_holder_share{1, 5};
+/// A rise is not explained by sites that levelled off, if it is this many times theirs.
+constexpr std::uint64_t unplaced_factor = 2;
+/// Of the gain. The rest may be offset by memory that is freed elsewhere.
+constexpr Fraction least_floor_rise{1, 3};
 
 /// A site's growth run with its last round counted, unless that round let go: a function that has
 /// returned has still leaked.
@@ -35,19 +56,23 @@ std::optional<GrowthKind> kind_of(const LedgerState& state, SiteId id, const Gro
   const bool in_cycle = holder != state.holders.end() && holder->second.how == event::Hold::cycle;
   const std::uint64_t gain = run.highest.requested - run.first.requested;
   const bool is_rising = run.highs >= GrowthRun::shortest;
-  if ((is_rising || run.falls > 0) && (in_cycle || trend.collected > gain / 2)) {
+  if ((is_rising || run.falls > 0) && (in_cycle || is_most_of(trend.collected, gain))) {
     return GrowthKind::garbage;
   }
-  if (run.falls > 0 && run.highest.requested <= run.highest_fallen * 5 / 4) {
+  if (run.falls > 0 && run.highest.requested <= recurring_height.of(run.highest_fallen)) {
     return GrowthKind::recurring;
   }
   const std::uint64_t idle_steps = saturating_sub(state.steps, run.highest.step);
-  if (!is_rising || idle_steps > (is_by_step(run) ? 2 + (2 * run.longest_wait) : 0)) {
+  if (!is_rising ||
+      idle_steps >
+          (is_by_step(run) ? idle_steps_allowed + (longest_pause_factor * run.longest_wait) : 0)) {
     return std::nullopt;
   }
   if (is_by_step(run)) return GrowthKind::by_step;
   const std::uint64_t idle_rounds = saturating_sub(state.rounds, run.highest.round);
-  if (idle_rounds > 8 + ((run.highest.round - run.first.round) / 2)) return std::nullopt;
+  if (idle_rounds >
+      idle_rounds_allowed + idle_share_allowed.of(run.highest.round - run.first.round))
+    return std::nullopt;
   return GrowthKind::by_iteration;
 }
 
@@ -63,7 +88,8 @@ bool working_set_grows(const Curve& curve, const GrowthRun& run) {
   if (curve.samples.empty()) return false;
   const auto [early_floor, early_work] = working_set((run.first.step + run.highest.step) / 2);
   const auto [late_floor, late_work] = working_set(run.highest.step);
-  return saturating_sub(late_work, early_work) > saturating_sub(late_floor, early_floor) * 5 / 4;
+  return saturating_sub(late_work, early_work) >
+         working_set_excess.of(saturating_sub(late_floor, early_floor));
 }
 
 void add_site(Growth& growth, SiteId id, const SiteBytes& site, const GrowthRun& run,
@@ -85,12 +111,12 @@ void add_site(Growth& growth, SiteId id, const SiteBytes& site, const GrowthRun&
   growth.requested_rate += (run.highest.requested - run.first.requested) / length;
   growth.allocated_rate += saturating_sub(run.highest.size, run.first.size) / length;
   const std::uint64_t rises = by_step ? run.rising_steps : run.highs;
-  if (gained >= growth.gained / 8 && rises > growth.rises) {
+  if (gained >= least_share_to_set_pace.of(growth.gained) && rises > growth.rises) {
     growth.rises = rises;
     growth.per_iteration = !by_step;
-    const std::uint64_t idle = 16 * saturating_sub(steps, run.highest.step + 1);
-    const std::uint64_t wait = std::max(run.recent_wait, ((3 * run.recent_wait) + idle) / 4);
-    growth.slows = by_step && wait * (rises - 1) > 40 * length;
+    const std::uint64_t idle = saturating_sub(steps, run.highest.step + 1);
+    const std::uint64_t wait = std::max(run.recent_wait, run.average_with(idle));
+    growth.slows = by_step && wait * (rises - 1) > slowing_factor.of(GrowthRun::wait_unit * length);
   }
 }
 
@@ -104,7 +130,8 @@ std::optional<event::Held> main_holder(const ProcessView& view, const Growth& gr
     bytes += gained;
   }
   const auto most = std::ranges::max_element(by_name, {}, [](auto& at) { return at.second.first; });
-  if (most == by_name.end() || most->second.first < growth.gained / 5) return std::nullopt;
+  if (most == by_name.end() || most->second.first < least_holder_share.of(growth.gained))
+    return std::nullopt;
   return most->second.second;
 }
 
@@ -114,7 +141,7 @@ std::optional<Growth> unplaced_growth(const ProcessView& view, DeviceId device,
   const LedgerState& state = view.state();
   if (state.steps < fewest_unplaced_steps) return std::nullopt;
   const auto baseline = steady_rise(view.device(device).curve, &Sample::step, 0, state.steps);
-  if (!baseline || baseline->gain() < std::max(smallest_unplaced_gain, 2 * placed))
+  if (!baseline || baseline->gain() < std::max(smallest_unplaced_gain, unplaced_factor * placed))
     return std::nullopt;
   Growth growth;
   growth.device = device;
@@ -139,7 +166,7 @@ std::optional<Growth> unplaced_growth(const ProcessView& view, DeviceId device,
 bool floor_has_risen(const Curve& curve, const Growth& growth, std::uint64_t steps) {
   const std::uint64_t length = growth.gained / std::max<std::uint64_t>(growth.allocated_rate, 1);
   const std::uint64_t before = value_at(curve, &Sample::step, saturating_sub(steps, length));
-  return saturating_sub(curve.latest, before) >= growth.gained / 3;
+  return saturating_sub(curve.latest, before) >= least_floor_rise.of(growth.gained);
 }
 
 std::string describe_hold(const event::Held& held, const std::string& name) {
@@ -197,7 +224,7 @@ std::vector<Growth> measure_growth(const ProcessView& view, DeviceId device) {
       const Site& site = view.catalog()[id];
       if (site.phase == Phase::forward && !site.without_gradients) in_graph += gained;
     }
-    growth.has_gradients = in_graph > growth.gained / 2;
+    growth.has_gradients = is_most_of(in_graph, growth.gained);
   }
   std::ranges::stable_sort(growths, std::greater{}, &Growth::gained);
   return growths;

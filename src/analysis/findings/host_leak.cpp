@@ -4,6 +4,7 @@
 #include "analysis/findings/baseline_rise.hpp"
 #include "analysis/findings/findings.hpp"
 #include "analysis/wording.hpp"
+#include "model/fraction.hpp"
 #include "model/metadata.hpp"
 #include "model/size.hpp"
 
@@ -12,6 +13,12 @@ namespace {
 
 constexpr std::uint64_t smallest_host_gain = 64 * mib;
 constexpr std::uint64_t fewest_rounds = 40;
+/// Of the rise: tensors that gain this much explain it, and RSS must gain it too.
+constexpr Fraction confirming_share{1, 2};
+/// Two searches see only a part of the whole rise.
+constexpr std::uint64_t smallest_holder_gain = smallest_host_gain / 4;
+/// Of the whole rise. Over less, malloc's share is mostly noise.
+constexpr Fraction least_rise_between_readings{1, 4};
 
 /// CPU tensors that pile up leave holes in the heap, and the virtual GPU keeps small uploads there.
 bool follows_tensors(const ProcessView& view, const BaselineRise& baseline) {
@@ -19,14 +26,14 @@ bool follows_tensors(const ProcessView& view, const BaselineRise& baseline) {
   return std::ranges::any_of(view.used_devices(), [&](DeviceId id) {
     return (is_virtual || !is_accelerator(id)) &&
            std::ranges::any_of(measure_growth(view, id), [&baseline](const Growth& growth) {
-             return growth.gained >= baseline.gain() / 2;
+             return growth.gained >= confirming_share.of(baseline.gain());
            });
   });
 }
 
 std::optional<event::Held> growing_holder(const ProcessView& view) {
   std::optional<event::Held> holder;
-  std::uint64_t most = smallest_host_gain / 4;
+  std::uint64_t most = smallest_holder_gain;
   for (const auto& [name, readings] : view.state().host_holders) {
     const std::uint64_t gain = saturating_sub(readings.latest.bytes, readings.first.bytes);
     // The first search was made in the loop, where the line is easiest to find.
@@ -68,7 +75,7 @@ std::uint64_t freed_part(const ProcessView& view, const BaselineRise& baseline, 
     std::optional<double> most;
     for (const Heap& late : late_readings) {
       const std::uint64_t rise = saturating_sub(late.whole, early.whole);
-      if (rise < baseline.gain() / 4) continue;
+      if (rise < least_rise_between_readings.of(baseline.gain())) continue;
       const auto freed = static_cast<double>(saturating_sub(late.free, early.free));
       most = std::max(most.value_or(0), freed / static_cast<double>(rise));
     }
@@ -91,7 +98,7 @@ std::optional<Finding> find_host_leak(ProcessView& view) {
   }
   // The gauge is a difference of two figures that are not read at quite the same moment.
   const auto resident = steady_rise(view.device(DeviceId::host).curve, clock, 0, end);
-  if (!resident || resident->gain() < baseline->gain() / 2) return std::nullopt;
+  if (!resident || resident->gain() < confirming_share.of(baseline->gain())) return std::nullopt;
   const std::optional<event::Held> holder = growing_holder(view);
   const bool is_bounded = holder && holder->most_items;
   Finding finding =
@@ -105,7 +112,7 @@ std::optional<Finding> find_host_leak(ProcessView& view) {
                     " over the last " + counted(baseline->length, by_step ? "step" : "iteration")});
 
   const std::uint64_t freed = freed_part(view, *baseline, clock, end);
-  if (!holder && freed > baseline->gain() / 2) {
+  if (!holder && is_most_of(freed, baseline->gain())) {
     finding.summary = "host memory grows " + rate + ", most of it freed and kept by malloc";
     finding.advice = "set MALLOC_MMAP_THRESHOLD_=131072, or call malloc_trim(0) now and then";
     finding.evidence.push_back({"Why", "small live objects keep " + format_size(freed) +

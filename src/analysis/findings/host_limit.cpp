@@ -8,14 +8,28 @@
 #include "model/metadata.hpp"
 #include "model/size.hpp"
 
+#include "model/fraction.hpp"
 #include "model/signals.hpp"
 
 namespace memgauge::analysis {
 namespace {
 
 constexpr std::uint64_t smallest_pinned_waste = 64 * mib;
+/// Rounding to powers of two wastes a quarter on average, so less is good luck.
+constexpr Fraction smallest_pinned_waste_share{1, 5};
+/// Memory is read a few times a second, and can move by this share of a limit in between.
+constexpr Fraction near_margin{1, 10};
+/// Of the run's time, if it has no steps.
+constexpr Fraction last_moments_from{9, 10};
+/// Of resident memory: a smaller late gain or a smaller line did not cause the kill.
+constexpr Fraction least_spike{1, 5};
+constexpr Fraction least_line_share{1, 10};
+/// A machine is often filled by others, which says nothing about the job.
+constexpr Fraction least_own_share{1, 2};
 
-bool is_near(std::uint64_t used, std::uint64_t limit) { return used >= limit - (limit / 10); }
+bool is_near(std::uint64_t used, std::uint64_t limit) {
+  return used >= limit - near_margin.of(limit);
+}
 
 struct Limit {
   std::string name;
@@ -86,12 +100,13 @@ void explain_kill(const Report& report, const FinalHostState* ending, Finding& f
     return;
   }
   if (ending == nullptr) return;
-  if (ending->late_gain > ending->resident / 5) {
+  if (ending->late_gain > least_spike.of(ending->resident)) {
     finding.evidence.push_back(
         {"Growing", "a spike: its last moments added " + format_size(ending->late_gain)});
     finding.advice = "ask for more host memory, or do that work in smaller pieces";
   }
-  if (const auto& line = ending->largest; line && line->bytes > ending->resident / 10) {
+  if (const auto& line = ending->largest;
+      line && line->bytes > least_line_share.of(ending->resident)) {
     finding.where = line->where;
     finding.evidence.push_back({"Largest", format_size(line->bytes) + " of tensors", line->where});
   }
@@ -176,8 +191,7 @@ std::optional<Finding> find_near_limit(const Report& report, const HostReport& h
     if (process.hostname == host.hostname) own = std::max(own, process.peak_rss.value_or(0));
   }
   const auto limit = limit_of(host);
-  // A machine is often filled by others, which says nothing about the job.
-  if (!limit || !is_near(limit->peak, limit->bytes) || own < limit->peak / 2) {
+  if (!limit || !is_near(limit->peak, limit->bytes) || own < least_own_share.of(limit->peak)) {
     return std::nullopt;
   }
   Finding finding = new_finding(host.hostname, Severity::warning, nullptr);
@@ -234,8 +248,9 @@ FinalHostState describe_final_host_state(ProcessView& view) {
   ending.pid = view.metadata().number<std::int64_t>(metadata::pid).value_or(0);
   ending.resident = host.now.allocated;
   ending.late_gain = saturating_sub(
-      ending.resident, state.steps > 0 ? value_at(host.curve, &Sample::step, state.steps - 1)
-                                       : value_at(host.curve, &Sample::time, state.time / 10 * 9));
+      ending.resident, state.steps > 0
+                           ? value_at(host.curve, &Sample::step, state.steps - 1)
+                           : value_at(host.curve, &Sample::time, last_moments_from.of(state.time)));
   ending.ran_out_of_shm = view.metadata().has(metadata::exception_is_shm);
   ending.exception_line = view.exception_line();
   std::vector<SiteAmount> live;
@@ -307,7 +322,8 @@ std::optional<Finding> find_refused_host_request(ProcessView& view, const Proces
 std::optional<Finding> find_pinned_rounding(ProcessView& view) {
   const DeviceState& pinned = view.device(DeviceId::pinned);
   const std::uint64_t waste = saturating_sub(pinned.now.allocated, pinned.requested);
-  if (waste < std::max(smallest_pinned_waste, pinned.now.allocated / 5)) return std::nullopt;
+  if (waste < std::max(smallest_pinned_waste, smallest_pinned_waste_share.of(pinned.now.allocated)))
+    return std::nullopt;
   std::vector<SiteAmount> wasted;
   const auto& sites = view.state().sites;
   for (std::size_t i = 0; i < sites.size(); ++i) {

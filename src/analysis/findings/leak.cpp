@@ -3,17 +3,35 @@
 #include "analysis/findings/baseline_rise.hpp"
 #include "analysis/findings/findings.hpp"
 #include "analysis/wording.hpp"
+#include "model/fraction.hpp"
 #include "model/metadata.hpp"
 #include "model/size.hpp"
 
 namespace memgauge::analysis {
 namespace {
 
-/// Rises before growth is called a leak, and how few will do if it is a quarter of the peak.
+/// Rises before growth is called a leak, and how few will do if it is `large_share`.
 constexpr std::uint64_t fewest_rises = 16;
 constexpr std::uint64_t fewest_large_rises = 8;
-/// A gain that matters whatever the peak. A smaller one must be a tenth of it.
+/// A gain that matters whatever the peak.
 constexpr std::uint64_t large_gain = 32 * mib;
+/// Shares of the peak. A gain below `large_gain` is noise unless it is the first, and the second is
+/// too much for warm-up.
+constexpr Fraction noticeable_share{1, 10};
+constexpr Fraction large_share{1, 4};
+/// A loop without steps may mean to collect this much of the peak, or of what is left.
+constexpr Fraction loop_results_share{1, 3};
+/// Of its gain. A loop whose results are mostly freed again has done no harm.
+constexpr Fraction least_kept_share{1, 2};
+/// What has been given back this often is part of the job's routine.
+constexpr std::uint64_t falls_of_routine = 3;
+/// Growth that is given back in most steps belongs to the step.
+constexpr Fraction falls_per_step_of_inner_loop{1, 2};
+/// Of the GPU: as much unused cache points to fragmentation instead.
+constexpr Fraction large_cache_share{1, 8};
+/// Growth explains a failure if it is this much of the GPU, and of the bytes that were missing.
+constexpr Fraction fatal_share{1, 5};
+constexpr Fraction fatal_share_of_missing{1, 2};
 
 bool holds_through(const Growth& growth, event::Hold how) {
   return growth.holder && growth.holder->how == how;
@@ -80,32 +98,37 @@ void add_deadline(const ProcessView& view, const Growth& growth, Finding& findin
 /// A loop that builds a graph for a backward pass still to come, as an unrolled recurrence does.
 bool is_part_of_step(const ProcessView& view, const Growth& growth) {
   if (!growth.per_iteration || growth.kind == GrowthKind::garbage) return false;
-  if (!growth.has_gradients) return growth.falls >= 3;
+  if (!growth.has_gradients) return growth.falls >= falls_of_routine;
   return growth.falls > 0 || (view.state().steps == 0 && view.metadata().has(metadata::trains));
 }
 
 bool is_leak(const ProcessView& view, const Growth& growth, bool is_running) {
   if (growth.slows || is_part_of_step(view, growth)) return false;
   const std::uint64_t peak = view.device(growth.device).peak.allocated;
-  const bool is_large = growth.gained >= peak / 4;
+  const bool is_large = growth.gained >= large_share.of(peak);
   if (growth.rises < (is_large ? fewest_large_rises : fewest_rises)) return false;
-  if (growth.kind == GrowthKind::by_step) return growth.gained >= std::min(large_gain, peak / 10);
+  if (growth.kind == GrowthKind::by_step)
+    return growth.gained >= std::min(large_gain, noticeable_share.of(peak));
   if (growth.gained < large_gain) return false;
   // Collecting a loop's results is often the loop's purpose.
   const auto usable_capacity = view.usable_capacity(growth.device);
   if (is_running)
-    return usable_capacity && growth.gained >= saturating_sub(*usable_capacity, peak) / 3;
-  if (!growth.piles_up || growth.falls > 0 || growth.gained < peak / 3) return false;
-  return view.state().steps == 0 || growth.kept >= growth.gained / 2 ||
+    return usable_capacity &&
+           growth.gained >= loop_results_share.of(saturating_sub(*usable_capacity, peak));
+  if (!growth.piles_up || growth.falls > 0 || growth.gained < loop_results_share.of(peak))
+    return false;
+  return view.state().steps == 0 || growth.kept >= least_kept_share.of(growth.gained) ||
          holds_through(growth, event::Hold::graphs);
 }
 
 std::optional<Finding> note_passing_growth(ProcessView& view, const Growth& growth) {
-  if (growth.gained < std::max(large_gain, view.device(growth.device).peak.allocated / 4)) {
+  if (growth.gained <
+      std::max(large_gain, large_share.of(view.device(growth.device).peak.allocated))) {
     return std::nullopt;
   }
   // A loop inside a step, such as an unrolled recurrence, builds its graph to use it.
-  if (growth.kind == GrowthKind::recurring && growth.falls >= view.state().steps / 2 &&
+  if (growth.kind == GrowthKind::recurring &&
+      growth.falls >= falls_per_step_of_inner_loop.of(view.state().steps) &&
       view.state().steps > 0) {
     return std::nullopt;
   }
@@ -161,7 +184,7 @@ std::optional<Finding> diagnose_growth(ProcessView& view, const FatalOom& oom,
   if (is_part_of_step(view, growth)) return std::nullopt;
   // A short loop is a poor suspect beside a large cache that could not be used.
   if (growth.kind == GrowthKind::by_iteration && growth.rises < fewest_rises &&
-      oom.missing_bytes() == 0 && oom.cached() >= oom.usable_capacity / 8) {
+      oom.missing_bytes() == 0 && oom.cached() >= large_cache_share.of(oom.usable_capacity)) {
     return std::nullopt;
   }
   const bool is_rising =
@@ -171,7 +194,8 @@ std::optional<Finding> diagnose_growth(ProcessView& view, const FatalOom& oom,
   // request would have fitted without the growth.
   const bool only_change = growth.kind == GrowthKind::by_step && !oom.has_larger_requests() &&
                            gained >= oom.missing_bytes();
-  if (gained < oom.missing_bytes() / 2 || (gained < oom.usable_capacity / 5 && !only_change)) {
+  if (gained < fatal_share_of_missing.of(oom.missing_bytes()) ||
+      (gained < fatal_share.of(oom.usable_capacity) && !only_change)) {
     return std::nullopt;
   }
   Finding finding = new_verdict(view, oom, is_garbage ? Kind::gc_cycle : Kind::leak);

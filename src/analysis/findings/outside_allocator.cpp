@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "analysis/findings/findings.hpp"
+#include "model/fraction.hpp"
 #include "model/metadata.hpp"
 #include "model/size.hpp"
 
@@ -9,6 +10,12 @@ namespace {
 
 /// A context and the usual libraries take up to this much of a real GPU, and nobody can help it.
 constexpr std::uint64_t usual_context = gib;
+/// Of the reserved bytes. Less would hardly help the library.
+constexpr Fraction cache_worth_releasing{1, 4};
+/// Of the GPU. Where the request's size is not known, it takes more to be sure that it would have
+/// fitted.
+constexpr Fraction least_outside_share{1, 8};
+constexpr Fraction least_outside_share_unseen{1, 2};
 
 constexpr const char* find_the_library =
     "find the library that allocates for itself (NCCL, CuPy, an inference engine) and cap it";
@@ -24,7 +31,7 @@ Finding diagnose_library_request(ProcessView& view, const FatalOom& oom) {
     finding.summary = "the GPU was full before PyTorch had put anything on it";
     finding.advice =
         std::string("look for other processes with nvidia-smi, or ") + find_the_library;
-  } else if (oom.cached() > oom.request.reserved / 4) {
+  } else if (oom.cached() > cache_worth_releasing.of(oom.request.reserved)) {
     finding.summary += "; PyTorch's cache held " + format_size(oom.cached());
     finding.advice =
         "call torch.cuda.empty_cache() just before, or cap the cache with "
@@ -40,8 +47,9 @@ bool is_caused_by_outside_memory(const ProcessView& view, const FatalOom& oom) {
   const std::uint64_t others = request.other_processes.value_or(0);
   const std::uint64_t allowance = view.metadata().has(metadata::is_virtual) ? 0 : usual_context;
   const std::uint64_t avoidable = others + saturating_sub(outside - others, allowance);
-  // Where the request's size is not known, it takes more to be sure that it would have fitted.
-  const std::uint64_t share = (oom.usable_capacity + outside) / (oom.failure == nullptr ? 2 : 8);
+  const std::uint64_t share =
+      (oom.failure == nullptr ? least_outside_share_unseen : least_outside_share)
+          .of(oom.usable_capacity + outside);
   return avoidable > 0 && avoidable >= share && avoidable >= oom.missing_bytes();
 }
 
@@ -53,14 +61,14 @@ Finding describe_outside_memory(ProcessView& view, const FatalOom& oom) {
   const std::string of_device = " of " + finding.device;
   if (view.metadata(oom.device).has(metadata::unified)) {
     const std::uint64_t on_host = std::min(outside, own_host_bytes(view.state()));
-    const bool is_own = on_host > outside / 2;
+    const bool is_own = is_most_of(on_host, outside);
     finding.summary = (is_own ? "this process's host memory took " + format_size(on_host)
                               : "the rest of the machine took " + format_size(outside - on_host)) +
                       of_device + ", which shares the host's memory";
     finding.advice =
         is_own ? "keep less on the CPU: free copies of the weights and of the dataset"
                : "use fewer DataLoader workers, stop other programs, or drop cached files";
-  } else if (others > outside / 2) {
+  } else if (is_most_of(others, outside)) {
     finding.summary = "other processes held " + format_size(others) + of_device;
     finding.advice = "stop them (nvidia-smi lists them), or pick a GPU with CUDA_VISIBLE_DEVICES";
   } else if (request.context) {

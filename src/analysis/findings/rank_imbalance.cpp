@@ -7,6 +7,7 @@
 #include "analysis/process_roles.hpp"
 #include "analysis/wording.hpp"
 #include "model/category.hpp"
+#include "model/fraction.hpp"
 #include "model/size.hpp"
 
 namespace memgauge::analysis {
@@ -14,6 +15,13 @@ namespace {
 
 constexpr std::uint64_t smallest_excess = 32 * mib;
 constexpr std::uint64_t fewest_steps = 2;
+/// Of the usual rank's peak. Batches of varying length differ by less.
+constexpr Fraction smallest_excess_share{1, 4};
+/// Of the excess: a line or a step that differs by less is not worth naming.
+constexpr Fraction negligible_part{1, 10};
+constexpr std::size_t most_differing_lines = 3;
+/// Shards of one model differ a little by padding.
+constexpr Fraction parameter_tolerance{1, 20};
 
 struct Rank {
   const ProcessReport* process = nullptr;
@@ -38,7 +46,7 @@ std::uint64_t peak_in(const DeviceReport& device, std::uint64_t first, std::uint
 }
 
 bool is_well_above(std::uint64_t peak, std::uint64_t usual) {
-  return saturating_sub(peak, usual) >= std::max(smallest_excess, usual / 4);
+  return saturating_sub(peak, usual) >= std::max(smallest_excess, smallest_excess_share.of(usual));
 }
 
 Finding new_finding(const Rank& rank) {
@@ -55,9 +63,9 @@ Finding new_finding(const Rank& rank) {
 void add_differences(const Rank& high, const Rank& usual, Finding& finding) {
   auto lines = match_lines(usual.device->at_peak.lines, high.device->at_peak.lines);
   std::ranges::stable_sort(lines, std::greater{}, [](auto& line) { return line.bytes.growth(); });
-  const auto excess = static_cast<std::int64_t>(high.peak - usual.peak);
-  for (std::size_t i = 0; i < std::min<std::size_t>(lines.size(), 3); ++i) {
-    if (lines[i].bytes.growth() < excess / 10) break;
+  const auto least = static_cast<std::int64_t>(negligible_part.of(high.peak - usual.peak));
+  for (std::size_t i = 0; i < std::min(lines.size(), most_differing_lines); ++i) {
+    if (lines[i].bytes.growth() < least) break;
     if (i == 0) finding.where = lines[i].is;
     const std::string bytes = format_size(static_cast<std::uint64_t>(lines[i].bytes.growth()));
     finding.evidence.push_back({i == 0 ? "More at" : "", bytes, lines[i].is});
@@ -65,11 +73,12 @@ void add_differences(const Rank& high, const Rank& usual, Finding& finding) {
   const Categories ours = high.device->at_peak.categories.value_or(Categories{});
   const Categories theirs = usual.device->at_peak.categories.value_or(Categories{});
   const auto [fewer, more] = std::minmax(ours.parameters, theirs.parameters);
-  if (more - fewer > more / 20) {
+  if (more - fewer > parameter_tolerance.of(more)) {
     // A pipeline's stages, or an actor and a learner, are meant to differ.
     finding.severity = Severity::note;
     finding.advice = "the ranks hold different parameters; if they are a pipeline, move a layer";
-  } else if (saturating_sub(ours.activations, theirs.activations) > (high.peak - usual.peak) / 2) {
+  } else if (is_most_of(saturating_sub(ours.activations, theirs.activations),
+                        high.peak - usual.peak)) {
     finding.advice = "give the ranks batches of like size: the fullest one limits them all";
   } else {
     finding.advice = "look for work that only this rank does, such as logging or gathering results";
@@ -98,7 +107,7 @@ std::optional<Finding> find_fullest(std::vector<Rank> ranks) {
   std::uint64_t even_until = 0;
   for (const TrendPoint& point : high.device->trend) {
     const std::uint64_t other = peak_in(*usual.device, point.step, point.step);
-    if (point.step < first && point.peak <= other + ((high.peak - usual.peak) / 10))
+    if (point.step < first && point.peak <= other + negligible_part.of(high.peak - usual.peak))
       even_until = point.step;
   }
   if (even_until > 0) finding.evidence.push_back({"Since", "about step " + grouped(even_until)});

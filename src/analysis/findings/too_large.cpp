@@ -1,10 +1,19 @@
 #include <algorithm>
 
 #include "analysis/findings/findings.hpp"
+#include "model/fraction.hpp"
 #include "model/size.hpp"
 
 namespace memgauge::analysis {
 namespace {
+
+/// Of the GPU. Beside such a model, a smaller batch gains little.
+constexpr Fraction filling_model_share{3, 4};
+/// Of the GPU. A smaller copy of a checkpoint is not the first thing to fix.
+constexpr Fraction least_leftover_share{1, 10};
+/// With less, the need and the capacity would print as nearly the same figure.
+constexpr Fraction visible_excess{1, 50};
+constexpr std::uint64_t adam_states = 2;
 
 bool has_frame(ProcessView& view, StackId stack, std::string_view torch_file) {
   const Catalog& catalog = view.catalog();
@@ -41,8 +50,8 @@ std::string advice_for(ProcessView& view, const FatalOom& oom, const Categories&
            "fewer trained parameters, avoids more";
   }
   const std::uint64_t model = bytes.parameters + bytes.gradients + bytes.optimizer;
-  if (model > oom.usable_capacity * 3 / 4 ||
-      (site.phase == Phase::none && model > oom.usable_capacity / 2)) {
+  if (model > filling_model_share.of(oom.usable_capacity) ||
+      (site.phase == Phase::none && is_most_of(model, oom.usable_capacity))) {
     return "the model itself fills the GPU: use 16-bit or quantised weights, or shard it";
   }
   if (site.phase == Phase::none) return "make this tensor in pieces, or keep less on the GPU";
@@ -59,7 +68,7 @@ std::optional<std::uint64_t> first_step_need(ProcessView& view, const FatalOom& 
                                 has_frame(view, site.stack, "torch/optim/adamw.py");
   if (!peak.categories || !keeps_two_states) return std::nullopt;
   const Categories& bytes = *peak.categories;
-  const std::uint64_t missing = saturating_sub(2 * bytes.gradients, bytes.optimizer);
+  const std::uint64_t missing = saturating_sub(adam_states * bytes.gradients, bytes.optimizer);
   return oom.request.allocated + std::max(missing, oom.request.bytes);
 }
 
@@ -70,7 +79,7 @@ Finding diagnose_too_large(ProcessView& view, const FatalOom& oom, const PeakRep
   const bool in_optimizer = oom.site.phase == Phase::optimizer;
   const std::string subject = in_optimizer ? "the optimizer's step" : "the job";
   const std::string usable_capacity = format_size(oom.usable_capacity);
-  finding.summary = subject + (need > oom.usable_capacity + (oom.usable_capacity / 50)
+  finding.summary = subject + (need > oom.usable_capacity + visible_excess.of(oom.usable_capacity)
                                    ? " needs at least " + format_size(need) + ", and " +
                                          finding.device + " has " + usable_capacity + " for it"
                                    : " needs more than the " + usable_capacity + " that " +
@@ -78,7 +87,8 @@ Finding diagnose_too_large(ProcessView& view, const FatalOom& oom, const PeakRep
   if (oom.failure == nullptr) finding.summary = "the job does not fit on " + finding.device;
   finding.advice = advice_for(view, oom, peak.categories.value_or(Categories{}));
   const std::vector<LineBytes> loaded = loaded_leftovers(view, oom.device);
-  const bool is_leftover = !loaded.empty() && loaded.front().bytes >= oom.usable_capacity / 10;
+  const bool is_leftover =
+      !loaded.empty() && loaded.front().bytes >= least_leftover_share.of(oom.usable_capacity);
   if (is_leftover)
     finding.advice = "load the checkpoint with map_location=\"cpu\": a copy of it is on the GPU";
   if (const std::uint64_t whole = oom.request.reserved + oom.request.device_free.value_or(0);

@@ -3,6 +3,7 @@
 
 #include "analysis/findings/findings.hpp"
 #include "analysis/wording.hpp"
+#include "model/fraction.hpp"
 #include "model/metadata.hpp"
 #include "model/size.hpp"
 
@@ -12,6 +13,10 @@ namespace {
 constexpr std::uint64_t fewest_calls = 10;
 /// Less often than once in this many steps, the cost is only worth a note.
 constexpr std::uint64_t longest_wasteful_interval = 10;
+/// A call that returns no segment costs next to nothing.
+constexpr Fraction least_segments_per_call{1, 2};
+/// Of the GPU. Above it, the release may be what keeps the job alive.
+constexpr Fraction near_limit_share{3, 4};
 
 DeviceId busiest_gpu(const ProcessView& view) {
   DeviceId busiest = DeviceId::process;
@@ -54,7 +59,9 @@ std::optional<Finding> find_wasteful_release(ProcessView& view) {
       std::ranges::max_element(by_line, {}, [](const auto& at) { return at.second.segments; });
   if (worst == by_line.end()) return std::nullopt;
   const auto& [where, releases] = *worst;
-  if (releases.calls < fewest_calls || releases.segments < releases.calls / 2) return std::nullopt;
+  if (releases.calls < fewest_calls ||
+      releases.segments < least_segments_per_call.of(releases.calls))
+    return std::nullopt;
 
   const DeviceId id = busiest_gpu(view);
   const DeviceState& device = view.device(id);
@@ -62,8 +69,8 @@ std::optional<Finding> find_wasteful_release(ProcessView& view) {
   if (const auto& reading = device.fullest; usable_capacity && reading) {
     usable_capacity = std::min(*usable_capacity, reading->level.reserved + reading->read.free);
   }
-  // Near the limit the release may be what keeps the job alive.
-  if (!usable_capacity || device.peak.reserved > *usable_capacity / 4 * 3 || device.retries > 0)
+  if (!usable_capacity || device.peak.reserved > near_limit_share.of(*usable_capacity) ||
+      device.retries > 0)
     return std::nullopt;
 
   const std::uint64_t steps = state.steps > 0 ? state.steps : state.rounds;

@@ -5,6 +5,7 @@
 
 #include "analysis/findings/baseline_rise.hpp"
 #include "analysis/wording.hpp"
+#include "model/fraction.hpp"
 #include "model/metadata.hpp"
 #include "model/size.hpp"
 
@@ -22,9 +23,13 @@ constexpr std::uint64_t fewest_events = 20;
 /// A spawned worker spends its first seconds on imports.
 constexpr Time longest_imports = 30'000'000;
 constexpr Time start_up = 150'000;
+/// Of a spawned worker's life, which is left out as imports and loading.
+constexpr Fraction spawned_start_up{1, 5};
+/// Times the rate of the intervals beside it.
+constexpr double steepest_rise = 2;
 
 /// A garbage collection or an import takes many pages at once, and only once. So a rise counts only
-/// up to twice the rate of the intervals beside it.
+/// up to `steepest_rise`.
 std::uint64_t gradual_gain(const Curve& curve) {
   const std::vector<Sample>& samples = curve.samples;
   const auto length = [&](std::size_t i) {
@@ -36,7 +41,7 @@ std::uint64_t gradual_gain(const Curve& curve) {
   double gain = 0;
   for (std::size_t i = 2; i < samples.size(); ++i) {
     const double beside = i + 1 < samples.size() ? std::min(rate(i - 1), rate(i + 1)) : rate(i - 1);
-    gain += std::min(rate(i), 2 * beside) * length(i);
+    gain += std::min(rate(i), steepest_rise * beside) * length(i);
   }
   // Batches come and go, so rises alone could add up to anything.
   const std::uint64_t net = saturating_sub(curve.latest, value_at(curve, &Sample::time, start_up));
@@ -68,7 +73,7 @@ Finding describe(const ProcessReport& parent, std::span<const WorkerGain* const>
   finding.rank = parent.rank;
   finding.device = "host";
   finding.where = most.where;
-  const bool copies = most.allocated < most.bytes / 2;
+  const bool copies = most.is_mostly_copied();
   const std::string gain = counted(workers.size(), "worker") + (copies ? " copied" : " gained") +
                            " up to " + format_size(most.bytes) + " each";
   finding.summary = gain + (copies ? " from the main process, and rising" : ", and rising");
@@ -106,7 +111,7 @@ std::optional<WorkerGain> measure_worker(ProcessView& view) {
        view.state().time < longest_imports)) {
     return std::nullopt;
   }
-  const Time begin = unshared.samples.empty() ? view.state().time / 5 : start_up;
+  const Time begin = unshared.samples.empty() ? spawned_start_up.of(view.state().time) : start_up;
   const Time end = view.state().time;
   const auto allocated_by = [&](Time time) { return value_at(anonymous, &Sample::time, time); };
   const std::uint64_t tensors = view.device(DeviceId::cpu).now.allocated;
@@ -162,7 +167,7 @@ void find_worker_growth(Report& report, std::span<const WorkerGain> gains,
   for (const auto& [parent, workers] : by_parent) {
     Finding found = describe(*parent, workers, datasets);
     const WorkerGain& most = *std::ranges::max(workers, {}, &WorkerGain::bytes);
-    if (!found.holder && most.allocated < most.bytes / 2 && most.bytes < smallest_unexplained_gain)
+    if (!found.holder && most.is_mostly_copied() && most.bytes < smallest_unexplained_gain)
       continue;
     Finding& finding = report.findings.emplace_back(std::move(found));
     if (const auto own = held.find(parent); own != held.end() && own->second.where) {

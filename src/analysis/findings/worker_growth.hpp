@@ -19,6 +19,8 @@ struct WorkerGain {
   std::uint64_t still_shared = 0;
   /// Its busiest line, which is normally in the dataset's `__getitem__`.
   std::optional<SourceLine> where;
+
+  [[nodiscard]] bool is_mostly_copied() const { return allocated < bytes / 2; }
 };
 
 std::optional<WorkerGain> measure_worker(ProcessView& view);

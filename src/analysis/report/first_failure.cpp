@@ -36,7 +36,7 @@ Ending classify(const ProcessReport& process, bool lost_its_peer, int signal) {
   if (process.outcome == Outcome::device_oom) return Ending::own_fault;
   if (process.outcome == Outcome::failed) {
     // What a handler exits with, by the shell's custom.
-    if (process.exit_code == 128 + signals::terminate) return Ending::stopped;
+    if (process.exit_code == signals::shell_base + signals::terminate) return Ending::stopped;
     return lost_its_peer ? Ending::lost_its_peer : Ending::own_fault;
   }
   if (process.outcome != Outcome::unknown) return Ending::stopped;

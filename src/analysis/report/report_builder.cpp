@@ -22,6 +22,9 @@
 namespace memgauge::analysis {
 namespace {
 
+/// Stretches of dropped steps, so that the notice stays short.
+constexpr int most_listed_gaps = 8;
+
 void describe_host_memory(const ProcessView& view, ProcessReport& process) {
   if (const DeviceState& host = view.device(DeviceId::host); host.used) {
     process.rss = host.now.allocated;
@@ -222,7 +225,7 @@ void ReportBuilder::add_notices(const History& history) {
     add_notice(file + " is damaged; the rest of each damaged chunk was skipped");
   }
   if (const std::uint64_t steps = history.ledger.state().steps; steps > 0) {
-    for (const auto& [first, last] : history.dropped_steps | std::views::take(8)) {
+    for (const auto& [first, last] : history.dropped_steps | std::views::take(most_listed_gaps)) {
       std::string& text = dropped_steps_[history.name];
       text += (text.empty() ? ", in steps " : ", ") + grouped(std::min(first, steps)) + "-" +
               grouped(std::min(last, steps));

@@ -36,10 +36,12 @@ class DetailWindows {
     std::vector<Stretch> all;
     for (std::size_t i = 0; i < edges.size(); ++i) {
       const std::uint64_t count = i + 1 < edges.size() ? edges[i + 1] - edges[i] : 0;
-      const double share = holds(edges[i]) ? window_share / length
-                                           : (1 - (3 * window_share)) / static_cast<double>(steps_);
-      // A running job goes on past the steps that it was thought to have.
-      all.push_back({edges[i], i + 1 < edges.size() ? share * static_cast<double>(count) : 0.01});
+      const double share = holds(edges[i])
+                               ? window_share / length
+                               : (1 - (static_cast<double>(firsts_.size()) * window_share)) /
+                                     static_cast<double>(steps_);
+      all.push_back(
+          {edges[i], i + 1 < edges.size() ? share * static_cast<double>(count) : later_share});
     }
     return all;
   }
@@ -48,6 +50,9 @@ class DetailWindows {
   static constexpr std::uint64_t length = 3;
   static constexpr std::uint64_t fewest_steps = 24;
   static constexpr double window_share = 0.125;
+
+  /// For a running job, which goes on past the steps that it was thought to have.
+  static constexpr double later_share = 0.01;
 
   std::uint64_t steps_;
   std::array<std::uint64_t, 3> firsts_;

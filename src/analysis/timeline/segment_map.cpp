@@ -8,6 +8,9 @@
 namespace memgauge::analysis {
 namespace {
 
+/// At worst: a large piece, a used and a free group of small ones, and a segment's edge.
+constexpr std::size_t pieces_per_grain = 4;
+
 /// Gathers neighbours that are too small to be seen, and gives them out as one used piece, named
 /// after the largest, and one hole.
 class SmallPieces {
@@ -48,7 +51,8 @@ std::optional<SegmentMap> map_segments(ProcessView& view, DeviceId device,
   std::ranges::stable_sort(placed, std::greater{}, [](auto& each) { return each.segment.size; });
   SegmentMap map;
   for (const PlacedSegment& each : placed) map.reserved += each.segment.size;
-  const std::uint64_t grain = map.reserved / std::max<std::size_t>(most_pieces / 4, 1);
+  const std::uint64_t grain =
+      map.reserved / std::max<std::size_t>(most_pieces / pieces_per_grain, 1);
 
   SmallPieces small_pieces;
   for (const PlacedSegment& each : placed) {

@@ -1,6 +1,7 @@
 #include "analysis/timeline/stage_lanes.hpp"
 
 #include <algorithm>
+#include "model/fraction.hpp"
 
 namespace memgauge::analysis {
 namespace {
@@ -8,6 +9,10 @@ namespace {
 /// Stages that are nested deeper are not drawn.
 constexpr std::size_t most_lanes = 6;
 constexpr std::size_t fewest_spans = 16 * most_lanes;
+/// Of all spans, for the calls that are never merged.
+constexpr Fraction detailed_share{1, 4};
+/// Leaves room, so that merging is rare.
+constexpr Fraction left_after_merge{3, 4};
 
 }  // namespace
 
@@ -18,7 +23,7 @@ void StageLanes::begin(Time time, const event::StageBegin& entry, bool is_detail
     if (lanes_.size() == most_lanes) return;
     lane = lanes_.emplace(lanes_.end());
   }
-  const bool is_kept = is_detailed && kept_ < most_spans_ / 4;
+  const bool is_kept = is_detailed && kept_ < detailed_share.of(most_spans_);
   ++(is_kept ? kept_ : mergeable_);
   lane->open = entry.stage;
   lane->calls.push_back({time, time, entry.name, 1, is_kept});
@@ -39,7 +44,7 @@ void StageLanes::end_all(Time time) {
 }
 
 void StageLanes::merge() {
-  const std::size_t goal = mergeable_ * 3 / 4;
+  const std::size_t goal = left_after_merge.of(mergeable_);
   for (; mergeable_ > goal && grain_ != 0; grain_ *= 2) {
     for (Lane& lane : lanes_) {
       std::vector<Call> merged;

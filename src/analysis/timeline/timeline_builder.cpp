@@ -5,6 +5,7 @@
 #include "analysis/peak.hpp"
 #include "analysis/timeline/flame_graph.hpp"
 #include "analysis/timeline/segment_map.hpp"
+#include "model/fraction.hpp"
 #include "model/metadata.hpp"
 #include "model/overloaded.hpp"
 #include "model/size.hpp"
@@ -14,6 +15,13 @@ namespace {
 
 constexpr std::size_t most_failures = 200;
 constexpr std::size_t most_gaps = 1000;
+/// How much each part of the page gets, beside the points of its main chart. They bound its size.
+constexpr Fraction stage_share{1, 4};
+constexpr Fraction segment_share{1, 4};
+constexpr Fraction step_mark_share{1, 8};
+constexpr Fraction minor_series_share{1, 16};
+constexpr Fraction flame_share{1, 24};
+constexpr std::size_t fewest_flame_nodes = 100;
 
 std::uint64_t peak_step_of(const ProcessReport& process) {
   return process.devices.empty() ? 0 : process.devices.front().at_peak.place.step;
@@ -32,8 +40,9 @@ TimelineBuilder::TimelineBuilder(const ProcessReport& process, UsePredictor uses
       most_points_(most_points),
       details_(process.steps, peak_step_of(process)),
       parts_(std::move(uses), std::move(leaks)),
-      lanes_(most_points / 4),
-      step_stride_((process.steps / std::max<std::size_t>(most_points / 8, 1)) + 1) {
+      lanes_(stage_share.of(most_points)),
+      step_stride_((process.steps / std::max<std::size_t>(step_mark_share.of(most_points), 1)) +
+                   1) {
   timeline_.is_timed = !process.is_snapshot || process.seconds > 0;
 }
 
@@ -51,7 +60,8 @@ TimelineBuilder::Track& TimelineBuilder::track_of(const History& history, Device
   const auto report = std::ranges::find(devices, track.series.device, &DeviceReport::device);
   if (report != devices.end()) track.report = &*report;
   const bool leads = track.report != nullptr && (is_accelerator(device) || devices.size() == 1);
-  const std::size_t points = leads ? most_points_ / count_leading(*process_) : most_points_ / 16;
+  const std::size_t points =
+      leads ? most_points_ / count_leading(*process_) : minor_series_share.of(most_points_);
   track.stretches =
       DetailWindows(process_->steps, leads ? report->at_peak.place.step : peak_step_of(*process_))
           .stretches();
@@ -86,7 +96,8 @@ void TimelineBuilder::add(const History& history, DeviceId device, Point point) 
 
 std::optional<SegmentMap> TimelineBuilder::map_now(const History& history, DeviceId device) {
   ProcessView view(history);
-  return map_segments(view, device, parts_, lines_, most_points_ / 4 / count_leading(*process_));
+  return map_segments(view, device, parts_, lines_,
+                      segment_share.of(most_points_) / count_leading(*process_));
 }
 
 void TimelineBuilder::see_allocation(const History& history, const event::Allocate& event) {
@@ -225,8 +236,9 @@ Timeline TimelineBuilder::finish(const History& history) && {
     for (Point& point : series.points) name_line(point.line);
     for (FailureMark& failure : series.failures) name_line(failure.line);
     if (track->report != nullptr && track->report->at_peak.categories) {
-      series.flame = build_flame_graph(view, static_cast<DeviceId>(i), parts_.leaks(), lines_,
-                                       std::max<std::size_t>(most_points_ / 24, 100));
+      series.flame = build_flame_graph(
+          view, static_cast<DeviceId>(i), parts_.leaks(), lines_,
+          std::max<std::size_t>(flame_share.of(most_points_), fewest_flame_nodes));
       series.leaked_at_peak = leaked_at_peak(view, static_cast<DeviceId>(i));
     }
   }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <utility>
+#include "model/fraction.hpp"
 
 namespace memgauge::formats {
 namespace {
@@ -10,11 +11,15 @@ namespace {
 constexpr std::size_t events_per_checkpoint = 8;
 /// Bounds the encoder's memory when no two allocations are alike.
 constexpr std::size_t max_keys = 30'000;
+/// Of the file's cap, so that the part which a full file keeps holds many chunks.
+constexpr Fraction usual_chunk_share{1, 128};
+constexpr Fraction largest_chunk_share{1, 32};
 
 }  // namespace
 
 ChunkLimits ChunkLimits::for_file_of(std::uint64_t max_size) {
-  return {.chunk_bytes = std::min(mib, max_size / 128), .largest_chunk = max_size / 32};
+  return {.chunk_bytes = std::min(mib, usual_chunk_share.of(max_size)),
+          .largest_chunk = largest_chunk_share.of(max_size)};
 }
 
 RecordingBuffer::RecordingBuffer(const Catalog& catalog, const Ledger& ledger, ChunkLimits limits)

@@ -4,11 +4,21 @@
 #include <limits>
 
 #include "memgauge/error.hpp"
+#include "model/fraction.hpp"
 #include "model/size.hpp"
 #include "model/text.hpp"
 
 namespace memgauge::formats {
 namespace {
+
+/// Of the cap. The file and its smaller copy exist side by side for a moment.
+constexpr Fraction full_share{3, 4};
+/// A quarter, less room for the header and the marks.
+constexpr Fraction kept_share{63, 256};
+/// Of what is kept.
+constexpr Fraction first_steps_share{1, 8};
+constexpr std::uint64_t least_growth_between_copies = 3;
+constexpr std::uint64_t copy_bytes = 256 * kib;
 
 void append_to(system::LockedFile& file, std::string_view bytes) {
   if (const int error = file.append(bytes); error != 0) {
@@ -30,7 +40,7 @@ RecordingFile::RecordingFile(std::filesystem::path folder, std::string stem, std
       stem_(std::move(stem)),
       extension_(std::move(extension)),
       max_size_(max_size),
-      full_at_(max_size / 4 * 3) {}
+      full_at_(full_share.of(max_size)) {}
 
 void RecordingFile::append(std::span<const Payload> payloads) {
   if (file_ && file_->is_deleted()) {
@@ -73,8 +83,7 @@ void RecordingFile::write(std::span<const Payload> payloads) {
 std::vector<bool> RecordingFile::choose_chunks() const {
   const std::size_t count = chunks_.size();
   std::vector<bool> kept(count);
-  // Leaves room for the file's header and the marks.
-  const std::uint64_t budget = (max_size_ / 4) - (max_size_ / 256);
+  const std::uint64_t budget = kept_share.of(max_size_);
   std::uint64_t used = 0;
   const auto keep = [&](std::size_t at, std::uint64_t limit) {
     if (at >= count || kept[at] || used + chunks_[at].size > limit) return at < count && kept[at];
@@ -92,7 +101,7 @@ std::vector<bool> RecordingFile::choose_chunks() const {
     }
   }
   keep(0, budget);
-  const std::uint64_t for_first = std::min(used + (budget / 8), budget);
+  const std::uint64_t for_first = std::min(used + first_steps_share.of(budget), budget);
   for (std::size_t at = 1; at < count && chunks_[at].number == at && keep(at, for_first);) ++at;
   for (const std::size_t at : keep_reasons) {
     for (const std::size_t beside : {at - 1, at + 1}) keep(beside, budget / 2);
@@ -113,9 +122,9 @@ void RecordingFile::rewrite(const std::vector<bool>& kept, std::string_view endi
       const std::uint64_t expected = copied.empty() ? 0 : copied.back().number + 1;
       if (chunk.number != expected) append_to(*draft_, drop_mark());
       copied.emplace_back(chunk).offset = draft_->size();
-      for (std::uint64_t done = 0; done < chunk.size; done += 256 * kib) {
+      for (std::uint64_t done = 0; done < chunk.size; done += copy_bytes) {
         append_to(*draft_,
-                  file_->read(chunk.offset + done, std::min(chunk.size - done, 256 * kib)));
+                  file_->read(chunk.offset + done, std::min(chunk.size - done, copy_bytes)));
       }
     }
     append_to(*draft_, ending);
@@ -128,7 +137,7 @@ void RecordingFile::rewrite(const std::vector<bool>& kept, std::string_view endi
   file_ = std::move(draft_);
   chunks_ = std::move(copied);
   // Where one chunk is larger than a quarter, the cap gives way rather than copying it for ever.
-  full_at_ = std::max(max_size_ / 4 * 3, 3 * file_->size());
+  full_at_ = std::max(full_share.of(max_size_), least_growth_between_copies * file_->size());
 }
 
 void RecordingFile::replace(std::span<const Payload> chunk) {

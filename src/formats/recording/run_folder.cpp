@@ -25,6 +25,9 @@ constexpr std::string_view cut_extension = ".cut";
 constexpr std::string_view unmonitored_prefix = "unmonitored-";
 constexpr std::string_view no_job_id = "(none)";
 constexpr std::streamoff longest_tail = 128 * mib;
+/// A second in all, which a shared file system needs at most.
+constexpr int job_id_attempts = 20;
+constexpr std::chrono::milliseconds job_id_pause{50};
 
 [[noreturn]] void fail(std::string_view action, const fs::path& path, int error) {
   throw Error("cannot " + std::string(action) + " " + in_quotes(path.string()) + ": " +
@@ -59,9 +62,9 @@ std::string first_line(const fs::path& file) {
 
 /// Another node may have created the file and not yet written it.
 std::string await_job_id(const fs::path& file) {
-  for (int attempt = 0; attempt < 20; ++attempt) {
+  for (int attempt = 0; attempt < job_id_attempts; ++attempt) {
     if (std::string id = first_line(file); !id.empty()) return id;
-    std::this_thread::sleep_for(std::chrono::milliseconds(50));
+    std::this_thread::sleep_for(job_id_pause);
   }
   return "";
 }
