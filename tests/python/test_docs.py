@@ -1,5 +1,6 @@
 """The manual's examples run as they stand, and its links lead somewhere."""
 
+import fnmatch
 import re
 import shlex
 from pathlib import Path
@@ -41,6 +42,20 @@ def test_every_command_shown_has_the_options_that_it_is_given():
     for line in lines:
         name, *arguments = shlex.split(line)
         cli.commands[name].make_context(name, arguments)
+
+
+@pytest.mark.quick
+def test_every_file_that_the_architecture_names_exists():
+    names = re.findall(
+        r"`([\w/*]+\.(?:[ch]pp|py|cmake|json))`", PAGES[ROOT / "docs/architecture.md"]
+    )
+    files = [
+        f"/{file.relative_to(ROOT)}"
+        for folder in ("cmake", "include", "python", "src", "tests")
+        for file in (ROOT / folder).rglob("*")
+    ]
+    assert len(names) > 30
+    assert [name for name in names if not fnmatch.filter(files, f"*/{name}")] == []
 
 
 def test_every_link_leads_somewhere():
