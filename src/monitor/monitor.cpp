@@ -62,6 +62,7 @@ void Monitor::identify_cuda_devices() {
 }
 
 StageId Monitor::begin_stage(std::string_view name, const tracking::TaskStages& task) {
+  events_.start_thread();
   host_.hold();
   host_.sample_now();
   const StageId stage = tracker_.begin_stage(name, task);
@@ -81,6 +82,7 @@ StageId Monitor::begin_watch(bool with_host) {
   const StageId watch = tracker_.begin_watch();
   if (watch == StageId::none) return watch;
   if (with_host) {
+    events_.start_thread();
     host_.hold();
   } else {
     const std::scoped_lock lock(events_);

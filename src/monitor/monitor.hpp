@@ -31,8 +31,6 @@ class Monitor {
   explicit Monitor(const std::filesystem::path& proc = "/proc");
 
   void observe(const probes::Observation& observation);
-  /// Call before attaching hooks, so that none of them has to start it.
-  void start_thread() { events_.start_thread(); }
 
   StageId begin_stage(std::string_view name, const tracking::TaskStages& task = {});
   /// For a framework's method. Nothing begins if the thread is already in a stage of this name.

@@ -126,7 +126,7 @@ std::optional<probes::Attachment> attach_to_torch() {
   static std::atomic<const probes::Attachment*> attachment{nullptr};
   if (const auto* const done = attachment.load()) return *done;
   if (!probes::torch_is_loaded()) return std::nullopt;
-  current().start_thread();
+  current();
   const std::scoped_lock lock(setup_mutex);
   if (attachment == nullptr) {
     probes::notify = observe;

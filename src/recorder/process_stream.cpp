@@ -24,25 +24,28 @@ ProcessStream::~ProcessStream() {
   if (thread_.joinable()) thread_.join();
 }
 
-bool ProcessStream::start_thread() try {
+void ProcessStream::start_thread() try {
   const std::scoped_lock lock(thread_mutex_);
-  if (!thread_.joinable())
-    thread_ = system::start_background_thread("memgauge-ledger", [this] { run(); });
-  return true;
-} catch (const std::exception&) {
-  return false;
+  if (thread_.joinable()) return;
+  thread_ = system::start_background_thread("memgauge-ledger", [this] { run(); });
+} catch (const std::system_error&) {
+  return;  // The figures stay exact without it.
 }
 
-void ProcessStream::on_backlog(RecordRing::Backlog backlog) {
-  if (backlog == RecordRing::Backlog::full || !start_thread()) {
-    const std::scoped_lock reads_the_ring(*this);  // The program waits rather than lose a record.
-    return;
-  }
+bool ProcessStream::wake_thread() {
   {
     const std::scoped_lock lock(thread_mutex_);
+    if (!thread_.joinable()) return false;
     has_backlog_ = true;
   }
   wanted_.notify_one();
+  return true;
+}
+
+void ProcessStream::on_backlog(RecordRing::Backlog backlog) {
+  if (backlog == RecordRing::Backlog::full || !wake_thread()) {
+    const std::scoped_lock reads_the_ring(*this);  // The program waits rather than lose a record.
+  }
 }
 
 void ProcessStream::run() {
@@ -61,6 +64,7 @@ void ProcessStream::run() {
 }
 
 RecordingSink& ProcessStream::add_sink(formats::ChunkLimits limits) {
+  start_thread();
   tracker_.restart();
   return EventStream::add_sink(limits);
 }
@@ -90,13 +94,14 @@ void ProcessStream::catch_up() noexcept {
     for (RecordRing::Page& page : pages_) {
       for (const tracking::Record& record : page) {
         advance_to(record.time);
-        if (!system::has_stopped_measuring()) apply(record.body);
+        if (!is_broken_) apply(record.body);
       }
       page.clear();
     }
     adjust_pages(spare);
   } catch (const std::exception& error) {
     pages_.clear();
+    is_broken_ = true;
     system::stop_measuring(error);
   }
 }

@@ -25,8 +25,9 @@ class ProcessStream final : public EventStream {
 
   // These need no lock.
   tracking::Tracker& tracker() { return tracker_; }
-  /// Otherwise the first backlog starts it, inside a hook. False if there can be no thread.
-  bool start_thread();
+  /// A recording starts it by itself. Without it, hooks read their own backlog: a program that only
+  /// imports memgauge gets no thread, which would make its `fork` unsafe.
+  void start_thread();
 
   DeviceTracker& devices() { return devices_; }
   SiteTable& sites() { return sites_; }
@@ -40,6 +41,7 @@ class ProcessStream final : public EventStream {
   void adjust_pages(std::size_t spare);
   void apply(const tracking::Record::Body& record);
   void on_backlog(tracking::RecordRing::Backlog backlog);
+  bool wake_thread();
   void run();
 
   /// On cache lines of its own, since hooks write it while our thread writes the rest.
@@ -50,6 +52,8 @@ class ProcessStream final : public EventStream {
   std::vector<tracking::RecordRing::Page> pages_;
   tracking::StreamChange stream_;
   int open_pools_ = 0;
+  /// After an error, later records may name what was never defined.
+  bool is_broken_ = false;
 
   std::mutex thread_mutex_;
   std::condition_variable wanted_;

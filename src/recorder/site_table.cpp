@@ -50,7 +50,7 @@ void SiteTable::add(const tracking::NewStack& stack) {
 }
 
 void SiteTable::add(const tracking::NewStage& stage) {
-  paths_.push_back(events_->catalog().intern(stage.path));
+  grown_to(paths_, stage.number) = events_->catalog().intern(stage.path);
   if (!stage.is_overflow) return;
   events_->set_metadata(DeviceId::process, std::string(metadata::notice_prefix) + "stage_names",
                         "stages past the first 4,096 names are listed together as (other)");

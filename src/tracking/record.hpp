@@ -94,9 +94,10 @@ struct NewStack {
   std::vector<FrameText> frames;
 };
 
-/// It takes the next number. The one after the last allowed stands for all later stages.
 struct NewStage {
   std::string path;
+  StageNumber number{};
+  /// It stands for all stages past the most that may have names.
   bool is_overflow = false;
 };
 

@@ -31,7 +31,9 @@ StageNumber StageTracker::path_of(StageNumber parent, std::string_view name) {
   if (const auto known = numbers_.find(path); known != numbers_.end()) return known->second;
   const bool is_overflow = numbers_.size() >= max_names;
   if (paths_.size() <= max_names + 1) {
-    ring_->push(NewStage{paths_.emplace_back(is_overflow ? "(other)" : path), is_overflow});
+    const std::string shown = is_overflow ? "(other)" : path;
+    ring_->push(NewStage{shown, static_cast<StageNumber>(paths_.size()), is_overflow});
+    paths_.push_back(shown);
   }
   const auto number = static_cast<StageNumber>(paths_.size() - 1);
   if (!is_overflow) numbers_[path] = number;

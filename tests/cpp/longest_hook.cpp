@@ -59,7 +59,6 @@ class SlowCalls {
 int main(int count, char** words) try {
   using namespace memgauge;
   monitor::Monitor& monitor = monitor::current();
-  monitor.start_thread();
   monitor.recordings().start(std::vector<std::string>(words, words + count).at(1));
   const auto gpu = probes::TorchDevice::cuda(0);
   SlowCalls hooks;

@@ -5,6 +5,8 @@
 #include <future>
 #include <thread>
 
+#include <malloc.h>
+#include <algorithm>
 #include "formats/recording/run_folder.hpp"
 #include "memgauge/memgauge.hpp"
 #include "model/size.hpp"
@@ -162,7 +164,19 @@ TEST(Monitor, EndlessStageNamesAreBounded) {
   EXPECT_EQ(report.notices.size(), 1);
 }
 
+/// An earlier test's writer frees its monitor's memory as it ends, which would lower the RSS.
+void settle_host_memory() {
+  const auto is_writer = [](const std::filesystem::path& task) {
+    return testing::read_file(task / "comm") == "memgauge-writer\n";
+  };
+  while (std::ranges::any_of(std::filesystem::directory_iterator("/proc/self/task"), is_writer)) {
+    std::this_thread::yield();
+  }
+  ::malloc_trim(0);
+}
+
 TEST(PublicApi, RecordsNestedStagesAndSteps) {
+  settle_host_memory();
   const testing::TemporaryFolder folder;
   {
     const Recording recording(folder.path());

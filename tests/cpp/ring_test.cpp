@@ -57,8 +57,10 @@ TEST(Ring, HooksGoOnWhileTheLedgerIsBusyAndWaitOnlyWhenItIsFull) {
 TEST(Ring, AReadingAndAStagesPeakAreExactWhateverIsWaiting) {
   Monitor monitor;
   std::uint64_t level = 0;
-  for (const std::uint64_t count : {1U, 255U, 256U, 257U, 2048U, 2049U, 9000U}) {
-    const StageId stage = monitor.begin_watch(false);
+  for (const std::uint64_t count :
+       {1U, 255U, 256U, 257U, 2048U, 2049U, 9000U, 30'000U, 9000U, 1U}) {
+    // Our thread starts with the first stage that measures the host.
+    const StageId stage = monitor.begin_watch(/*with_host=*/count == 30'000);
     for (std::uint64_t i = 0; i < count; ++i) allocate_one_byte(monitor, ++level);
     monitor.observe(probes::Freed{probes::TorchDevice::cuda(0), false, level});
     EXPECT_EQ(monitor.end_stage(stage).at("cuda:0").peak, level);

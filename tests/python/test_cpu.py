@@ -92,3 +92,21 @@ def test_host_peaks_are_seen_without_resetting_the_kernels(box):
     assert idle < 4 * MiB
     assert kernels_peak > 400 * MiB
     assert box.main_process()["peak_rss"] == pytest.approx(kernels_peak, abs=4 * MiB)
+
+
+def test_there_is_no_thread_of_ours_until_a_stage_needs_one(box):
+    box.python("""
+        import pathlib, time, memgauge, torch
+
+        def ours():
+            names = (each.read_text() for each in pathlib.Path("/proc/self/task").glob("*/comm"))
+            return {name.strip() for name in names if name.startswith("memgauge")}
+
+        kept = [torch.empty(1) for _ in range(10_000)]
+        assert memgauge.read("cpu").allocated == 40_000
+        assert ours() == set()
+        with memgauge.stage("any"):
+            deadline = time.monotonic() + 60
+            while "memgauge-ledger" not in ours():
+                assert time.monotonic() < deadline
+    """)
