@@ -36,6 +36,9 @@ bool LoopFinder::begins_iteration(const Allocation& allocation) {
 }
 
 [[gnu::noinline]] bool LoopFinder::enters_again(std::uint64_t entry, const Allocation& allocation) {
+  // No loop has this many places, but a program that generates code never stops meeting new ones.
+  constexpr std::size_t most_places = 16'000;
+  if (entered_.size() >= most_places) entered_.clear();
   if (entered_.try_emplace(entry).second) return false;
   if (!allocation.traits.in_module() && allocation.frees == frees_) return false;
   if (entered_.size() > 1) {
