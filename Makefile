@@ -117,7 +117,10 @@ test-cuda12: build
 	$(call install_wheel,$(VENV_CUDA12),$(BUILD))
 	$(VENV_CUDA12)/bin/python $(PYTEST) -m every_torch $$(grep -l every_torch tests/python/test_*.py)
 
-test-sanitizers: test-asan test-tsan
+# Side by side, because each one's tests use only one core.
+test-sanitizers: tools
+	$(MAKE) -o tools test-asan & $(MAKE) -o tools test-tsan; status=$$?; wait $$! && exit $$status
+
 test-asan: SANITIZERS = address,undefined
 test-tsan: SANITIZERS = thread
 # ThreadSanitizer cannot cope with the wide address randomisation of newer kernels.
