@@ -232,6 +232,7 @@ void Ledger::on(const event::Metadata& event) {
 void Ledger::on(const event::Step& /*event*/) {
   if (state_.steps++ == 0) forget_start_up();
   ++state_.rounds;
+  state_.at_step_edge = true;
   for (DeviceState& device : state_.devices) {
     if (device.used) sample(device);
   }

@@ -21,6 +21,7 @@ class Ledger {
   template <class Kind>
   void apply(Time time, const Kind& event) {
     state_.time = time;
+    state_.at_step_edge = false;
     on(event);
   }
 

@@ -172,6 +172,8 @@ struct StageTotals {
 struct LedgerState {
   Time time = 0;
   std::uint64_t steps = 0;
+  /// The latest event was a step.
+  bool at_step_edge = false;
   /// Steps and iterations: the clock by which growth is measured.
   std::uint64_t rounds = 0;
   std::uint64_t cache_releases = 0;

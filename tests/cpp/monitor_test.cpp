@@ -5,12 +5,12 @@
 #include <future>
 #include <thread>
 
-#include <malloc.h>
 #include <algorithm>
 #include "formats/recording/run_folder.hpp"
 #include "memgauge/memgauge.hpp"
 #include "model/size.hpp"
 #include "monitor/process.hpp"
+#include "sensors/process_memory.hpp"
 #include "support.hpp"
 
 namespace memgauge::monitor {
@@ -164,27 +164,18 @@ TEST(Monitor, EndlessStageNamesAreBounded) {
   EXPECT_EQ(report.notices.size(), 1);
 }
 
-/// An earlier test's writer frees its monitor's memory as it ends, which would lower the RSS.
-void settle_host_memory() {
-  const auto is_writer = [](const std::filesystem::path& task) {
-    return testing::read_file(task / "comm") == "memgauge-writer\n";
-  };
-  while (std::ranges::any_of(std::filesystem::directory_iterator("/proc/self/task"), is_writer)) {
-    std::this_thread::yield();
-  }
-  ::malloc_trim(0);
-}
-
 TEST(PublicApi, RecordsNestedStagesAndSteps) {
-  settle_host_memory();
+  // So brief a spike is sure to be seen only if it passes the record of earlier tests.
+  const std::uint64_t record =
+      sensors::read_resident_memory("/proc/self").value_or(sensors::ResidentMemory{}).highest;
   const testing::TemporaryFolder folder;
   {
     const Recording recording(folder.path());
     const Stage outer("train");
     Stage inner("load");
-    EXPECT_GT(std::string(64 * mib, 'x').size(), 0);
+    EXPECT_GT(std::string(record + (64 * mib), 'x').size(), 0);
     inner.end();
-    EXPECT_GT(inner["host"].peak, inner["host"].begin + (60 * mib));
+    EXPECT_GT(inner["host"].peak, inner["host"].begin + record + (60 * mib));
     step();
   }
   const Report report = load(folder.path());

@@ -4,6 +4,7 @@
 #include <sstream>
 
 #include "analysis/report/report_builder.hpp"
+#include "analysis/timeline/step_table.hpp"
 #include "formats/recording/recording_buffer.hpp"
 #include "formats/recording/recording_reader.hpp"
 #include "formats/recording/wire.hpp"
@@ -133,6 +134,36 @@ TEST(Recording, ASlowStreamOfNewSizesDoesNotFillTheEncoder) {
     }
   }
   EXPECT_EQ(new_chunks, 1);
+}
+
+TEST(Recording, AChunkAloneGivesEveryStepThatItHolds) {
+  History run;
+  RecordingBuffer buffer(run.catalog, run.ledger, {.chunk_bytes = 20'000});
+  const SiteId site = run.catalog.intern(Site{.device = DeviceId::cpu});
+  const auto add = [&](const auto& next) {
+    run.ledger.apply(0, next);
+    buffer.add(0, next);
+  };
+  constexpr std::size_t steps = 300;
+  for (std::size_t step = 0; step < steps; ++step) {
+    for (int block = 0; block < 170; ++block) {
+      add(event::Allocate{BlockId{}, DeviceId::cpu, site, 0, 8, 8});
+      add(event::Free{BlockId{}});
+    }
+    add(event::Step{});
+  }
+  std::vector<std::vector<Payload>> chunks;
+  for (const Payload& payload : buffer.take()) {
+    if (payload.kind == FrameKind::checkpoint) chunks.emplace_back();
+    chunks.back().push_back(payload);
+  }
+  std::size_t rows = 0;
+  for (const std::vector<Payload>& chunk : chunks) {
+    analysis::StepTable table([&rows](const StepRow& row) { rows += row.events == 340 ? 1 : 0; });
+    read_bytes(file_of(chunk), table.watchers());
+  }
+  EXPECT_GT(chunks.size(), 5);
+  EXPECT_EQ(rows, steps);
 }
 
 TEST(Recording, ATruncatedFileIsTrueUpToItsEnd) {

@@ -11,8 +11,9 @@ Watchers StepTable::watchers() {
           [this](const History& history, bool after_gap) {
             const MetadataReader metadata(history, DeviceId::process);
             start_ = metadata.number<Time>(metadata::recording_start).value_or(0);
-            if (tallies_.empty()) begin_step(history);
-            is_whole_ = is_whole_ && !after_gap;
+            const bool at_edge = history.ledger.state().at_step_edge;
+            if (tallies_.empty() || at_edge) begin_step(history);
+            is_whole_ = is_whole_ && (!after_gap || at_edge);
           }};
 }
 

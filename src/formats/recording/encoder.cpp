@@ -9,11 +9,6 @@
 
 namespace memgauge::formats {
 
-ChunkEncoder::ChunkEncoder(const Catalog& catalog, const LedgerState& state, ByteWriter& out)
-    : catalog_(&catalog), out_(&out), time_(state.time) {
-  put_checkpoint(state);
-}
-
 template <class Value>
 void ChunkEncoder::put_value(ByteWriter& out, std::uint64_t number, const Value& value,
                              bool keeps_zero) {
@@ -86,6 +81,19 @@ std::uint64_t ChunkEncoder::number_of(StackId id) {
 }
 
 std::uint64_t ChunkEncoder::number_of(BlockId id) { return index_of(grown_to(chunk_block_, id)); }
+
+void ChunkEncoder::start_chunk(const LedgerState& state) {
+  for (Numbering* numbering : {&texts_, &stacks_, &sites_, &devices_}) {
+    numbering->by_id.clear();
+    numbering->count = 0;
+  }
+  keys_.clear();
+  key_places_.clear();
+  block_numbers_ = {};
+  time_ = state.time;
+  depth_ = last_block_ = last_address_ = next_key_ = 0;
+  put_checkpoint(state);
+}
 
 void ChunkEncoder::put_checkpoint(const LedgerState& state) {
   put_record(state);

@@ -13,12 +13,16 @@
 
 namespace memgauge::formats {
 
-/// Encodes one chunk. A text, stack or site is defined just before the chunk first uses it, so
+/// Encodes chunks. A text, stack or site is defined just before a chunk first uses it, so
 /// that the chunk can be read without any other.
 class ChunkEncoder {
  public:
-  /// `out` gets the checkpoint now, and each event later. It and `catalog` must outlive this.
-  ChunkEncoder(const Catalog& catalog, const LedgerState& state, ByteWriter& out);
+  /// Both must outlive this.
+  ChunkEncoder(const Catalog& catalog, ByteWriter& out) : catalog_(&catalog), out_(&out) {}
+
+  /// Writes a chunk's checkpoint. The tables keep their memory: several threads take turns here,
+  /// and each would otherwise leave freed tables in its own heap.
+  void start_chunk(const LedgerState& state);
 
   void add(Time time, const event::Allocate& event);
   void add(Time time, const event::Free& event);
@@ -63,7 +67,7 @@ class ChunkEncoder {
 
   const Catalog* catalog_;
   ByteWriter* out_;
-  Time time_;
+  Time time_ = 0;
   /// A record is put together here, since its length comes first. Its inner records and new
   /// definitions take the next.
   std::deque<ByteWriter> drafts_;

@@ -106,7 +106,7 @@ RECORD(25, AllocationKey, f(1, r.device), f(2, r.site), f(3, r.stage), f(4, r.si
 RECORD(26, LedgerState, f(1, r.time), f(2, r.steps), f(3, r.rounds), f(4, r.cache_releases),
        f(5, r.releases), f(6, r.unclaimed), f(7, r.blocks_in_use), f(8, r.most_blocks_in_use),
        f(9, r.holders), f(10, r.host_holders), f(11, r.gauges), f(12, r.open_stages),
-       f(13, r.stages))
+       f(13, r.stages), f(14, r.at_step_edge))
 RECORD(27, DeviceRecord, f(1, r.device), f(2, r.state))
 RECORD(28, Block, f(1, r.device), f(2, r.site), f(3, r.state), f(4, r.address), f(5, r.size),
        f(6, r.requested), f(7, r.peaks_before))

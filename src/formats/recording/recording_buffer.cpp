@@ -15,6 +15,10 @@ constexpr std::size_t max_keys = 30'000;
 constexpr Fraction usual_chunk_share{1, 128};
 constexpr Fraction largest_chunk_share{1, 32};
 
+/// Of a chunk. It ends with a step if one ends in this last part, so that a chunk that is kept
+/// alone holds whole steps.
+constexpr Fraction closing_share{1, 4};
+
 }  // namespace
 
 ChunkLimits ChunkLimits::for_file_of(std::uint64_t max_size) {
@@ -28,11 +32,14 @@ RecordingBuffer::RecordingBuffer(const Catalog& catalog, const Ledger& ledger, C
 }
 
 void RecordingBuffer::start_chunk() {
-  encoder_.emplace(*catalog_, ledger_->state(), frame_);
+  has_chunk_ = false;  // In case the encoder throws.
+  encoder_.start_chunk(ledger_->state());
+  has_chunk_ = true;
   const std::size_t checkpoint_bytes = frame_.bytes().size();
   end_frame(FrameKind::checkpoint);
   const std::size_t due = std::min(events_per_checkpoint * checkpoint_bytes, limits_.largest_chunk);
   chunk_room_ = std::max({limits_.chunk_bytes, due, checkpoint_bytes});
+  closing_room_ = closing_share.of(chunk_room_);
 }
 
 KeepReasons RecordingBuffer::new_keep_reasons() {
@@ -60,13 +67,19 @@ void RecordingBuffer::end_frame(FrameKind kind) {
 }
 
 bool RecordingBuffer::needs_new_chunk() const {
-  return !encoder_ || chunk_room_ == 0 || encoder_->key_count() > max_keys;
+  return !has_chunk_ || chunk_room_ == 0 || encoder_.key_count() > max_keys;
 }
 
-void RecordingBuffer::end_full_frame() {
+void RecordingBuffer::end_frame_if_due() {
+  const std::size_t size = frame_.bytes().size();
+  if (ledger_->state().at_step_edge && chunk_room_ < size + closing_room_) {
+    chunk_room_ = 0;
+  } else if (size < limits_.frame_bytes) {
+    return;
+  }
   end_frame(FrameKind::events);
   if (waiting_bytes_ > limits_.waiting_bytes) {
-    encoder_.reset();
+    has_chunk_ = false;
   } else if (needs_new_chunk()) {
     start_chunk();
   }
@@ -80,7 +93,7 @@ std::vector<Payload> RecordingBuffer::take() {
 }
 
 void RecordingBuffer::forget_chunk() {
-  encoder_.reset();
+  has_chunk_ = false;
   frame_.clear();
   waiting_.clear();
   waiting_bytes_ = 0;

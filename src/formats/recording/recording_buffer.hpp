@@ -36,10 +36,11 @@ class RecordingBuffer {
 
   template <class Kind>
   void add(Time time, const Kind& event) {
-    if (!encoder_) return;
-    encoder_->add(time, event);
-    if (frame_.bytes().size() >= limits_.frame_bytes) [[unlikely]] {
-      end_full_frame();
+    if (!has_chunk_) return;
+    encoder_.add(time, event);
+    if (frame_.bytes().size() >= limits_.frame_bytes || ledger_->state().at_step_edge)
+        [[unlikely]] {
+      end_frame_if_due();
     }
   }
 
@@ -51,7 +52,7 @@ class RecordingBuffer {
 
  private:
   void end_frame(FrameKind kind);
-  void end_full_frame();
+  void end_frame_if_due();
   KeepReasons new_keep_reasons();
   [[nodiscard]] bool needs_new_chunk() const;
   void start_chunk();
@@ -59,12 +60,15 @@ class RecordingBuffer {
   const Catalog* catalog_;
   const Ledger* ledger_;
   ChunkLimits limits_;
-  /// Empty while events are being dropped.
-  std::optional<ChunkEncoder> encoder_;
   ByteWriter frame_;
+  ChunkEncoder encoder_{*catalog_, frame_};
+  /// False while events are being dropped.
+  bool has_chunk_ = false;
   std::vector<Payload> waiting_;
   std::size_t waiting_bytes_ = 0;
   std::size_t chunk_room_ = 0;
+  /// With less room than this, the chunk ends with the next step.
+  std::size_t closing_room_ = 0;
   /// As they were when the last frame ended.
   std::vector<std::uint64_t> peak_numbers_;
   std::uint64_t failures_ = 0;
