@@ -8,6 +8,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "bindings/parts.hpp"
+#include "cpython/inspection.hpp"
 #include "model/error_text.hpp"
 #include "monitor/process.hpp"
 #include "system/warning.hpp"
@@ -57,7 +58,7 @@ void bind_measuring(nb::module_& module) {
   });
   module.def("mark_step", [] {
     current().tracker().mark_step();
-    inspect_after_step({});
+    cpython::inspect_after_step({});
   });
   module.def("read", [](std::string_view device) {
     const Reading reading = current().read(device);

@@ -6,6 +6,8 @@
 #include <vector>
 
 #include "bindings/parts.hpp"
+#include "cpython/inspection.hpp"
+#include "cpython/interpreter_folders.hpp"
 #include "monitor/process.hpp"
 #include "probes/late_attach.hpp"
 #include "system/gaps.hpp"
@@ -115,7 +117,7 @@ auto optimizer_hooks(const nb::object& on_step, const nb::object& set_eval_frame
         if (current().tracker().optimizer_ended(optimizer_and_share(optimizer))) {
           call_untraced(on_step, set_eval_frame);
         }
-        inspect_after_step(optimizer);
+        cpython::inspect_after_step(optimizer);
       }));
 }
 
@@ -135,6 +137,9 @@ void bind_torch(nb::module_& module) {
       });
   module.def("attach_to_torch", &monitor::attach_to_torch);
   module.def("attach_late", attach_late);
+  module.def("note_code_folders", [] { cpython::note_code_folders(/*may_read_disk=*/false); });
+  module.def("watch_objects", cpython::watch_objects);
+  module.def("inspect_at_end", cpython::inspect_at_end, nb::arg().none());
   module.def("optimizer_hooks", optimizer_hooks, nb::arg(), nb::arg().none());
 }
 

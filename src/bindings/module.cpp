@@ -43,7 +43,6 @@ NB_MODULE(_core, module) {
 
   memgauge::bindings::bind_monitor(module);
   memgauge::bindings::bind_torch(module);
-  memgauge::bindings::bind_inspection(module);
   memgauge::bindings::bind_wrapper(module);
   memgauge::bindings::bind_sensors(module);
   memgauge::bindings::bind_commands(module);

@@ -10,14 +10,8 @@ namespace memgauge::bindings {
 /// Stages, readings, metadata, counters and recordings.
 void bind_monitor(nanobind::module_& module);
 
-/// Attaching to PyTorch, and its optimizer hooks.
+/// Attaching to PyTorch, its optimizer hooks, and inspections of its objects.
 void bind_torch(nanobind::module_& module);
-
-/// Answering the monitor's questions about the program's objects.
-void bind_inspection(nanobind::module_& module);
-
-/// A safe point, at which an optimizer has just stepped. Never raises.
-void inspect_after_step(nanobind::handle optimizer);
 
 /// Wrapping a framework's method without adding a frame to the program's tracebacks.
 void bind_wrapper(nanobind::module_& module);

@@ -1,6 +1,7 @@
+#include "cpython/inspection.hpp"
+
 #include <atomic>
 
-#include "bindings/parts.hpp"
 #include "cpython/dataset_search.hpp"
 #include "cpython/holder_search.hpp"
 #include "cpython/interpreter_folders.hpp"
@@ -10,7 +11,7 @@
 #include "monitor/process.hpp"
 #include "system/warning.hpp"
 
-namespace memgauge::bindings {
+namespace memgauge::cpython {
 namespace {
 
 using monitor::current;
@@ -19,8 +20,8 @@ using monitor::InspectionReason;
 struct Inspector {
   explicit Inspector(nb::handle module) : torch(module) {}
 
-  cpython::TorchObjects torch;
-  cpython::TensorClassifier classifier{torch};
+  TorchObjects torch;
+  TensorClassifier classifier{torch};
   bool is_busy = false;
 };
 
@@ -44,12 +45,12 @@ monitor::InspectionResult carry_out(const monitor::InspectionRequest& request,
   const bool needs_scopes =
       request.discover || request.host_holders || !request.growing_blocks.empty();
   if (!needs_scopes && !request.classify) return found;
-  cpython::note_code_folders(/*may_read_disk=*/true);
-  const cpython::TorchObjects::NoSideEffects no_side_effects(inspector->torch);
-  const cpython::Scopes scopes = needs_scopes ? cpython::read_scopes(exception) : cpython::Scopes{};
+  note_code_folders(/*may_read_disk=*/true);
+  const TorchObjects::NoSideEffects no_side_effects(inspector->torch);
+  const Scopes scopes = needs_scopes ? read_scopes(exception) : Scopes{};
   if (request.discover) inspector->classifier.discover(scopes);
   if (request.classify) inspector->classifier.take(found);
-  cpython::find_holders(inspector->torch, scopes, request, found);
+  find_holders(inspector->torch, scopes, request, found);
   found.running = scopes.running;
   return found;
 }
@@ -76,8 +77,8 @@ void inspect_before_fork() noexcept {
   if (inspector == nullptr || inspector->is_busy || !current().inspections().wants_dataset())
     return;
   try {
-    const cpython::Scopes scopes = cpython::read_scopes({});
-    if (const auto container = cpython::find_dataset_container(scopes)) {
+    const Scopes scopes = read_scopes({});
+    if (const auto container = find_dataset_container(scopes)) {
       current().inspections().record_holder(*container, scopes.running);
     }
   } catch (const std::exception&) {
@@ -97,8 +98,10 @@ void request_safe_point() {
   }
 }
 
+}  // namespace
+
 void watch_objects(nb::handle torch) {
-  cpython::note_code_folders(/*may_read_disk=*/true);
+  note_code_folders(/*may_read_disk=*/true);
   inspector = new Inspector(torch);
   nb::object code = torch.attr("nn").attr("Module").attr("_wrapped_call_impl").attr("__code__");
   memgauge_set_module_call(reinterpret_cast<PyCodeObject*>(code.release().ptr()));
@@ -116,25 +119,15 @@ void watch_objects(nb::handle torch) {
   monitor::set_safe_point_request(request_safe_point);
 }
 
-}  // namespace
-
 void inspect_after_step(nb::handle optimizer) {
   inspect(InspectionReason::routine, {}, optimizer);
   monitor::stop_if_enough_steps();
 }
 
-void bind_inspection(nb::module_& module) {
-  module.def("note_code_folders", [] { cpython::note_code_folders(/*may_read_disk=*/false); });
-  module.def("watch_objects", watch_objects);
-  module.def(
-      "inspect_at_end",
-      [](nb::handle exception) {
-        // Without PyTorch, only a traceback's lines need the folders.
-        if (inspector != nullptr || !exception.is_none())
-          cpython::note_code_folders(/*may_read_disk=*/true);
-        inspect(InspectionReason::ending, exception);
-      },
-      nb::arg().none());
+void inspect_at_end(nb::handle exception) {
+  // Without PyTorch, only a traceback's lines need the folders.
+  if (inspector != nullptr || !exception.is_none()) note_code_folders(/*may_read_disk=*/true);
+  inspect(InspectionReason::ending, exception);
 }
 
-}  // namespace memgauge::bindings
+}  // namespace memgauge::cpython
