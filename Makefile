@@ -168,6 +168,7 @@ test-gpu-kit: gpu-kit
 
 bench: build
 	python benchmarks/overhead.py
+	if command -v perf; then python benchmarks/hook_share.py; fi
 	python benchmarks/footprint.py $(BUILD)/tests/cpp/busy_job
 
 lint: tools

@@ -117,7 +117,7 @@ def idle(_job: str) -> None:
 
 
 def hooks(job: str) -> None:
-    for run in range(5):
+    for run in range(3):
         os.mkdir(folder := f"hooks-{run}")
         ours, control = map(
             json.loads, cost_of(Path(job).with_name("longest_hook"), folder).output.splitlines()

@@ -140,8 +140,8 @@ def print_results(close: Samples, far: Samples) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=6, help="sets of new processes")
-    parser.add_argument("--turns", type=int, default=40, help="in each round")
+    parser.add_argument("--rounds", type=int, default=10, help="sets of new processes")
+    parser.add_argument("--turns", type=int, default=16, help="in each round")
     parser.add_argument("--no-slow-peers", action="store_true")
     options = parser.parse_args()
     close: Samples = {}
