@@ -60,6 +60,15 @@ def test_every_event_of_a_recording_is_read(box, run):
 
 
 @pytest.mark.quick
+def test_a_real_recording_of_version_2_gives_the_figures_that_it_gave(box):
+    fixture = RELEASE.with_name("format-2")
+    assert (
+        list(losses(json.loads((fixture / "leak.json").read_text()), box.report(fixture / "leak")))
+        == []
+    )
+
+
+@pytest.mark.quick
 def test_diff_and_csv_give_what_they_gave(box):
     diff = json.loads(box.memgauge("diff", "leak", "fragmentation", "--json").stdout)
     assert list(losses(released("diff"), diff)) == []
