@@ -44,7 +44,7 @@ def sample(process: subprocess.Popen[str], workload: str) -> collections.Counter
 
 def main() -> None:
     with worker(OURS) as process:
-        for workload in ("allocations", "gpt2", "cpu"):
+        for workload in ("allocations", "gpt2"):
             runs = [sample(process, workload) for _ in range(3)]
             for part in PARTS:
                 shares = ", ".join(f"{run[part] / run['the rest']:.2%}" for run in runs)
