@@ -3,7 +3,8 @@ file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS src/*.cpp)
 list(FILTER core_sources EXCLUDE REGEX "/src/(bindings|cpython|preload/[a-z_]+)/[^/]+$")
 file(GLOB binding_sources CONFIGURE_DEPENDS src/bindings/*.cpp src/cpython/*.cpp src/cpython/*.c)
 
-set(linux_only probes/.* sensors/.* api/native_program bindings/bind_linux monitor/fit_hooks
+set(linux_only probes/.* sensors/.* api/native_program bindings/bind_linux
+  "monitor/(fit_hooks|steering)" values/.* "cpython/(operator|value)_.*"
   "supervisor/(child_process|group_signal_detector|supervisor|trial|unmonitored_watch|watchdog)")
 list(JOIN linux_only "|" linux_only)
 

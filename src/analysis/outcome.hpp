@@ -9,6 +9,11 @@
 
 namespace memgauge::analysis {
 
+/// The kinds of caveat that `fit`'s answer depends on.
+constexpr std::string_view empty_caveat = "empty";
+constexpr std::string_view no_gradient_caveat = "no_gradient";
+constexpr std::string_view exception_caveat = "exception";
+
 /// How one process ended, as far as its own recording knows.
 Outcome outcome_of(const History& history);
 

@@ -6,6 +6,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "bindings/parts.hpp"
+#include "cpython/operator_layer.hpp"
 #include "probes/cuda_allocator.hpp"
 #include "simulate/replay.hpp"
 #include "supervisor/supervisor.hpp"
@@ -45,9 +46,28 @@ class TorchAllocator : public simulate::Allocator {
   probes::AllocatorCalls calls_;
 };
 
+void bind_operator_layer(nb::module_& module) {
+  using cpython::OperatorLayer;
+  nb::class_<OperatorLayer>(module, "OperatorLayer")
+      .def_static("start", &OperatorLayer::start, nb::rv_policy::reference)
+      .def(
+          "dispatch",
+          [](OperatorLayer& layer, nb::handle mode, nb::handle overload, nb::handle types,
+             const nb::tuple& args, const std::optional<nb::dict>& kwargs) {
+            return layer.dispatch(mode, overload, types, args, kwargs ? *kwargs : nb::dict());
+          },
+          nb::arg(), nb::arg(), nb::arg(), nb::arg("args") = nb::tuple(),
+          nb::arg("kwargs") = nb::none())
+      .def("is_known", &OperatorLayer::is_known)
+      .def("check_gradients", [](OperatorLayer& layer, nb::handle optimizer, nb::handle /*args*/,
+                                 nb::handle /*kwargs*/) { layer.check_gradients(optimizer); });
+  module.def("value_budget", values::budget_from_environment);
+}
+
 }  // namespace
 
 void bind_platform(nb::module_& module) {
+  bind_operator_layer(module);
   module.attr("is_portable") = false;
   module.def("supervise",
              [](const std::vector<nb::bytes>& arguments, const std::vector<nb::bytes>& environment,

@@ -26,6 +26,16 @@ void memgauge_visit_finished_scope(PyFrameObject* frame,
   (void)visitor;
 }
 
+// Without frames there is no stack at which a value is read, so nothing is traced.
+#pragma GCC diagnostic ignored "-Wunused-parameter"
+PyCodeObject* memgauge_frame_code(PyFrameObject* frame) { return NULL; }
+int memgauge_frame_offset(PyFrameObject* frame) { return 0; }
+int memgauge_stack_depth(PyFrameObject* frame, int computed) { return 0; }
+uintptr_t memgauge_stack_address(PyFrameObject* frame, int place) { return 0; }
+PyObject* memgauge_stack_item(PyFrameObject* frame, int place) { return NULL; }
+void memgauge_replace_stack_item(PyFrameObject* frame, int place, PyObject* item) {}
+PyObject* memgauge_unshared_number(PyObject* number) { return NULL; }
+
 #else
 
 #if PY_VERSION_HEX >= 0x030E0000
@@ -44,6 +54,7 @@ enum { max_depth = 1024 };
 
 typedef _PyInterpreterFrame Frame;
 
+static Frame* frame_in(PyFrameObject* object) { return object->f_frame; }
 static Frame* caller_of(Frame* frame) { return frame->previous; }
 
 #if PY_VERSION_HEX >= 0x030D0000
@@ -100,6 +111,7 @@ static Frame* finished_frame(PyFrameObject* object) {
 typedef PyFrameObject Frame;
 
 static Frame* top_frame(PyThreadState* thread) { return thread->frame; }
+static Frame* frame_in(PyFrameObject* object) { return object; }
 static Frame* caller_of(Frame* frame) { return frame->f_back; }
 static PyCodeObject* code_of(Frame* frame) { return frame->f_code; }
 static int is_running(Frame* frame) { return frame->f_lasti >= 0; }
@@ -223,6 +235,70 @@ void memgauge_visit_finished_scope(PyFrameObject* object,
                                    const struct MemgaugeScopeVisitor* visitor) {
   Frame* const frame = finished_frame(object);
   if (frame != NULL) visit_scope(frame, kept_variables(frame), visitor);
+}
+
+PyCodeObject* memgauge_frame_code(PyFrameObject* frame) { return code_of(frame_in(frame)); }
+int memgauge_frame_offset(PyFrameObject* frame) { return offset_of(frame_in(frame)); }
+
+static int first_operand(PyFrameObject* frame) {
+  return variable_count(memgauge_frame_code(frame));
+}
+
+int memgauge_stack_depth(PyFrameObject* frame, int computed) {
+  (void)frame;
+  (void)computed;
+#if PY_VERSION_HEX < 0x030B0000
+  return frame->f_stackdepth;
+#elif PY_VERSION_HEX < 0x030C0000 || PY_VERSION_HEX >= 0x030E0000
+  return kept_variables(frame_in(frame)) - first_operand(frame);
+#else
+  return computed;
+#endif
+}
+
+uintptr_t memgauge_stack_address(PyFrameObject* frame, int place) {
+  return address_in(frame_in(frame), first_operand(frame) + place);
+}
+
+PyObject* memgauge_stack_item(PyFrameObject* frame, int place) {
+#if PY_VERSION_HEX >= 0x030E0000
+  if (PyStackRef_IsTaggedInt(frame_in(frame)->localsplus[first_operand(frame) + place]))
+    return NULL;
+#endif
+  return variable_of(frame_in(frame), first_operand(frame) + place);
+}
+
+void memgauge_replace_stack_item(PyFrameObject* frame, int place, PyObject* item) {
+  const int index = first_operand(frame) + place;
+#if PY_VERSION_HEX >= 0x030E0000
+  const _PyStackRef replaced = frame_in(frame)->localsplus[index];
+  frame_in(frame)->localsplus[index] = PyStackRef_FromPyObjectSteal(item);
+  PyStackRef_CLOSE(replaced);
+#elif PY_VERSION_HEX >= 0x030B0000
+  Py_SETREF(frame_in(frame)->localsplus[index], item);
+#else
+  Py_SETREF(frame->f_localsplus[index], item);
+#endif
+}
+
+PyObject* memgauge_unshared_number(PyObject* number) {
+  if (PyFloat_CheckExact(number)) return PyFloat_FromDouble(PyFloat_AS_DOUBLE(number));
+  int is_huge = 0;
+  const long long value = PyLong_AsLongLongAndOverflow(number, &is_huge);
+  if (is_huge != 0) return Py_NewRef(number);
+  const long long unshared = 1 << 20;
+  if (value <= -unshared || value >= unshared) return PyLong_FromLongLong(value);
+  // No public function makes one, so an integer of one digit is overwritten.
+  PyLongObject* const copy = (PyLongObject*)PyLong_FromLongLong(value < 0 ? -unshared : unshared);
+  if (copy == NULL) return NULL;
+#if PY_VERSION_HEX >= 0x030C0000
+  copy->long_value.ob_digit[0] = (digit)llabs(value);
+  if (value == 0) copy->long_value.lv_tag = 1;
+#else
+  copy->ob_digit[0] = (digit)llabs(value);
+  if (value == 0) Py_SET_SIZE(copy, 0);
+#endif
+  return (PyObject*)copy;
 }
 
 #endif

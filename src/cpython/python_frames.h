@@ -48,6 +48,27 @@ void memgauge_visit_running_scopes(PyThreadState* thread,
 void memgauge_visit_finished_scope(PyFrameObject* frame,
                                    const struct MemgaugeScopeVisitor* visitor);
 
+// For a trace function, about the frame whose instruction is about to run. They need the GIL.
+
+/// Borrowed.
+PyCodeObject* memgauge_frame_code(PyFrameObject* frame);
+int memgauge_frame_offset(PyFrameObject* frame);
+
+/// Items on its stack of operands. Python 3.12 and 3.13 do not store that, and get `computed`.
+int memgauge_stack_depth(PyFrameObject* frame, int computed);
+
+/// For any place below `co_stacksize`. It may be stale, so never follow it.
+uintptr_t memgauge_stack_address(PyFrameObject* frame, int place);
+
+/// For a place below the depth. Borrowed, and may be null.
+PyObject* memgauge_stack_item(PyFrameObject* frame, int place);
+
+/// Takes over the reference.
+void memgauge_replace_stack_item(PyFrameObject* frame, int place, PyObject* item);
+
+/// A new object for an `int` or a `float`, even for the small integers that CPython shares.
+PyObject* memgauge_unshared_number(PyObject* number);
+
 #ifdef __cplusplus
 }
 #endif

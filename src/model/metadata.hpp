@@ -72,8 +72,20 @@ constexpr std::string_view ended = "ended";
 constexpr std::string_view stopped_by = "stopped_by";
 constexpr std::string_view stop_detail = "stop_detail";
 constexpr std::string_view stop_lines = "stop_lines";
-/// The rest of the key is a stack in that form, where a GPU value decided a "shape" or a "branch".
+/// The rest of the key is a stack in that form, where an invented value was read. The value is
+/// what it decided, which is one of the next three.
 constexpr std::string_view value_read_prefix = "value_read.";
+constexpr std::string_view steered_branch = "branch";
+constexpr std::string_view steered_size = "shape";
+constexpr std::string_view steered_to_nothing = "empty";
+/// The last such read: on the first line the steps that were done, then its stack.
+constexpr std::string_view last_steering = "last_steering";
+/// The last exception that an invented value has caused: its type, then the read's stack.
+constexpr std::string_view last_value_error = "last_value_error";
+/// Present when one of those values was invented only because it was too large.
+constexpr std::string_view over_value_budget = "over_value_budget";
+/// Of the trainable parameters, in a run whose forward pass was steered. Empty if few have none.
+constexpr std::string_view percent_without_gradient = "percent_without_gradient";
 /// The rest of the key is a library whose own memory the virtual GPU cannot know.
 constexpr std::string_view guessed_prefix = "guessed.";
 

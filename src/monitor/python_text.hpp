@@ -1,8 +1,6 @@
 #pragma once
 
-#include <algorithm>
 #include <cctype>
-#include <initializer_list>
 #include <string_view>
 
 // Rough readings of Python's source, which parse nothing.
@@ -24,16 +22,6 @@ inline std::size_t find_name(std::string_view text, std::string_view name, std::
     }
   }
   return absent;
-}
-
-inline bool has_any(std::string_view text, std::initializer_list<std::string_view> parts) {
-  return std::ranges::any_of(parts,
-                             [text](std::string_view part) { return text.find(part) != absent; });
-}
-
-inline bool starts_with_any(std::string_view text, std::initializer_list<std::string_view> parts) {
-  return std::ranges::any_of(parts,
-                             [text](std::string_view part) { return text.starts_with(part); });
 }
 
 }  // namespace memgauge::monitor

@@ -11,8 +11,10 @@ namespace {
 void* (*real_alloc)(std::size_t) = nullptr;
 void (*real_free)(void*) = nullptr;
 ReportUsage* real_report = nullptr;
+constinit thread_local int own_tensor_scopes = 0;
 
 void* hooked_alloc(std::size_t size) {
+  if (own_tensor_scopes > 0) return real_alloc(size);
   void* block = nullptr;
   try {
     block = real_alloc(size);
@@ -51,6 +53,9 @@ bool redirect_allocation(const std::optional<ElfObject>& library) {
 }
 
 }  // namespace
+
+OwnCpuTensors::OwnCpuTensors() { ++own_tensor_scopes; }
+OwnCpuTensors::~OwnCpuTensors() { --own_tensor_scopes; }
 
 bool attach_cpu_probe() {
   if (!redirect_allocation(ElfObject::named("libc10.so"))) return false;

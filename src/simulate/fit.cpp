@@ -34,11 +34,26 @@ std::string why_no_gpu(const Report& report) {
   return report.outcome == Outcome::finished ? "the program never used the GPU" : "";
 }
 
+bool has_caveat(const Report& report, std::string_view kind) {
+  return std::ranges::find(report.caveats, kind, &Caveat::kind) != report.caveats.end();
+}
+
 std::string possible_causes(const Report& report, bool was_refused) {
-  const bool used_gpu = fullest_gpu(report).has_value();
-  if (!was_refused) return used_gpu ? "; GPU values read as zero here, which may be the cause" : "";
+  const bool read_invented = has_caveat(report, analysis::exception_caveat);
+  if (!was_refused) return read_invented ? "; the cause may be an invented value" : "";
   return std::string("; the cause may be what the dry run withheld") +
-         (used_gpu ? ", or that GPU values read as zero here" : "");
+         (read_invented ? ", or an invented value" : "");
+}
+
+/// Why a run that did not run out of memory may have been smaller than the real one.
+std::string sign_of_skipped_work(const Report& report) {
+  if (has_caveat(report, analysis::empty_caveat)) {
+    return "a size came out as zero on invented values, so the real job may need far more";
+  }
+  return has_caveat(report, analysis::no_gradient_caveat)
+             ? "invented values steered the model and part of it got no gradient, so the real job "
+               "may need far more"
+             : "";
 }
 
 /// Why there is no answer. Empty if there is one.
@@ -52,11 +67,11 @@ std::string obstacle_in(const Report& report, bool was_refused = false) {
     return "the virtual GPU has no stand-in for " + report.stop->detail;
   }
   if (report.stop && report.stop->reason == "loop") {
-    return "a loop waits for a GPU value that never comes, so the program was stopped";
+    return "a loop waits for an invented value that never comes, so the program was stopped";
   }
   if (std::string why = fullest_gpu(report) ? "" : why_no_gpu(report); !why.empty()) return why;
   if (report.outcome == Outcome::finished || (report.stop && report.outcome == Outcome::killed))
-    return "";
+    return sign_of_skipped_work(report);
   for (const ProcessReport& process : report.processes) {
     if (process.role == Role::main && process.exception) {
       return "the program failed with " + *process.exception + ", not for lack of GPU memory" +

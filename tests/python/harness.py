@@ -86,6 +86,14 @@ def emulated(*options):
     return [MEMGAUGE, "emulate", *options]
 
 
+def fit(box, *arguments, status=0, **options):
+    return json.loads(box.memgauge("fit", "--json", *arguments, status=status, **options).stdout)
+
+
+def caveats_of(report):
+    return {(caveat["kind"], caveat["line"]) for caveat in report["fit"]["caveats"]}
+
+
 class Process(subprocess.Popen):
     """Fails the test if any thread or child of the program has failed, unless that is expected."""
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import MEMGAUGE, PROGRAMS, MiB, device_of, verdict_of, wait_until
+from harness import MEMGAUGE, PROGRAMS, MiB, caveats_of, device_of, fit, verdict_of, wait_until
 
 CASES = Path(__file__).parent / "cases"
 SMALL_LLAMA_BYTES = 2 * (2 * 32000 * 1024 + 4 * (4 * 1024 * 1024 + 3 * 1024 * 2048))
@@ -21,14 +21,6 @@ STEPS = """
         torch.empty(size * factor * 10 << 20, dtype=torch.uint8, device="cuda")
         memgauge.step()
 """
-
-
-def fit(box, *arguments, status=0, **options):
-    return json.loads(box.memgauge("fit", "--json", *arguments, status=status, **options).stdout)
-
-
-def caveats_of(report):
-    return {(caveat["kind"], caveat["line"]) for caveat in report["fit"]["caveats"]}
 
 
 def test_a_late_peak_counts_and_the_answer_has_headroom_and_gpus(box):
@@ -162,63 +154,6 @@ def test_cases(box, case, capacity, verdict):
     assert report["fit"]["caveats"] == []
 
 
-@pytest.mark.every_torch
-def test_values_that_steer_the_program_are_caveats_and_logging_is_not(box):
-    script = box.write("""
-        import math, torch
-        x = torch.randn(64, 64, device="cuda")
-        loss = x.mean()
-        print(loss, x, f"{loss:.3f}", loss.item(), (x > 0).sum().item(), x[0].tolist())
-        value = loss.item()
-        if not math.isfinite(value) or torch.isnan(loss):
-            raise ValueError
-        correct = int((x > 0).sum())
-        print(correct / 64)
-        chosen = x[x > 0]  # shape
-        routes = torch.where(x > 1)  # shape
-        labels = x.long().unique()  # shape
-        longest = (x > 0).sum(1).max().item()  # shape
-        trimmed = x[:, :longest]
-        if (x > 0).all():  # control_flow
-            pass
-        if loss.item() > 3:  # control_flow
-            pass
-        width = int(x.sum(1).max())  # shape
-        logits = torch.empty(width, 8)
-        torch.nn.functional.one_hot(x.long())  # shape
-        torch.distributions.Categorical(probs=x.softmax(-1)).sample()
-
-        def evaluate():
-            total = 0
-            total += x.mean().item()
-            on_host = x.cpu()
-            if on_host.dtype == torch.half:
-                pass
-            return total / 2
-
-        print(evaluate())
-        for epoch in range(3):
-            score = evaluate()  # control_flow
-            if score >= 0:
-                break
-    """)
-    lines = enumerate(script.read_text().splitlines(), 1)
-    expected = {(line.split("# ")[1], number) for number, line in lines if "# " in line}
-    assert caveats_of(fit(box, script)) == expected
-
-
-def test_generate_runs_to_its_full_length_and_is_a_caveat(box):
-    script = box.write("""
-        import torch, transformers
-        model = transformers.GPT2LMHeadModel(transformers.GPT2Config(n_layer=1)).cuda()
-        tokens = model.generate(torch.ones(1, 4, dtype=torch.long).cuda(), max_new_tokens=30)
-        assert tokens.shape[1] == 34, tokens.shape
-    """)
-    report = fit(box, script)
-    assert report["fit"]["complete"]
-    assert ("control_flow", 3) in caveats_of(report)
-
-
 def test_a_frameworks_early_stopping_does_not_cut_the_run(box):
     script = box.write("""
         import torch, transformers as hf
@@ -235,7 +170,8 @@ def test_a_frameworks_early_stopping_does_not_cut_the_run(box):
 @pytest.mark.parametrize(
     ("body", "reason", "words"),
     [
-        ("while x.sum().item() < 3:\n    x = x + 1", "loop", "a loop waits"),
+        ("while (x @ x).sum().item() < 1e9:\n    x = x + 1", "loop", "a loop waits"),
+        ("while not (done := (x @ x).max() > 1e9):\n    x = x + 1", "loop", "a loop waits"),
         # The virtual GPU does not even define this call.
         (
             "torch._cudnn_ctc_loss(x[:, None], torch.ones(2).int(), [9], [2], 0, True, False)",

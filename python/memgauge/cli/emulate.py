@@ -21,6 +21,9 @@ from memgauge.cli.options import (
 @gpu_option
 @capacity_option
 @click.option("--count", metavar="N", type=click.IntRange(1, 16), default=1, help="How many GPUs.")
+@click.option(
+    "--values", is_flag=True, help="Compute cheap values and invent the rest, as fit does."
+)
 @click.option("--allow-writes", is_flag=True, help="Let CMD change real files, and upload.")
 @allow_host_option
 @program_argument
@@ -28,6 +31,7 @@ def emulate(
     gpu: str,
     capacity: int | None,
     count: int,
+    values: bool,
     allow_writes: bool,
     allowed_hosts: tuple[str, ...],
     command: tuple[str, ...],
@@ -44,9 +48,12 @@ def emulate(
     if not allow_writes:
         guard.refuse_if_unsafe(arguments)
     environment = virtual.gpu_environment(gpu, capacity, count)
+    if values:
+        virtual.give_values(environment)
+    computed = "invents a model's results" if values else "computes nothing"
     fate = "holds meaningless values" if allow_writes else "is discarded when it ends"
     click.echo(
-        f"memgauge: the virtual GPU computes nothing, so anything this program saves {fate}",
+        f"memgauge: the virtual GPU {computed}, so anything this program saves {fate}",
         err=True,
     )
     withheld = guard.Withheld()

@@ -93,6 +93,7 @@ class Trials:
         # It chose among this machine's GPUs, or hid them.
         environment.pop("CUDA_VISIBLE_DEVICES", None)
         environment.setdefault("PYTHONUNBUFFERED", "1")
+        virtual.give_values(environment)
         virtual.use_scratch_folder(environment, self._scratch)
         program.monitor(environment, folder)
         if self._world_size is not None:

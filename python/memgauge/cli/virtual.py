@@ -29,6 +29,11 @@ def gpu_environment(gpu: str, capacity: int | None, count: int) -> dict[str, str
     return environment
 
 
+def give_values(environment: dict[str, str]) -> None:
+    _core.value_budget()  # Refuses a wrong one here, and not in each process of the job.
+    environment["MEMGAUGE_VALUES"] = "1"
+
+
 @contextlib.contextmanager
 def scratch_folder() -> Iterator[str]:
     """If we are killed, it is removed all the same, and the programs that use it are ended."""

@@ -26,13 +26,13 @@ def _apply_later(name: str, module: str, function: str) -> None:
 # backward pass. That thread then asks a dying interpreter for the GIL, and PyTorch aborts.
 atexit.register(time.sleep, 0.1)
 _apply_later("torch.distributed", "ranks", "skip_comparing_ranks")
+if "MEMGAUGE_VALUES" in os.environ:
+    _apply_later("torch", "operators", "start")
 if "MEMGAUGE_FIT" in os.environ:
     _apply_later("torch.distributed.distributed_c10d", "ranks", "stand_alone")
-    _apply_later("transformers.generation.utils", "values", "end_generation")
-    _apply_later("torch.distributions.distribution", "values", "skip_validation")
-    _apply_later("transformers.trainer_callback", "values", "never_stop_early")
+    _apply_later("transformers.trainer_callback", "early_stopping", "never_stop_early")
     for _package in ("lightning.pytorch", "pytorch_lightning"):
-        _apply_later(f"{_package}.callbacks.early_stopping", "values", "never_stop_early")
+        _apply_later(f"{_package}.callbacks.early_stopping", "early_stopping", "never_stop_early")
 if "MEMGAUGE_GUARD" in os.environ:
     _apply_later("safetensors", "writers", "guard_safetensors")
     _apply_later("wandb", "writers", "disable_wandb")

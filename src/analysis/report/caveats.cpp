@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "analysis/outcome.hpp"
 #include "model/metadata.hpp"
 
 namespace memgauge::analysis {
@@ -14,9 +15,11 @@ struct Guess {
   const char* summary;
 };
 
-constexpr std::array<Guess, 4> guesses{
+constexpr std::array<Guess, 5> guesses{
     {{"cudnn", "low", "cuDNN's workspaces for convolutions and attention are left out"},
      {"cudnn_rnn", "either", "the scratch space of cuDNN's recurrent layers is estimated"},
+     {"dispatch_mode", "either",
+      "this PyTorch build makes a few extra copies while its operators are watched"},
      {"kernels", "either",
       "the installed PyTorch, or an extension, has no kernels for this GPU, so on a real one the "
       "program needs another build; see torch.cuda.get_arch_list()"},
@@ -42,16 +45,67 @@ std::string package_in(const CodeMap& code, std::string_view lines) {
   return "";
 }
 
+bool outweighs(const Caveat& one, const Caveat& other) {
+  // A line in a model runs for many layers, and has collapsed only if it selects nothing in all.
+  if (other.kind == empty_caveat && one.kind == "shape" && one.where == other.where) return true;
+  // Checkpointing repeats a forward pass on a thread that has none of the user's lines.
+  return one.kind == other.kind && one.where && !other.where;
+}
+
+void add_steering(ProcessView& view, std::vector<Caveat>& caveats) {
+  for (const auto& [lines, use] : view.metadata().with_prefix(metadata::value_read_prefix)) {
+    Caveat caveat{"control_flow", "either", "a branch depends on an invented value",
+                  view.users_line_in(lines)};
+    if (use == metadata::steered_size) {
+      caveat = {"shape", "low", "a size depends on an invented value", caveat.where};
+    } else if (use == metadata::steered_to_nothing) {
+      caveat = {std::string(empty_caveat), "low", "a size is zero because of an invented value",
+                caveat.where};
+    }
+    caveat.summary += package_in(view.user_code().map(), lines);
+    add(caveats, std::move(caveat));
+  }
+  const std::vector<Caveat> all = caveats;
+  std::erase_if(caveats, [&all](const Caveat& caveat) {
+    return std::ranges::any_of(all,
+                               [&caveat](const Caveat& other) { return outweighs(other, caveat); });
+  });
+  if (view.metadata().has(metadata::over_value_budget)) {
+    add(caveats, {"value_budget", "either",
+                  "some values were invented only because they are too large to keep or compute; "
+                  "to allow more, set MEMGAUGE_VALUE_BUDGET=4GiB",
+                  std::nullopt});
+  }
+  const std::string percent = view.metadata().text(metadata::percent_without_gradient).value_or("");
+  if (!percent.empty()) {
+    add(caveats, {std::string(no_gradient_caveat), "low",
+                  percent + "% of the trainable parameters never got a gradient", std::nullopt});
+  }
+}
+
+/// Only if the failing instruction was given an invented value, or one steered the failing step.
+void add_suspected_read(ProcessView& view, std::vector<Caveat>& caveats) {
+  const auto exception = view.metadata().text(metadata::exception);
+  if (!exception || view.metadata().has(metadata::exception_is_oom)) return;
+  for (const auto& [key, heading] :
+       {std::pair(metadata::last_value_error, *exception + "\n"),
+        std::pair(metadata::last_steering, std::to_string(view.state().steps) + "\n")}) {
+    const std::string text = view.metadata().text(key).value_or("");
+    if (!text.starts_with(heading)) continue;
+    const std::string lines = text.substr(heading.size());
+    add(caveats, {std::string(exception_caveat), "either",
+                  "an invented value was read on the way to the failure" +
+                      package_in(view.user_code().map(), lines),
+                  view.users_line_in(lines)});
+    return;
+  }
+}
+
 }  // namespace
 
 void add_caveats(ProcessView& view, std::vector<Caveat>& caveats) {
-  for (const auto& [lines, use] : view.metadata().with_prefix(metadata::value_read_prefix)) {
-    const bool is_shape = use == "shape";
-    const std::string summary = is_shape ? "a size depends on GPU values, which read as zero"
-                                         : "a branch depends on GPU values, which read as zero";
-    add(caveats, {is_shape ? "shape" : "control_flow", is_shape ? "low" : "either",
-                  summary + package_in(view.user_code().map(), lines), view.users_line_in(lines)});
-  }
+  add_steering(view, caveats);
+  add_suspected_read(view, caveats);
   for (const Guess& guess : guesses) {
     if (view.metadata().has(std::string(metadata::guessed_prefix) + guess.library)) {
       add(caveats, {guess.library, guess.errs, guess.summary, std::nullopt});

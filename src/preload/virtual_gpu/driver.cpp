@@ -70,6 +70,20 @@ VIRTUAL_API CUresult cuModuleLoad(CUmodule* module, const char* /*fname*/) {
   return cuModuleLoadData(module, nullptr);
 }
 
+VIRTUAL_API CUresult cuLaunchKernelEx(const CUlaunchConfig* /*config*/, CUfunction /*f*/,
+                                      void** kernelParams, void** /*extra*/) {
+  tell({Access::driver_launch, nullptr, static_cast<const void*>(kernelParams)});
+  return CUDA_SUCCESS;
+}
+
+VIRTUAL_API CUresult cuLaunchKernel(CUfunction f, unsigned /*gridDimX*/, unsigned /*gridDimY*/,
+                                    unsigned /*gridDimZ*/, unsigned /*blockDimX*/,
+                                    unsigned /*blockDimY*/, unsigned /*blockDimZ*/,
+                                    unsigned /*sharedMemBytes*/, CUstream /*hStream*/,
+                                    void** kernelParams, void** extra) {
+  return cuLaunchKernelEx(nullptr, f, kernelParams, extra);
+}
+
 VIRTUAL_API CUresult cuFuncGetAttribute(int* pi, CUfunction_attribute attrib,
                                         CUfunction /*hfunc*/) {
   *pi = attrib == CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK ? 1024 : 0;

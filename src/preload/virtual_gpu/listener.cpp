@@ -12,7 +12,8 @@ namespace {
 
 constexpr int not_supported = 801;
 
-std::atomic<void (*)(Notification, const char*, std::size_t)> listener{nullptr};
+std::atomic<void (*)(Notification, const char*)> listener{nullptr};
+std::atomic<void (*)(const MemoryAccess&)> watcher{nullptr};
 
 std::array<std::atomic<const char*>, 128> missing_names{};
 
@@ -29,9 +30,12 @@ constexpr auto make_failures(std::index_sequence<Slots...> /*slots*/) {
 
 }  // namespace
 
-void tell(Notification notification, const char* name, std::size_t size) {
-  if (auto* const listen = listener.load(std::memory_order_relaxed))
-    listen(notification, name, size);
+void tell(Notification notification, const char* name) {
+  if (auto* const listen = listener.load(std::memory_order_relaxed)) listen(notification, name);
+}
+
+void tell(const MemoryAccess& access) {
+  if (auto* const watch = watcher.load(std::memory_order_relaxed)) watch(access);
 }
 
 void* missing_driver_call(const char* name) {
@@ -42,8 +46,10 @@ void* missing_driver_call(const char* name) {
   return reinterpret_cast<void*>(failures[slot]);
 }
 
-VIRTUAL_API void memgauge_virtual_listen(void (*listen)(Notification, const char*, std::size_t)) {
+VIRTUAL_API void memgauge_virtual_listen(void (*listen)(Notification, const char*)) {
   listener = listen;
 }
+
+VIRTUAL_API void memgauge_virtual_watch(void (*watch)(const MemoryAccess&)) { watcher = watch; }
 
 }  // namespace memgauge::virtual_gpu

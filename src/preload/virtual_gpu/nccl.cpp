@@ -13,6 +13,8 @@ namespace {
 struct Communicator {
   int size = 1;
   int rank = 0;
+  /// False after a split, whose `size` is not the true one.
+  bool is_alone = false;
 };
 
 struct UniqueId {
@@ -21,7 +23,8 @@ struct UniqueId {
 
 int create(Communicator** made, int size, int rank) {
   tell(Notification::library_guessed, "nccl");
-  *made = new Communicator{size, rank};  // Never freed: PyTorch's watchdog may still ask about it.
+  // Never freed: PyTorch's watchdog may still ask about it.
+  *made = new Communicator{size, rank, size == 1};
   return 0;
 }
 
@@ -31,14 +34,19 @@ std::size_t bytes_in(std::size_t count, int type) {
   return count * sizes[std::min(static_cast<std::size_t>(type), sizes.size() - 1)];
 }
 
-int copy(const void* from, void* to, std::size_t size, int times = 1) {
-  const Machine machine;
-  for (std::size_t i = 0; to != nullptr && from != nullptr && i < static_cast<std::size_t>(times);
-       ++i) {
-    machine->contents.copy(address_of(to) + (i * size), address_of(from), size);
+/// `is_exact` is whether a real group would give the same.
+int copy(const void* from, void* to, std::size_t size, bool is_exact, int times = 1) {
+  if (to == nullptr || from == nullptr) return 0;
+  const auto count = static_cast<std::size_t>(times);
+  for (std::size_t i = 0; i < count; ++i) {
+    Machine()->contents.copy(address_of(to) + (i * size), address_of(from), size);
   }
+  tell({is_exact ? Access::copy : Access::collective, to, from, size, count});
   return 0;
 }
+
+/// Any handle or enumeration: each takes one register.
+using Ignored = std::uintptr_t;
 
 }  // namespace
 
@@ -65,10 +73,12 @@ VIRTUAL_API int ncclCommInitAll(Communicator** made, int size) {
 }
 
 /// The new group's size would take a word from every rank. It matters only to what is copied.
-VIRTUAL_API int ncclCommSplit(Communicator* /*whole*/, int color, int /*key*/,
-                              Communicator** made) {
+VIRTUAL_API int ncclCommSplit(Communicator* whole, int color, int /*key*/, Communicator** made) {
   *made = nullptr;
-  return color < 0 ? 0 : create(made, 1, 0);
+  if (color < 0) return 0;
+  create(made, 1, 0);
+  (*made)->is_alone = whole->is_alone;
+  return 0;
 }
 
 VIRTUAL_API int ncclCommCount(const Communicator* group, int* size) {
@@ -91,22 +101,28 @@ VIRTUAL_API int ncclCommGetAsyncError(void* /*group*/, int* error) {
   VIRTUAL_API int name parameters { return work; } \
   VIRTUAL_API int name##Config parameters { return work; }
 
+#define BUFFERS const void *from, void *to, std::size_t count, int type
+
 // clang-format off
-COLLECTIVE(ncclAllReduce, (const void* from, void* to, std::size_t count, int type),
-           copy(from, to, bytes_in(count, type)))
-COLLECTIVE(ncclReduce, (const void* from, void* to, std::size_t count, int type),
-           copy(from, to, bytes_in(count, type)))
-COLLECTIVE(ncclBroadcast, (const void* from, void* to, std::size_t count, int type),
-           copy(from, to, bytes_in(count, type)))
-COLLECTIVE(ncclReduceScatter, (const void* from, void* to, std::size_t count, int type),
-           copy(from, to, bytes_in(count, type)))
-COLLECTIVE(ncclAllGather,
-           (const void* from, void* to, std::size_t count, int type, const Communicator* group),
-           copy(from, to, bytes_in(count, type), group->size))
-COLLECTIVE(ncclAlltoAll,
-           (const void* from, void* to, std::size_t count, int type, const Communicator* group),
-           copy(from, to, bytes_in(count, type), group->size))
-COLLECTIVE(ncclGather,
-           (const void* from, void* to, std::size_t count, int type, int, const Communicator* group),
-           copy(from, to, bytes_in(count, type), group->size))
+COLLECTIVE(ncclAllReduce, (BUFFERS, Ignored, const Communicator* group),
+           copy(from, to, bytes_in(count, type), group->is_alone))
+COLLECTIVE(ncclReduce, (BUFFERS, Ignored, Ignored, const Communicator* group),
+           copy(from, to, bytes_in(count, type), group->is_alone))
+COLLECTIVE(ncclBroadcast, (BUFFERS, int root, const Communicator* group),
+           copy(from, to, bytes_in(count, type), root == group->rank))
+COLLECTIVE(ncclBcast, (void* buffer, std::size_t count, int type, int root, const Communicator* group),
+           copy(buffer, buffer, bytes_in(count, type), root == group->rank))
+COLLECTIVE(ncclReduceScatter, (BUFFERS, Ignored, const Communicator* group),
+           copy(from, to, bytes_in(count, type), group->is_alone))
+COLLECTIVE(ncclAllGather, (BUFFERS, const Communicator* group),
+           copy(from, to, bytes_in(count, type), group->is_alone, group->size))
+COLLECTIVE(ncclAlltoAll, (BUFFERS, const Communicator* group),
+           copy(from, to, bytes_in(count, type), group->is_alone, group->size))
+COLLECTIVE(ncclGather, (BUFFERS, Ignored, const Communicator* group),
+           copy(from, to, bytes_in(count, type), group->is_alone, group->size))
 // clang-format on
+
+VIRTUAL_API int ncclRecv(void* to) {
+  tell({Access::overwrite, to});
+  return 0;
+}

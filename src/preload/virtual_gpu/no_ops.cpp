@@ -24,7 +24,6 @@ using namespace memgauge::virtual_gpu;
 // NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): NVIDIA's names.
 SUCCEEDS(__cudaPushCallConfiguration) SUCCEEDS(__cudaPopCallConfiguration)
 // NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
-SUCCEEDS(cudaLaunchKernelExC) SUCCEEDS(cudaLaunchCooperativeKernel)
 SUCCEEDS(cudaFuncSetAttribute) SUCCEEDS(cudaMemcpyToSymbol)
 SUCCEEDS(cudaStreamSynchronize) SUCCEEDS(cudaStreamQuery) SUCCEEDS(cudaStreamDestroy)
 SUCCEEDS(cudaThreadExchangeStreamCaptureMode) SUCCEEDS(cudaDeviceEnablePeerAccess)
@@ -33,7 +32,7 @@ SUCCEEDS(cudaGraphLaunch) SUCCEEDS(cudaGraphDestroy) SUCCEEDS(cudaGraphExecDestr
 SUCCEEDS(cudaProfilerStart) SUCCEEDS(cudaProfilerStop)
 
 SUCCEEDS(cuMemMap) SUCCEEDS(cuMemUnmap) SUCCEEDS(cuMemSetAccess)
-SUCCEEDS(cuDevicePrimaryCtxRelease_v2) SUCCEEDS(cuLaunchKernel) SUCCEEDS(cuLaunchKernelEx)
+SUCCEEDS(cuDevicePrimaryCtxRelease_v2)
 SUCCEEDS(cuMemsetD32Async) SUCCEEDS(cuStreamWriteValue32)
 SUCCEEDS(cuLogsRegisterCallback) SUCCEEDS(cuLogsUnregisterCallback)
 SUCCEEDS(cuTensorMapEncodeTiled) SUCCEEDS(cuTensorMapEncodeIm2col) SUCCEEDS(cuCtxSetLimit)
@@ -65,8 +64,8 @@ SUCCEEDS(cudnnSpatialTfSamplerForward) SUCCEEDS(cudnnSpatialTfSamplerBackward)
 SUCCEEDS(cudnnBatchNormalizationForwardTrainingEx) SUCCEEDS(cudnnBatchNormalizationBackwardEx)
 SUCCEEDS(cudnnBatchNormalizationForwardInference)
 
-SUCCEEDS(ncclGroupStart) SUCCEEDS(ncclGroupEnd) SUCCEEDS(ncclBcast) SUCCEEDS(ncclSend)
-SUCCEEDS(ncclRecv) SUCCEEDS(ncclCommFinalize) SUCCEEDS(ncclCommDestroy) SUCCEEDS(ncclCommAbort)
+SUCCEEDS(ncclGroupStart) SUCCEEDS(ncclGroupEnd) SUCCEEDS(ncclSend)
+SUCCEEDS(ncclCommFinalize) SUCCEEDS(ncclCommDestroy) SUCCEEDS(ncclCommAbort)
 SUCCEEDS(ncclCommRegister) SUCCEEDS(ncclCommDeregister) SUCCEEDS(ncclRedOpCreatePreMulSum)
 SUCCEEDS(ncclRedOpDestroy)
 

@@ -18,11 +18,13 @@ cudaError_t copy(void* to, const void* from, std::size_t size) {
     std::memmove(to, from, size);
   } else if (!on_device(from)) {
     Machine()->contents.write(address_of(to), {static_cast<const std::byte*>(from), size});
+    tell({Access::upload, to, from, size});
   } else if (!on_device(to)) {
-    tell(Notification::read_back, "", size);
     Machine()->contents.read(address_of(from), {static_cast<std::byte*>(to), size});
+    tell({Access::download, to, from, size});
   } else {
     Machine()->contents.copy(address_of(to), address_of(from), size);
+    tell({Access::copy, to, from, size});
   }
   return cudaSuccess;
 }
@@ -63,6 +65,7 @@ VIRTUAL_API cudaError_t cudaMemcpy2DAsync(void* dst, std::size_t dpitch, const v
 VIRTUAL_API cudaError_t cudaMemset(void* devPtr, int value, std::size_t count) {
   if (on_device(devPtr)) {
     Machine()->contents.fill(address_of(devPtr), count, static_cast<std::byte>(value));
+    tell({Access::overwrite, devPtr});
   } else {
     std::memset(devPtr, value, count);
   }
@@ -85,7 +88,9 @@ VIRTUAL_API void report_usage(void* block, std::int64_t signed_size, std::size_t
 void report_usage(void* block, std::int64_t signed_size, std::size_t allocated,
                   std::size_t reserved, TorchDevice device) {
   if (signed_size < 0 && on_device(block)) {
-    Machine()->contents.clear(address_of(block), static_cast<std::size_t>(-signed_size));
+    const auto size = static_cast<std::size_t>(-signed_size);
+    Machine()->contents.clear(address_of(block), size);
+    tell({Access::free, block, nullptr, size});
   }
   static auto* const real = reinterpret_cast<decltype(report_usage)*>(
       ::dlsym(::dlopen("libc10.so", RTLD_LAZY | RTLD_NOLOAD), REPORT_USAGE));

@@ -60,7 +60,8 @@ LoadedImage image_of(const void* kernel) {
 }
 
 /// Goes on where a real GPU would fail: the machine that is rented may have another build.
-cudaError_t launch(const void* kernel) {
+cudaError_t launch(const void* kernel, void** arguments) {
+  tell({Access::launch, nullptr, static_cast<const void*>(arguments)});
   if (!image_of(kernel).is_loadable) tell(Notification::library_guessed, "kernels");
   return cudaSuccess;
 }
@@ -95,13 +96,28 @@ VIRTUAL_API cudaError_t __cudaGetKernel(const void** handle, const void* kernel)
   return cudaSuccess;
 }
 
-VIRTUAL_API cudaError_t __cudaLaunchKernel(const void* handle) { return launch(handle); }
+VIRTUAL_API cudaError_t __cudaLaunchKernel(const void* handle, dim3 /*grid*/, dim3 /*block*/,
+                                           void** arguments) {
+  return launch(handle, arguments);
+}
 // NOLINTEND(bugprone-reserved-identifier)
 
 VIRTUAL_API cudaError_t cudaLaunchKernel(const void* func, dim3 /*gridDim*/, dim3 /*blockDim*/,
-                                         void** /*args*/, std::size_t /*sharedMem*/,
+                                         void** args, std::size_t /*sharedMem*/,
                                          cudaStream_t /*stream*/) {
-  return launch(func);
+  return launch(func, args);
+}
+
+VIRTUAL_API cudaError_t cudaLaunchCooperativeKernel(const void* func, dim3 /*gridDim*/,
+                                                    dim3 /*blockDim*/, void** args,
+                                                    std::size_t /*sharedMem*/,
+                                                    cudaStream_t /*stream*/) {
+  return launch(func, args);
+}
+
+VIRTUAL_API cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t* /*config*/, const void* func,
+                                            void** args) {
+  return launch(func, args);
 }
 
 VIRTUAL_API cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attr, const void* func) {

@@ -6,6 +6,7 @@
 #include <iterator>
 #include <tuple>
 
+#include "preload/virtual_gpu/listener.hpp"
 #include "preload/virtual_gpu/machine.hpp"
 
 using namespace memgauge::virtual_gpu;
@@ -41,6 +42,20 @@ cudaError_t allocate(void** pointer, std::uint64_t size, bool pooled) {
   return cudaSuccess;
 }
 
+/// Its size, or nothing if it was not allocated.
+std::optional<std::uint64_t> release(void* pointer) {
+  const Machine machine;
+  std::ignore = machine.in_use();  // As on a real GPU, even if the block is another device's.
+  if (pointer == nullptr) return 0;
+  const auto found = machine->allocations.extract(address_of(pointer));
+  if (found.empty()) return std::nullopt;
+  const auto [device, size, pooled] = found.mapped();
+  (pooled ? device->pool.used : device->charged) -= size;
+  device->addresses.give_back(found.key());
+  machine->contents.clear(found.key(), size);
+  return size;
+}
+
 Device* device_of(const Machine& machine, cudaMemPool_t pool) {
   return machine.visible(static_cast<int>(address_of(pool)) - 1);
 }
@@ -71,15 +86,9 @@ VIRTUAL_API cudaError_t cudaMallocAsync(void** devPtr, std::size_t size, cudaStr
 }
 
 VIRTUAL_API cudaError_t cudaFree(void* devPtr) {
-  const Machine machine;
-  std::ignore = machine.in_use();  // As on a real GPU, even if the block is another device's.
-  if (devPtr == nullptr) return cudaSuccess;
-  const auto found = machine->allocations.extract(address_of(devPtr));
-  if (found.empty()) return fail(cudaErrorInvalidValue);
-  const auto [device, size, pooled] = found.mapped();
-  (pooled ? device->pool.used : device->charged) -= size;
-  device->addresses.give_back(found.key());
-  machine->contents.clear(found.key(), size);
+  const auto size = release(devPtr);
+  if (!size) return fail(cudaErrorInvalidValue);
+  tell({Access::free, devPtr, nullptr, *size});
   return cudaSuccess;
 }
 

@@ -6,6 +6,7 @@
 #include <tuple>
 #include <vector>
 
+#include "preload/virtual_gpu/listener.hpp"
 #include "preload/virtual_gpu/machine.hpp"
 
 using namespace memgauge::virtual_gpu;
@@ -136,12 +137,14 @@ VIRTUAL_API cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t /*e
 
 VIRTUAL_API cudaError_t cudaStreamBeginCapture(cudaStream_t stream,
                                                cudaStreamCaptureMode /*mode*/) {
+  tell({Access::begin_capture});
   const Machine machine;
   capture(machine) = {last_handle += 16, {stream}};
   return cudaSuccess;
 }
 
 VIRTUAL_API cudaError_t cudaStreamEndCapture(cudaStream_t /*stream*/, cudaGraph_t* pGraph) {
+  tell({Access::end_capture});
   const Machine machine;
   *pGraph = handle_from<cudaGraph_t>(capture(machine).id);
   capture(machine) = {};
