@@ -1,4 +1,6 @@
 // The operator layer's answers when a program reads from the GPU.
+#include <algorithm>
+
 #include "cpython/operator_layer.hpp"
 
 namespace memgauge::cpython {
@@ -43,20 +45,23 @@ void OperatorLayer::download(const values::Operand& source, nb::handle cpu_tenso
   const TensorPlace place = tensors_.place_of(cpu_tensor);
   if (place.storage == 0) return;
   const Effort effort = Effort::for_reading(source.layout);
-  if (place.layout.is_stored_like(source.layout)) {
+  const bool is_admitted = values_.admits_download(source);
+  if (is_admitted && place.layout.is_stored_like(source.layout)) {
     auto* const first = reinterpret_cast<std::byte*>(place.storage + place.layout.offset);
     values_.evaluator().read(source.value, source.layout.offset, {first, place.layout.bytes()},
                              effort);
-  } else {
+  } else if (is_admitted) {
     kernels_.copy(cpu_tensor, values_.evaluator().view_of(source, effort));
   }
-  if (source.origin() == Origin::known) return;
-  Source read{.mark = mark_here(source.origin()), .is_array = true};
+  const Origin origin =
+      std::max(source.origin(), is_admitted ? Origin::known : Origin::over_budget);
+  if (origin == Origin::known) return;
+  Source read{.mark = mark_here(origin), .is_array = true};
   read.integers.assign(place.layout.shape.begin(), place.layout.shape.end());
   // It may be a buffer that the program had before, such as a pinned one, or a view of one.
   trace_.mark_array(cpu_tensor, read.mark);
   trace_.mark_array(cpu_tensor.attr("_base"), read.mark);
-  trace_.follow(std::move(read), source.layout.dtype.is_floating());
+  trace_.follow(std::move(read), source.value->dtype.is_floating());
 }
 
 Mark OperatorLayer::mark_here(Origin origin) {

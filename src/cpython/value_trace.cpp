@@ -76,6 +76,7 @@ void ValueTrace::follow(Source source, bool is_float) {
   const Py_tracefunc tracer = PyThreadState_Get()->c_tracefunc;
   if (innermost == nullptr || !source.mark.read) return;
   const Pause while_decoding;
+  if (!is_float && source.mark.read->is_over_budget) steering_->note_over_budget();
   if (tracer != nullptr && tracer != on_event) {
     // A debugger or coverage tool has the only slot, so assume the worst.
     if (!is_float) steering_->note(source.mark.read, Steered::branch);

@@ -82,7 +82,7 @@ constexpr std::string_view steered_to_nothing = "empty";
 constexpr std::string_view last_steering = "last_steering";
 /// The last exception that an invented value has caused: its type, then the read's stack.
 constexpr std::string_view last_value_error = "last_value_error";
-/// Present when one of those values was invented only because it was too large.
+/// Present when a value that mattered was invented only because it was too large.
 constexpr std::string_view over_value_budget = "over_value_budget";
 /// Of the trainable parameters, in a run whose forward pass was steered. Empty if few have none.
 constexpr std::string_view percent_without_gradient = "percent_without_gradient";

@@ -74,7 +74,7 @@ void Steering::note(const InventedReadPtr& read, Steered what) {
   has_steered_forward_ |= is_in_forward_;
   const std::string lines = key.substr(metadata::value_read_prefix.size());
   set_once(metadata::last_steering, std::to_string(current().steps()) + "\n" + lines);
-  if (read->is_over_budget) set_once(metadata::over_value_budget, "1");
+  if (read->is_over_budget) note_over_budget();
   // One of several masks, such as an expert's, may well select nothing. It is no collapse unless
   // the line never selects anything.
   const auto earlier = written_.find(key);
@@ -101,6 +101,8 @@ void Steering::note_failed_check(const InventedRead& read) {
 void Steering::note_exception(const InventedRead& read, std::string_view type) {
   set_once(metadata::last_value_error, std::string(type) + "\n" + lines_of(read.frames));
 }
+
+void Steering::note_over_budget() { set_once(metadata::over_value_budget, "1"); }
 
 void Steering::note_parameter(std::uint64_t id, std::uint64_t elements, bool has_gradient) {
   Parameter& parameter = parameters_[id];

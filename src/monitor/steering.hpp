@@ -48,6 +48,9 @@ class Steering {
   /// An instruction that was given the value has raised an exception of this type.
   void note_exception(const InventedRead& read, std::string_view type);
 
+  /// The program has used a value that it would expect to be exact.
+  void note_over_budget();
+
   /// Whether a model's forward pass is under way, as far as the last operator shows.
   void set_in_forward(bool is_in_forward) { is_in_forward_ = is_in_forward; }
   /// If so, parts of the model may have been skipped.

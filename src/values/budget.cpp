@@ -61,6 +61,10 @@ std::uint64_t budget_from_environment() {
   }
 }
 
+std::uint64_t Budget::limit_for(DType dtype) const {
+  return dtype.is_floating() ? bytes_ / float_pool_divisor : bytes_;
+}
+
 bool Budget::allows(DType dtype, std::uint64_t size) const {
   return size < bytes_ / (dtype.is_floating() ? float_tensor_divisor : integer_tensor_divisor);
 }
@@ -68,8 +72,7 @@ bool Budget::allows(DType dtype, std::uint64_t size) const {
 void Budget::keep(Value& value, std::shared_ptr<Bytes> bytes) {
   value.leave_pool();
   Pool& pool = value.dtype.is_floating() ? floats_ : integers_;
-  const std::uint64_t limit = value.dtype.is_floating() ? bytes_ / float_pool_divisor : bytes_;
-  while (!pool.members.empty() && pool.bytes + bytes->size() > limit) {
+  while (!pool.members.empty() && pool.bytes + bytes->size() > limit_for(value.dtype)) {
     // The oldest of the largest.
     Value& largest = *pool.members.lower_bound(pool.members.rbegin()->first)->second;
     cut_to_sample(largest, *largest.bytes);

@@ -17,6 +17,9 @@ class Budget {
   /// steer little, get a quarter as much again.
   explicit Budget(std::uint64_t bytes) : bytes_(bytes) {}
 
+  /// For all values of this kind together.
+  [[nodiscard]] std::uint64_t limit_for(DType dtype) const;
+
   /// Whether one tensor of this size may be kept or computed.
   [[nodiscard]] bool allows(DType dtype, std::uint64_t size) const;
 

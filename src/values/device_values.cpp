@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "model/ids.hpp"
+#include "model/size.hpp"
 
 namespace memgauge::values {
 namespace {
@@ -14,6 +15,8 @@ constexpr std::uint32_t longest_chain = 256;
 constexpr std::uint64_t longest_cheap_product = 4;
 /// Elements in all tensors of a `cheap_if_small` operator.
 constexpr std::uint64_t most_superlinear = 1U << 14U;
+
+constexpr std::uint64_t least_large_copy = 1 * mib;
 
 ValuePtr zeros(std::uint64_t size, DType dtype) {
   auto value = std::make_shared<Value>(size, dtype, Origin::known);
@@ -117,6 +120,10 @@ void DeviceValues::prepare(Call& call) const {
 }
 
 void DeviceValues::record(Call call, std::span<const NewTensor> results) {
+  const bool is_upload = std::ranges::any_of(call.inputs, [](const Operand& input) {
+    return input.block == 0 && input.layout.bytes() >= least_large_copy;
+  });
+  if (is_upload || call.rule.is_random || call.rule.handling == Handling::product) downloaded_ = 0;
   if (!call.arguments) {
     invent_results(call, results);
   } else if (!share_if_plain_copy(call, results)) {
@@ -205,11 +212,19 @@ void DeviceValues::keep_call(const std::shared_ptr<Call>& call,
   }
 }
 
+bool DeviceValues::admits_download(const Operand& source) {
+  if (!source.value->dtype.is_floating() || source.layout.bytes() < least_large_copy) return true;
+  const bool has_room = downloaded_ < budget_.limit_for(source.value->dtype);
+  downloaded_ += source.layout.bytes();
+  return has_room;
+}
+
 Operand DeviceValues::bytes_at(std::uint64_t address, std::uint64_t size) {
   return blocks_.find(address, bytes_layout(size));
 }
 
 void DeviceValues::upload(std::uint64_t to, std::span<const std::byte> memory, Origin origin) {
+  if (memory.size() >= least_large_copy) downloaded_ = 0;
   write_bytes(to, {budget_.snapshot(memory, {}), bytes_layout(memory.size())}, 1, origin);
 }
 

@@ -43,6 +43,10 @@ class DeviceValues {
   /// The same for an answer that may have come from samples.
   static Origin origin_of_answer(const Call& call);
 
+  /// False if it is to read as zeros. A checkpoint is a long run of large downloads, and zeros
+  /// take no time to make and no room in a dry run's files.
+  bool admits_download(const Operand& source);
+
   // Copies that no operator stands for. `times` copies lie one after another.
   void upload(std::uint64_t to, std::span<const std::byte> memory, Origin origin);
   void copy(std::uint64_t to, std::uint64_t from, std::uint64_t size, std::uint64_t times,
@@ -58,6 +62,8 @@ class DeviceValues {
   Budget budget_;
   Evaluator evaluator_;
   BlockTable blocks_;
+  /// In large downloads of floats, since a model last ran or new data came.
+  std::uint64_t downloaded_ = 0;
 };
 
 }  // namespace memgauge::values

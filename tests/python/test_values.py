@@ -187,6 +187,16 @@ def test_past_the_budget_values_are_invented_and_the_report_says_so(box, budget)
     assert caveats_of(json.loads(done.stdout)) == expected
 
 
+def test_a_large_checkpoint_is_mostly_zeros_which_take_no_room(box):
+    script = f"""{IMPORTS}
+        weights = [torch.randn(1 << 18, device="cuda") for _ in range(9)]
+        assert [bool(each.cpu().any()) for each in weights] == [True] * 4 + [False] * 5
+        x @ x
+        assert weights[-1].cpu().any()
+    """
+    box.python(script, gpu=VALUES, env={"MEMGAUGE_VALUE_BUDGET": "16MiB"})
+
+
 def test_a_budget_that_is_no_size_is_refused(box):
     done = box.memgauge("fit", box.write("pass"), env={"MEMGAUGE_VALUE_BUDGET": "lots"}, status=2)
     assert "MEMGAUGE_VALUE_BUDGET" in done.stderr

@@ -27,7 +27,7 @@ for version in ${PYTHONS:-3.10 3.11 3.12 3.13 3.14 3.15}; do
         test -d "$place" || micromamba create --quiet --yes -c conda-forge -p "$place" "python=$version" pytorch-cpu numpy
         packages=() tests=(tests/python/test_{cpu,versions}.py -k "the_profilers or (the_frames and not gpu)") ;;
       none) packages=() tests=(tests/python/test_versions.py -k without_pytorch) ;;
-      *) packages=("torch==$torch" numpy) tests=(tests/python/test_{gpu_exactness,versions}.py -k "(random_programs and 5) or the_frames") ;;
+      *) packages=("torch==$torch" numpy) tests=(tests/python/test_{gpu_exactness,values,versions}.py -k "(random_programs and 5) or the_frames or steered or blamed or loops") ;;
     esac
     test -d "$place" || "$UV" venv --quiet --python "$python" "$place"
     "$UV" pip install --quiet --python "$place/bin/python" --reinstall-package memgauge \
