@@ -68,7 +68,7 @@ void OperatorArguments::add(nb::handle argument, const Operator::Parameter& para
     if (parameter.is_size) sizes.push_back(nb::cast<std::int64_t>(argument));
     if (parameter.is_dimension) dimension = nb::cast<std::int64_t>(argument);
   } else if (PyFloat_CheckExact(object)) {
-    has_infinite_number |= std::isinf(PyFloat_AS_DOUBLE(object));
+    has_non_finite_number |= !std::isfinite(PyFloat_AS_DOUBLE(object));
   } else {
     const std::string_view type = Py_TYPE(object)->tp_name;
     has_device |= type == "torch.device";

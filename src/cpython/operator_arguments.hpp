@@ -60,7 +60,7 @@ class OperatorArguments {
   nb::handle generator = Py_None;
   bool has_gpu_tensor = false;
   bool has_device = false;
-  bool has_infinite_number = false;
+  bool has_non_finite_number = false;
   bool are_all_strided = true;
 
  private:

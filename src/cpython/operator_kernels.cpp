@@ -70,11 +70,12 @@ std::optional<std::vector<bool>> CpuKernels::run(const values::Call& call,
   for (std::size_t i = 0; i < call.inputs.size(); ++i) {
     if (call.inputs[i].is_written) written.push_back(i);
   }
-  const bool is_invented = values::DeviceValues::origin_of(call) == values::Origin::invented;
+  const bool must_be_finite =
+      !call.keeps_non_finite && values::DeviceValues::origin_of(call) == values::Origin::invented;
   const nb::object seed = call.rule.is_random ? nb::cast(call.seed >> 1U) : nb::none();
   return nb::cast<std::optional<std::vector<bool>>>(
       invoke("run", arguments_of(call), describe_views(inputs), describe_views(results), written,
-             seed, on_samples, is_invented));
+             seed, on_samples, must_be_finite));
 }
 
 std::shared_ptr<values::Bytes> CpuKernels::from_numbers(std::span<const double> numbers,

@@ -27,7 +27,8 @@ void flatten(nb::handle result, std::vector<nb::handle>& items) {
 bool sets_size(const OperatorArguments& given, const Source& source) {
   const values::OperatorRule& rule = given.op->rule;
   if (source.mark.has_invented_length && (rule.is_copy || rule.takes_masks)) return true;
-  if (source.is_array || source.has_read_integer) return rule.takes_lengths || !given.sizes.empty();
+  if (rule.takes_lengths) return true;
+  if (source.is_array || source.has_read_integer) return !given.sizes.empty();
   return std::ranges::find_first_of(given.sizes, source.integers) != given.sizes.end();
 }
 
@@ -172,7 +173,7 @@ nb::object OperatorLayer::run_inside(nb::handle mode, const OperatorArguments& g
 values::Call OperatorLayer::begin_call(const OperatorArguments& given) {
   values::Call call{.rule = given.op->rule,
                     .dimension = given.dimension,
-                    .has_infinite_argument = given.has_infinite_number,
+                    .has_non_finite_argument = given.has_non_finite_number,
                     .seed = given.op->seed};
   call.inputs.reserve(given.tensors.size());
   for (const OperatorArguments::Tensor& tensor : given.tensors) {

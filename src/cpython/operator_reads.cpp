@@ -34,7 +34,7 @@ nb::object OperatorLayer::answer(values::Call call, const OperatorArguments& giv
   if (origin == Origin::known) return result;
   if (PyBool_Check(result.ptr())) {
     // A check passes on a real GPU, or the program would not be worth running.
-    if (const auto passing = trace_.passing_answer()) return nb::bool_(*passing);
+    if (const auto passing = trace_.pass_check(mark_here(origin))) return nb::bool_(*passing);
   }
   trace_.follow({.mark = mark_here(origin), .has_read_integer = PyLong_CheckExact(result.ptr())},
                 !PyLong_Check(result.ptr()));

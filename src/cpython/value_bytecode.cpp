@@ -2,6 +2,8 @@
 
 #include <nanobind/stl/optional.h>
 
+#include <iterator>
+
 #include "cpython/frame_walker.hpp"
 #include "model/code_map.hpp"
 #include "model/metadata.hpp"
@@ -11,8 +13,9 @@ namespace memgauge::cpython {
 
 const Instruction& Code::at(int offset) const {
   static const auto* const unknown = new Instruction;
-  const auto found = instructions.find(offset);
-  return found == instructions.end() ? *unknown : found->second;
+  // During a call, a frame's offset may be that of the instruction's cache, which follows it.
+  const auto after = instructions.upper_bound(offset);
+  return after == instructions.begin() ? *unknown : std::prev(after)->second;
 }
 
 const Code& CodeTable::find(PyCodeObject* code) {
@@ -31,7 +34,10 @@ const Code& CodeTable::find(PyCodeObject* code) {
         nb::cast<std::optional<int>>(row[5]),
         nb::cast<std::optional<int>>(row[6]),
         nb::cast<bool>(row[7]),
-        nb::cast<bool>(row[8])};
+        nb::cast<bool>(row[8]),
+        nb::cast<bool>(row[9]),
+        nb::cast<bool>(row[10])};
+    decoded.has_branches |= decoded.at(nb::cast<int>(offset)).kind == Instruction::Kind::branch;
   }
   return known_.try_emplace(code, std::move(decoded)).first->second;
 }

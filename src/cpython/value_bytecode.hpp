@@ -3,6 +3,7 @@
 #include <nanobind/nanobind.h>
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <unordered_map>
 
@@ -38,6 +39,10 @@ struct Instruction {
   std::optional<int> failure{};
   /// For a branch that is the only way out of a loop: where it goes to leave.
   std::optional<int> loop_exit{};
+  /// An `except` clause may catch what it raises.
+  bool is_in_try = false;
+  /// A call with `*args`.
+  bool spreads_arguments = false;
   /// An `EXTENDED_ARG` stands for the instruction that follows it.
   bool is_prefix = false;
   bool follows_prefix = false;
@@ -47,8 +52,9 @@ struct Code {
   /// Keeps its address from passing to other code.
   nb::object object;
   bool is_users = false;
+  bool has_branches = false;
   /// By offset.
-  std::unordered_map<int, Instruction> instructions{};
+  std::map<int, Instruction> instructions{};
 
   [[nodiscard]] const Instruction& at(int offset) const;
 };

@@ -113,7 +113,7 @@ bool Marks::has_invented_length(PyObject* array, const Source& source) const {
   if (source.mark.has_invented_length || sizes.empty()) return source.mark.has_invented_length;
   const bool has_given_length = std::ranges::count(source.integers, sizes.front()) > 0;
   // `zeros(n)` and `rows[:n]`.
-  if (!source.is_array) return has_given_length && !source.is_inside && sizes.front() > 1;
+  if (!source.is_array) return has_given_length && sizes.front() > 1;
   std::int64_t elements = 1;
   for (const std::int64_t size : source.integers) elements *= size;
   return !source.is_inside && !has_given_length && sizes.front() != elements && sizes.front() != 1;

@@ -19,8 +19,8 @@ struct Mark {
   monitor::InventedReadPtr read{};
   /// As for the result of `numpy.unique`. A number has it from the array that it was in.
   bool has_invented_length = false;
-  /// It is the answer of a function that was given an invented truth value. Such a function may
-  /// have other reasons to end a loop, as `generate` has its length.
+  /// It is the answer of a function that has branches of its own. Such a function may have other
+  /// reasons to end a loop, as `generate` has its length.
   bool is_indirect = false;
 };
 

@@ -44,6 +44,11 @@ bool depends_on_value(std::string_view name, const Source& source) {
                            "storage_offset", "get_device", "id"});
 }
 
+/// As in `experts[best]`.
+bool is_choice(const Source& source, PyObject* result) {
+  return !source.is_inside && !source.is_array && PyCallable_Check(result) != 0;
+}
+
 void trace_instructions_of(PyFrameObject* frame) {
   const nb::handle object(reinterpret_cast<PyObject*>(frame));
 #if PY_VERSION_HEX >= 0x030D0000
@@ -92,8 +97,7 @@ void ValueTrace::follow(Source source, bool is_float) {
   const bool is_first = !std::exchange(source.mark.read->was_followed, true);
   thread.remaining = std::max(thread.remaining, is_first ? followed_at_first : followed_later);
   Frame& state = thread.frames[innermost];
-  state.code = &codes_.find(memgauge_frame_code(innermost));
-  state.instruction = &state.code->at(memgauge_frame_offset(innermost));
+  watch(innermost, state);
   source.has_read_integer |= state.source && state.source->has_read_integer;
   state.source = std::move(source);
   only_trace = this;
@@ -117,11 +121,14 @@ std::optional<Source> ValueTrace::operator_runs() {
   return innermost == thread.frames.end() ? std::nullopt : innermost->second.source;
 }
 
-std::optional<bool> ValueTrace::passing_answer() {
+std::optional<bool> ValueTrace::pass_check(const Mark& mark) {
   PyFrameObject* const frame = PyEval_GetFrame();
-  if (frame == nullptr || memgauge_frames_are_readable() == 0) return std::nullopt;
+  if (frame == nullptr || !mark.read) return std::nullopt;
   const Pause while_decoding;
-  return codes_.find(memgauge_frame_code(frame)).at(memgauge_frame_offset(frame)).passes_with;
+  const Code& code = codes_.find(memgauge_frame_code(frame));
+  const std::optional<bool> answer = code.at(memgauge_frame_offset(frame)).passes_with;
+  if (answer && may_be_caught(frame)) steering_->note(mark.read, Steered::branch);
+  return answer;
 }
 
 void ValueTrace::stop() {
@@ -136,7 +143,7 @@ int ValueTrace::on_event(PyObject* /*self*/, PyFrameObject* frame, int event, Py
   if (thread.pauses > 0) return 0;
   try {
     if (event == PyTrace_CALL) only_trace->on_call(frame);
-    if (event == PyTrace_RETURN) on_return(frame, argument);
+    if (event == PyTrace_RETURN) only_trace->on_return(frame, argument);
     if (event == PyTrace_EXCEPTION) only_trace->on_exception(frame, argument);
     if (event != PyTrace_OPCODE) return 0;
     only_trace->on_instruction(frame);
@@ -183,12 +190,38 @@ void ValueTrace::on_return(PyFrameObject* frame, PyObject* result) {
   Frame& state = caller->second;
   state.returned = result;
   state.returned_truth.reset();
-  if (result == nullptr || !is_truth_value(result)) return;
-  if (state.source && state.source->is_truth) {
+  if (result == nullptr) return;
+  const Frame& callee = ended.mapped();
+  std::optional<Source> given;
+  if (!is_truth_value(result)) {
+    marks_.search(result, false, given);
+  } else if (state.source && state.source->is_truth) {
     state.returned_truth = Mark{.read = state.source->mark.read, .is_indirect = true};
-  } else {
-    state.returned_truth = ended.mapped().truth;
+  } else if (callee.truth) {
+    state.returned_truth = callee.truth;
+    state.returned_truth->is_indirect |= callee.code->has_branches;
+    given = Source{.mark = *state.returned_truth, .is_truth = true};
   }
+  if (!given || state.source) return;
+  // The caller may be a built-in such as `any` or `sum`, which makes something else of it.
+  watch(caller->first, state);
+  state.source = std::move(given);
+  state.source->is_inside = true;
+}
+
+void ValueTrace::watch(PyFrameObject* frame, Frame& state) {
+  state.code = &codes_.find(memgauge_frame_code(frame));
+  state.instruction = &state.code->at(memgauge_frame_offset(frame));
+}
+
+/// Whether the user's own code would catch an error that its running function raised.
+bool ValueTrace::may_be_caught(PyFrameObject* innermost) {
+  if (!codes_.find(memgauge_frame_code(innermost)).is_users) return false;
+  for (PyFrameObject* frame = innermost; frame != nullptr; frame = caller_of(frame)) {
+    const Code& code = codes_.find(memgauge_frame_code(frame));
+    if (code.is_users && code.at(memgauge_frame_offset(frame)).is_in_try) return true;
+  }
+  return false;
 }
 
 void ValueTrace::on_exception(PyFrameObject* frame, PyObject* details) {
@@ -231,12 +264,15 @@ void ValueTrace::finish(PyFrameObject* frame, Frame& state, int depth) {
   if (depth < state.truth_depth) state.truth.reset();
   if (source && kind == Kind::branch) {
     const Instruction& branch = *state.instruction;
-    if (!branch.passes_with) steer(state, source->mark.read, Steered::branch);
+    if (!branch.passes_with || may_be_caught(frame))
+      steer(state, source->mark.read, Steered::branch);
     if (memgauge_frame_offset(frame) == branch.failure)
       steering_->note_failed_check(*source->mark.read);
     if (!branch.loop_exit || source->mark.is_indirect) return;
     monitor::Steering::note_loop(*source->mark.read,
                                  memgauge_frame_offset(frame) != branch.loop_exit);
+  } else if (source && kind == Kind::operation && top != nullptr && is_choice(*source, top)) {
+    steer(state, source->mark.read, Steered::branch);
   } else if (top != nullptr && top == returned) {
     if (!returned_truth) return;
     state.truth = returned_truth;
@@ -296,7 +332,14 @@ void ValueTrace::begin(PyFrameObject* frame, Frame& state, int depth) {
   }
   const bool looks_inside = kind != Kind::branch && kind != Kind::attribute;
   for (int i = first; i < depth; ++i) {
-    marks_.search(memgauge_stack_item(frame, i), looks_inside, state.source);
+    PyObject* const item = memgauge_stack_item(frame, i);
+    if (instruction.spreads_arguments && item != nullptr && PyTuple_Check(item)) {
+      for (const nb::handle each : nb::borrow<nb::tuple>(item)) {
+        marks_.search(each.ptr(), true, state.source);
+      }
+    } else {
+      marks_.search(item, looks_inside, state.source);
+    }
   }
   if (!state.source) return;
   for (int i = first; i < depth; ++i) marks_.note_container(memgauge_stack_item(frame, i));

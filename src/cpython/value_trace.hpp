@@ -31,7 +31,7 @@ class ValueTrace {
   std::optional<Source> operator_runs();
 
   /// If the running instruction is part of a check that raises an error: the answer that passes.
-  std::optional<bool> passing_answer();
+  std::optional<bool> pass_check(const Mark& mark);
 
   /// While one lives, the calling thread runs memgauge's own Python.
   class Pause {
@@ -73,13 +73,15 @@ class ValueTrace {
   static void stop();
 
   void on_call(PyFrameObject* frame);
-  static void on_return(PyFrameObject* frame, PyObject* result);
+  void on_return(PyFrameObject* frame, PyObject* result);
   void on_exception(PyFrameObject* frame, PyObject* details);
   void on_instruction(PyFrameObject* frame);
   void finish(PyFrameObject* frame, Frame& state, int depth);
   void finish_result(PyFrameObject* frame, Frame& state, const Source& source, int depth);
   void begin(PyFrameObject* frame, Frame& state, int depth);
   void steer(Frame& state, const monitor::InventedReadPtr& read, monitor::Steered what);
+  void watch(PyFrameObject* frame, Frame& state);
+  bool may_be_caught(PyFrameObject* innermost);
   bool has_anything_to_follow();
 
   Marks marks_;

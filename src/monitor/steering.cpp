@@ -21,10 +21,13 @@ constexpr std::size_t most_stacks = 10'000;
 /// Models often have a few unused parameters, such as BERT's pooler.
 constexpr std::uint64_t least_missing_percent = 1;
 
-/// These print, count or pass on a program's values, and decide nothing for it.
+/// These print, count or pass on a program's values, and decide nothing for it. The file in
+/// `nn` is `SyncBatchNorm`, which looks for ranks that have no samples.
 bool only_reports(const SourceFile& file) {
-  constexpr std::array paths{"torch/_tensor_str.py", "torch/distributed/", "torch/amp/",
-                             "torch/_inductor/",     "torch/_dynamo/",     "torchmetrics/"};
+  constexpr std::array paths{"torch/_tensor_str.py", "torch/distributed/",
+                             "torch/amp/",           "torch/_inductor/",
+                             "torch/_dynamo/",       "torch/nn/modules/_functions.py",
+                             "torchmetrics/"};
   return !file.is_users() && std::ranges::any_of(paths, [&file](const char* path) {
     return file.import_path.starts_with(path);
   });

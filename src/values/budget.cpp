@@ -1,6 +1,7 @@
 #include "values/budget.hpp"
 
 #include <algorithm>
+#include <cstring>
 #include <functional>
 #include <string_view>
 
@@ -42,6 +43,28 @@ void cut_to_sample(Value& value, std::span<const std::byte> memory) {
   if (!value.is_uniform) value.origin = std::max(value.origin, Origin::over_budget);
   value.leave_pool();
   value.bytes.reset();
+}
+
+template <class Bits>
+bool has_all_bits(std::span<const std::byte> memory, Bits exponent) {
+  bool found = false;
+  for (std::size_t at = 0; at + sizeof(Bits) <= memory.size(); at += sizeof(Bits)) {
+    Bits bits = 0;
+    std::memcpy(&bits, &memory[at], sizeof bits);
+    found |= (bits & exponent) == exponent;
+  }
+  return found;
+}
+
+/// Looks at the value's bytes, or else at its sample.
+void find_non_finite(Value& value) {
+  if (!value.dtype.is_floating() || (!value.bytes && !value.invention)) return;
+  const Bytes& bytes = value.bytes ? *value.bytes : *value.invention->sample;
+  // The mask for 16 bits serves both such types.
+  value.has_non_finite =
+      (value.dtype.size == 2 && has_all_bits<std::uint16_t>(bytes, 0x7c00U)) ||
+      (value.dtype.size == 4 && has_all_bits<std::uint32_t>(bytes, 0x7f80'0000U)) ||
+      (value.dtype.size == 8 && has_all_bits<std::uint64_t>(bytes, 0x7ffULL << 52U));
 }
 
 std::uint64_t hash_of_bytes(const Bytes& bytes) {
@@ -93,12 +116,14 @@ ValuePtr Budget::snapshot(std::span<const std::byte> memory, DType dtype) {
   } else {
     cut_to_sample(*value, memory);
   }
+  find_non_finite(*value);
   return value;
 }
 
 void Budget::set_type(Value& value, DType dtype) {
   value.dtype = dtype;
   value.is_uniform = value.size == dtype.size;
+  find_non_finite(value);
   if (!value.bytes) return;
   if (allows(dtype, value.size)) {
     keep(value, value.bytes);

@@ -41,8 +41,22 @@ bool is_thin_product(const Call& call) {
 bool has_foregone_answer(const Call& call) {
   if (!call.rule.tests_equality) return call.rule.tests_finiteness;
   const std::vector<Operand>& inputs = call.inputs;
-  return call.has_infinite_argument || (inputs.size() == 2 && inputs[0].value == inputs[1].value &&
-                                        inputs[0].layout == inputs[1].layout);
+  return call.has_non_finite_argument ||
+         (inputs.size() == 2 && inputs[0].value == inputs[1].value &&
+          inputs[0].layout == inputs[1].layout);
+}
+
+bool is_taken_for_finite(const Operand& input) {
+  return input.origin() == Origin::invented && !input.value->has_non_finite;
+}
+
+/// A softmax or a loss is what a mask of infinities is for, and ends it.
+bool keeps_non_finite(const Call& call) {
+  const Result result = call.rule.result;
+  const auto has_some = [](const Operand& input) { return input.value->has_non_finite; };
+  return (result == Result::elementwise || result == Result::like_input ||
+          result == Result::summary || result == Result::choice) &&
+         (call.has_non_finite_argument || std::ranges::any_of(call.inputs, has_some));
 }
 
 /// Takes out of a call the values that its result does not depend on.
@@ -52,7 +66,7 @@ void drop_unused_values(Call& call) {
   for (Operand& input : call.inputs) {
     const bool is_overwritten = input.is_out || (input.is_written && call.rule.overwrites);
     if (call.rule.ignores_shape) input.layout = Layout::contiguous(input.layout.dtype, {});
-    if (call.rule.ignores_values || (is_foregone && input.origin() != Origin::known) ||
+    if (call.rule.ignores_values || (is_foregone && is_taken_for_finite(input)) ||
         (is_overwritten && input.layout.covers(input.value->size)) ||
         (input.is_written && input.value->is_uninitialised)) {
       replace_by_zeros(input);
@@ -175,6 +189,7 @@ void DeviceValues::keep_call(const std::shared_ptr<Call>& call,
   const Origin origin = origin_of(*call);
   const bool is_uniform = keeps_uniform(*call);
   const std::uint64_t seed = seed_of(*call);
+  call->keeps_non_finite = keeps_non_finite(*call);
   const auto add = [&](std::uint64_t block, Output output, std::uint64_t size) {
     ValuePtr& value = written[block];
     if (value) {
@@ -185,6 +200,7 @@ void DeviceValues::keep_call(const std::shared_ptr<Call>& call,
     value->is_uniform = is_uniform && output.is_whole;
     value->is_zero = call->rule.writes_zeros && output.is_whole;
     value->is_positive = call->rule.result == Result::positive;
+    value->has_non_finite = call->keeps_non_finite && value->dtype.is_floating();
     value->call = call;
     value->output = call->outputs.size();
     output.value = value;

@@ -105,6 +105,11 @@ void Evaluator::settle(const ValuePtr& value, Effort& effort, bool is_paid_for) 
   inventor_.invent(*value);
 }
 
+void Evaluator::compute_if_cheap(const ValuePtr& value) {
+  std::unordered_set<const Call*> counted;
+  if (total_cost(*value->call, counted) <= most_invented) settle(value, Effort::thorough());
+}
+
 void Evaluator::compute(const Call& call, Effort& effort, bool is_paid_for) {
   std::vector<View> inputs(call.inputs.size());
   std::vector<View> outputs(call.outputs.size());

@@ -27,7 +27,11 @@ struct Effort {
 class Evaluator {
  public:
   Evaluator(Kernels& kernels, Budget& budget)
-      : kernels_(&kernels), budget_(&budget), inventor_(kernels) {}
+      : kernels_(&kernels),
+        budget_(&budget),
+        inventor_(kernels, [this](const ValuePtr& value) { compute_if_cheap(value); }) {}
+  Evaluator(const Evaluator&) = delete;
+  Evaluator& operator=(const Evaluator&) = delete;
 
   /// Afterwards `value` has no call, and its origin is final.
   void settle(const ValuePtr& value, Effort effort) { settle(value, effort, false); }
@@ -41,6 +45,7 @@ class Evaluator {
 
  private:
   void settle(const ValuePtr& value, Effort& effort, bool is_paid_for);
+  void compute_if_cheap(const ValuePtr& value);
   void compute(const Call& call, Effort& effort, bool is_paid_for);
   bool run(const Call& call, std::vector<View>& inputs, std::vector<View>& outputs);
   void read_settled(Value& value, std::uint64_t offset, std::span<std::byte> bytes);

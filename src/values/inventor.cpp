@@ -118,6 +118,11 @@ View Inventor::sample_of(const Operand& operand, int depth) {
   if (!operand.layout.shape.empty())
     view.layout = Layout::contiguous(view.layout.dtype, {sample_length});
   view.bytes = std::make_shared<Bytes>(view.layout.bytes());
+  const Value& value = *operand.value;
+  if (value.call && value.origin == Origin::known &&
+      value.call->rule.result != Result::elementwise) {
+    try_to_compute_(operand.value);
+  }
   Invention invention = invention_for(*operand.value, depth);
   invention.row_ends.reset();
   draw_from(invention, *operand.value, operand.layout.offset, *view.bytes);

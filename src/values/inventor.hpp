@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <span>
 #include <utility>
@@ -15,7 +16,9 @@ constexpr std::uint64_t sample_length = 4096;
 /// Finds plausible elements for values that are not computed.
 class Inventor {
  public:
-  explicit Inventor(Kernels& kernels) : kernels_(&kernels) {}
+  /// `try_to_compute` is offered the known values whose samples could not be found from samples.
+  Inventor(Kernels& kernels, std::function<void(const ValuePtr&)> try_to_compute)
+      : kernels_(&kernels), try_to_compute_(std::move(try_to_compute)) {}
 
   /// Bytes of `value` from `offset` on. The same place always gives the same bytes.
   void draw(Value& value, std::uint64_t offset, std::span<std::byte> bytes);
@@ -38,6 +41,7 @@ class Inventor {
   std::shared_ptr<Bytes> random_numbers(Spread spread, DType dtype);
 
   Kernels* kernels_;
+  std::function<void(const ValuePtr&)> try_to_compute_;
   std::map<std::pair<Spread, void*>, std::shared_ptr<Bytes>> random_numbers_;
 };
 

@@ -98,7 +98,7 @@ OperatorRule rule_for(const OperatorFacts& facts) {
   rule.tests_equality = is_among(stem, {"eq", "ne", "equal"});
   rule.reads_length = stem == "nonzero" || stem.starts_with("unique");
   rule.takes_masks = is_among(stem, {"index", "index_put", "index_put_impl", "unsafe_index_put"});
-  rule.takes_lengths = stem == "pack_padded_sequence";
+  rule.takes_lengths = stem == "pack_padded_sequence" || has_word(stem, {"upsample"});
   rule.calls_readers = (facts.has_dynamic_shape && !rule.reads_length && !rule.takes_masks) ||
                        is_among(stem, {"isin", "histc", "linspace", "logspace", "segment_reduce",
                                        "linalg_matrix_exp"});

@@ -82,7 +82,7 @@ struct OperatorRule {
   /// Its GPU code calls operators that read from the GPU: always, or if it is given a mask.
   bool calls_readers = false;
   bool takes_masks = false;
-  /// The size of its result comes from a tensor on the CPU.
+  /// The size of its result comes from a tensor on the CPU, or from a scale.
   bool takes_lengths = false;
 };
 

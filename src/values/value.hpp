@@ -74,6 +74,8 @@ struct Value {
   bool is_zero = false;
   /// From `torch.empty`.
   bool is_uninitialised = false;
+  /// The program has put NaN or infinity into it, or into what it was made from.
+  bool has_non_finite = false;
   /// It is never negative.
   bool is_positive = false;
   /// The length of its rows if it may hold logits, or zero.
@@ -121,8 +123,8 @@ struct Call {
   std::vector<Operand> inputs{};
   std::vector<Output> outputs{};
   std::optional<std::int64_t> dimension{};
-  /// Another argument is infinite, or was worked out from an invented value.
-  bool has_infinite_argument = false;
+  /// Another argument is NaN or infinite, or was worked out from an invented value.
+  bool has_non_finite_argument = false;
   Origin arguments_origin = Origin::known;
   std::uint64_t seed = 0;
   /// In all its tensors: the measure of its cost.
@@ -130,6 +132,8 @@ struct Call {
   /// The longest chain of calls that wait to be computed.
   std::uint32_t depth = 0;
   bool is_too_large = false;
+  /// Its results keep their NaN and infinities, even if they are invented.
+  bool keeps_non_finite = false;
 };
 
 /// A tensor for the CPU.

@@ -69,6 +69,9 @@ def test_known_values_survive_threads_files_and_long_chains(box):
         assert str(counter) == "tensor([600., 600.], device='cuda:0')"
         sparse = torch.eye(3, device="cuda").to_sparse()
         assert sparse.indices().tolist() == [[0, 1, 2]] * 2 and sparse.cpu().sum() == 3
+        assert torch.arange(8, device="cuda").histc(2).tolist() == [4, 4]
+        normalise = torch.nn.functional.rms_norm
+        assert torch.allclose(normalise(x, [64]).cpu(), normalise(x.cpu(), [64]))
         huge = torch.ones(1 << 30, device="cuda") * 2
         assert huge[5:7].tolist() == [2, 2] and (huge > 1).all().item() and layer.is_known(huge)
     """
@@ -92,6 +95,12 @@ def test_invented_values_are_plausible_at_any_size(box):
             assert 0 <= best.min() and best.max() < columns and (best[:, 0] != best[:, 1]).all()
             assert rows < 4096 or best.unique().tolist() == list(range(columns))
             assert torch.equal(scores[0].cpu(), scores[0].cpu())
+
+        hidden = (x @ x).masked_fill(torch.ones_like(x).triu(1) > 0, -torch.inf)
+        targets = torch.tensor([0.0, torch.nan]).cuda().repeat(32)
+        assert (hidden.isinf().sum(), (x @ x - targets).isnan().sum()) == (63 * 32, 64 * 32)
+        assert layer.is_known(hidden.softmax(1).isnan())
+        assert (torch.arange(10**7, device="cuda").float() > 5e6).sum() / 5e6 > 0.9
 
         weight = torch.nn.Parameter(x)
         scaler, optimizer = torch.amp.GradScaler(growth_interval=2), torch.optim.Adam([weight])
@@ -151,6 +160,33 @@ def test_caveats_are_what_invented_values_have_steered(box, values):
     lines = enumerate(script.read_text().splitlines(), 1)
     marked = {(line.split("  # ")[1], number) for number, line in lines if "  # " in line}
     assert caveats_of(fit(box, script, values)) == (marked if values == "invented" else set())
+
+
+@pytest.mark.skipif(sys.version_info < (3, 11), reason="its code has no table of handlers")
+def test_an_error_that_the_program_catches_is_a_branch(box):
+    script = box.write("""
+        import torch
+        x = torch.ones(9, 9, device="cuda")
+        def fast_way():
+            if (x @ x > 0).any():
+                raise ValueError
+        try:
+            with torch.no_grad():
+                fast_way()
+        except ValueError:
+            pass
+    """)
+    assert caveats_of(fit(box, script)) == {("control_flow", 4)}
+
+
+def test_data_parallels_replicas_get_the_models_buffers(box):
+    script = f"""{IMPORTS}
+        model = torch.nn.Module()
+        model.register_buffer("size", torch.tensor([3], device="cuda"))
+        for replica in torch.nn.parallel.replicate(model, [0, 1]):
+            assert replica.size.item() == 3 and layer.is_known(replica.size)
+    """
+    box.python(script, gpu=[*VALUES, "--count", 2])
 
 
 def test_a_known_length_sets_the_peak_and_twins_are_not_counted(box):
@@ -266,6 +302,11 @@ def test_loops_that_do_end_are_not_stopped(box):
             return False if is_done else steps < 1100
         steps = 0
         while goes_on(bool(scores.max() > 1e9)):
+            steps += 1
+        def has_more():
+            return steps < 1100 and scores.max().item() < 1e9
+        steps = 0
+        while has_more():
             steps += 1
         steps = 0
         while scores.max() < 1e9 and steps < 1100:

@@ -32,6 +32,8 @@ class Row(NamedTuple):
     passes_with: bool | None
     failure: int | None
     loop_exit: int | None
+    is_in_try: bool
+    spreads_arguments: bool
     is_prefix: bool = False
     follows_prefix: bool = False
 
@@ -99,7 +101,8 @@ class _Flow:
             if (each := self.at[offset]).opcode in _JUMPS and each.argval <= offset
         }
         self.loops = sorted((range(start, end + 1) for start, end in ends.items()), key=len)
-        for handler in getattr(bytecode, "exception_entries", ()):
+        self.handlers = getattr(bytecode, "exception_entries", ())
+        for handler in self.handlers:
             self._find_depths(handler.target, handler.depth + handler.lasti + 1)
 
     def _find_depths(self, start: int, depth: int) -> None:
@@ -138,6 +141,22 @@ class _Flow:
             if any(each.opname == "RAISE_VARARGS" for each in self._straight_from(following)):
                 return jumps != ("IF_TRUE" in self.at[offset].opname), following
         return None
+
+    def is_in_try(self, offset: int) -> bool:
+        """Not counting `with`, `finally` and a clause for Ctrl-C."""
+        for _ in self.handlers:
+            handler = next(
+                (each for each in self.handlers if each.start <= offset < each.end), None
+            )
+            if handler is None:
+                break
+            offset = handler.target
+            start = list(self._straight_from(offset))
+            is_bare = [each.opname for each in start[:2]] == ["PUSH_EXC_INFO", "POP_TOP"]
+            is_clause = is_bare or any(each.opname == "CHECK_EXC_MATCH" for each in start)
+            if is_clause and start[1].argval != "KeyboardInterrupt":
+                return True
+        return False
 
     def only_exits(self) -> dict[int, int]:
         """For each branch that is the only way out of its loop, where it goes to leave."""
@@ -184,5 +203,7 @@ def decode(code: CodeType) -> dict[int, Row]:
             check[0] if check else None,
             check[1] if check else None,
             exits.get(offset),
+            flow.is_in_try(offset),
+            instruction.opname == "CALL_FUNCTION_EX",
         )
     return rows

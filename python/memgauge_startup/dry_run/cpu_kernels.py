@@ -7,6 +7,8 @@ from typing import Any
 
 import torch
 
+from memgauge_startup.dry_run.torch_queries import has_cpu_kernel
+
 # Memory, dtype, shape, strides, and whether it is conjugated or negated.
 View = tuple[memoryview | None, Any, list[int], list[int], bool, bool]
 # An operator, its arguments and its keywords. An ellipsis stands for each tensor.
@@ -55,7 +57,19 @@ def _call(call: Call, tensors: Sequence[Any], size: list[int] | None = None) -> 
         given |= {"self": given["self"].float(), "half_to_float": False}
     positional = [given.pop(name) for name in names[: len(args)]]
     named = {name: each for name, each in given.items() if name not in _ONLY_FOR_THE_GPU}
+    if not has_cpu_kernel(operator):
+        operator = torch._decomp.decomposition_table[operator]
     return _flattened(operator(*positional, **named))
+
+
+def _call_in_any_type(call: Call, tensors: Sequence[Any], size: list[int] | None) -> list[Any]:
+    """Some kernels, such as `histc`'s, take more types on the GPU than on the CPU."""
+    try:
+        return _call(call, tensors, size)
+    except RuntimeError as error:
+        if "not implemented for" not in str(error) or call[0]._schema.is_mutable:
+            raise
+    return _call(call, [each.double() for each in tensors], size)
 
 
 def run(
@@ -65,7 +79,7 @@ def run(
     written: Sequence[int],
     seed: int | None,
     on_samples: bool,
-    is_invented: bool,
+    must_be_finite: bool,
 ) -> list[bool] | None:
     """See `Kernels::run` in src/values/value.hpp."""
     tensors = [_tensor(view) for view in inputs]
@@ -74,7 +88,8 @@ def run(
     try:
         if seed is not None:
             torch.default_generator.manual_seed(seed)
-        made = _call(call, tensors, list(targets[-1].shape) if on_samples and targets else None)
+        size = list(targets[-1].shape) if on_samples and targets else None
+        made = _call_in_any_type(call, tensors, size)
     except (RuntimeError, IndexError, TypeError, ValueError):
         return None
     finally:
@@ -86,7 +101,7 @@ def run(
         if matches := matches and (on_samples or result.shape == target.shape):
             target.copy_(result)
         stored.append(matches)
-    for tensor in (*targets, *(tensors[place] for place in written)) if is_invented else ():
+    for tensor in (*targets, *(tensors[place] for place in written)) if must_be_finite else ():
         if tensor is not None and tensor.is_floating_point() and tensor.element_size() > 1:
             tensor.nan_to_num_(0, _LARGE, -_LARGE)
     return stored + [False] * (len(targets) - len(stored))

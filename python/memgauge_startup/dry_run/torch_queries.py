@@ -37,13 +37,18 @@ def _is_composite(operator: Any) -> bool:
     return _has_kernel(operator, _KEYS.CompositeImplicitAutograd) and not has_own_kernel
 
 
+@functools.cache
+def has_cpu_kernel(operator: Any) -> bool:
+    return _has_kernel(operator, _KEYS.CPU, _KEYS.CompositeImplicitAutograd, *_FOR_ANY_DEVICE)
+
+
 def describe(operator: Any) -> tuple[str, str, set[str], list[tuple[str, str, bool, bool, Any]]]:
     """For `Operator` in src/cpython/operator_arguments.hpp."""
     schema = operator._schema
     traits = {
         "view": operator.is_view,
         "composite": _is_composite(operator),
-        "cpu_kernel": _has_kernel(operator, _KEYS.CPU, *_FOR_ANY_DEVICE),
+        "cpu_kernel": has_cpu_kernel(operator) or operator in torch._decomp.decomposition_table,
     }
     parameters = [
         (

@@ -15,6 +15,8 @@ struct Communicator {
   int rank = 0;
   /// False after a split, whose `size` is not the true one.
   bool is_alone = false;
+  /// All its ranks are in this process, as for `DataParallel`.
+  bool is_local = false;
 };
 
 struct UniqueId {
@@ -45,6 +47,14 @@ int copy(const void* from, void* to, std::size_t size, bool is_exact, int times 
   return 0;
 }
 
+int broadcast(const void* from, void* to, std::size_t size, int root, const Communicator& group) {
+  // In one process, one thread calls for each rank in turn.
+  static thread_local const void* sent = nullptr;
+  if (root == group.rank) sent = from;
+  const bool has_roots = root == group.rank || (group.is_local && root < group.rank);
+  return copy(has_roots ? sent : from, to, size, has_roots);
+}
+
 /// Any handle or enumeration: each takes one register.
 using Ignored = std::uintptr_t;
 
@@ -68,7 +78,10 @@ VIRTUAL_API int ncclCommInitRankScalable(Communicator** made, int size, int rank
 }
 
 VIRTUAL_API int ncclCommInitAll(Communicator** made, int size) {
-  for (int rank = 0; rank < size; ++rank) create(made + rank, size, rank);
+  for (int rank = 0; rank < size; ++rank) {
+    create(made + rank, size, rank);
+    made[rank]->is_local = true;
+  }
   return 0;
 }
 
@@ -109,9 +122,9 @@ COLLECTIVE(ncclAllReduce, (BUFFERS, Ignored, const Communicator* group),
 COLLECTIVE(ncclReduce, (BUFFERS, Ignored, Ignored, const Communicator* group),
            copy(from, to, bytes_in(count, type), group->is_alone))
 COLLECTIVE(ncclBroadcast, (BUFFERS, int root, const Communicator* group),
-           copy(from, to, bytes_in(count, type), root == group->rank))
+           broadcast(from, to, bytes_in(count, type), root, *group))
 COLLECTIVE(ncclBcast, (void* buffer, std::size_t count, int type, int root, const Communicator* group),
-           copy(buffer, buffer, bytes_in(count, type), root == group->rank))
+           broadcast(buffer, buffer, bytes_in(count, type), root, *group))
 COLLECTIVE(ncclReduceScatter, (BUFFERS, Ignored, const Communicator* group),
            copy(from, to, bytes_in(count, type), group->is_alone))
 COLLECTIVE(ncclAllGather, (BUFFERS, const Communicator* group),

@@ -40,7 +40,11 @@ logging.warning("%s", {"loss": round(float(loss), 3), "mean": np.mean([loss.item
 value = loss.item()
 if not math.isfinite(value) or torch.isnan(loss) or not scores.isfinite().all():
     sys.exit("diverged")
-assert (scores.abs() < 1e4).all()
+try:
+    with torch.no_grad():
+        assert (scores.abs() < 1e4).all()
+except KeyboardInterrupt:
+    pass
 if not isinstance(value, float) or value > 1e9:
     raise ValueError
 correct, meter, history = int((labels == 3).sum()), Meter(), []
@@ -97,8 +101,15 @@ window = Window({"padding": lengths[2].item()})  # shape
 x + 1
 window.pad(x)
 x.topk(longest_of(lengths))  # shape
+x[np.repeat(np.arange(64), lengths.cpu().numpy())]  # shape
+torch.from_numpy(np.zeros((int(lengths[3]), 5))).cuda()  # shape
+functional.interpolate(x[None], scale_factor=1 + scores.abs().max().item())  # shape
+x.new_zeros(sum(length for length in lengths.tolist()))  # shape
 
 # Branches.
+if all(score < 1e3 for score in scores[0].tolist()):  # control_flow
+    pass
+torch.nn.ModuleList([torch.nn.ReLU()] * 64)[labels[0].item()](x)  # control_flow
 if (scores > 0).all():  # control_flow
     pass
 if loss.item() > 3:  # control_flow
