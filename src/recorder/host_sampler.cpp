@@ -10,6 +10,7 @@
 #include "sensors/heap.hpp"
 #include "sensors/process_memory.hpp"
 #include "system/background_thread.hpp"
+#include "system/own_memory.hpp"
 
 namespace memgauge::recorder {
 namespace {
@@ -112,7 +113,8 @@ void HostSampler::sample(std::uint64_t smallest_change) {
   events_->emit(event::Totals{DeviceId::host, {memory->now, 0}, {peak, 0}});
   const auto anonymous = mapped_ ? saturating_sub(memory->now, *mapped_) : memory->anonymous;
   if (!anonymous || !events_->is_recording()) return;
-  other_anonymous_ = saturating_sub(*anonymous, devices_->private_cpu_bytes());
+  other_anonymous_ =
+      saturating_sub(*anonymous, devices_->private_cpu_bytes() + system::own_memory());
   events_->emit(event::HostRead{event::Gauge::other_anonymous, other_anonymous_});
 }
 

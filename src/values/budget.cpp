@@ -101,6 +101,7 @@ void Budget::keep(Value& value, std::shared_ptr<Bytes> bytes) {
     cut_to_sample(largest, *largest.bytes);
   }
   pool.bytes += bytes->size();
+  system::own_memory() += bytes->size();
   value.place = pool.members.emplace(bytes->size(), &value);
   value.pool = &pool;
   value.bytes = std::move(bytes);

@@ -16,6 +16,8 @@ constexpr int deepest_sampling = 12;
 constexpr std::size_t longest_drawn = 4 * mib;
 constexpr std::size_t random_number_count = 1U << 16U;
 
+/// About what a layer with PyTorch's default weights makes of inputs with a deviation of one.
+constexpr double usual_scale = 0.5;
 /// Like a trained model's scores, a few numbers are far out, so that thresholds keep something.
 constexpr std::size_t outlier_period = 100;
 constexpr double outlier_scale = 6;
@@ -211,7 +213,7 @@ std::shared_ptr<Bytes> Inventor::random_numbers(Spread spread, DType dtype) {
   for (std::size_t i = 0; i < numbers.size(); ++i) {
     const double number = normal(generator);
     if (spread == Spread::normal)
-      numbers[i] = number * (i % outlier_period == 0 ? outlier_scale : 1);
+      numbers[i] = number * (i % outlier_period == 0 ? outlier_scale : usual_scale);
     if (spread == Spread::positive) numbers[i] = least_positive + std::abs(number);
     if (spread == Spread::low) numbers[i] = highest_low - std::abs(number);
   }

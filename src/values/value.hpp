@@ -9,6 +9,7 @@
 #include <span>
 #include <vector>
 
+#include "system/own_memory.hpp"
 #include "values/layout.hpp"
 #include "values/operator_rules.hpp"
 
@@ -60,6 +61,7 @@ struct Value {
   void leave_pool() {
     if (pool == nullptr) return;
     pool->bytes -= place->first;
+    system::own_memory() -= place->first;
     pool->members.erase(place);
     pool = nullptr;
   }

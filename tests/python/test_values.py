@@ -233,6 +233,18 @@ def test_a_large_checkpoint_is_mostly_zeros_which_take_no_room(box):
     box.python(script, gpu=VALUES, env={"MEMGAUGE_VALUE_BUDGET": "16MiB"})
 
 
+def test_the_values_that_are_kept_are_no_leak_of_host_memory(box):
+    script = box.write("""
+        import time, torch, memgauge
+        frame, frames = torch.rand(1 << 18), []
+        for step in range(200):
+            frames.append(frame.cuda())
+            memgauge.step()
+            time.sleep(0.01)
+    """)
+    assert [each["device"] for each in fit(box, script)["findings"]] == ["cuda:0"]
+
+
 def test_a_budget_that_is_no_size_is_refused(box):
     done = box.memgauge("fit", box.write("pass"), env={"MEMGAUGE_VALUE_BUDGET": "lots"}, status=2)
     assert "MEMGAUGE_VALUE_BUDGET" in done.stderr

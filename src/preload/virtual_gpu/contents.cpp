@@ -32,7 +32,7 @@ void Contents::clear(std::uint64_t address, std::size_t size) {
 void Contents::write(std::uint64_t address, std::span<const std::byte> bytes) {
   clear(address, bytes.size());
   // Past the budget only tiny writes are kept: those are the ones that steer a program.
-  const std::size_t limit = kept_ < most_kept ? largest_write : 4096;
+  const std::size_t limit = kept_ < most_kept ? largest_write : largest_tiny_write;
   if (bytes.size() <= limit) keep(address, bytes);
 }
 

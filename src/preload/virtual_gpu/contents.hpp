@@ -13,6 +13,7 @@ namespace memgauge::virtual_gpu {
 class Contents {
  public:
   static constexpr std::size_t largest_write = std::size_t{1} << 20U;
+  static constexpr std::size_t largest_tiny_write = 4096;
   static constexpr std::size_t most_kept = std::size_t{256} << 20U;
 
   void write(std::uint64_t address, std::span<const std::byte> bytes);

@@ -38,6 +38,8 @@ void tell(const MemoryAccess& access) {
   if (auto* const watch = watcher.load(std::memory_order_relaxed)) watch(access);
 }
 
+bool is_memory_watched() { return watcher.load(std::memory_order_relaxed) != nullptr; }
+
 void* missing_driver_call(const char* name) {
   static constexpr auto failures = make_failures(std::make_index_sequence<missing_names.size()>());
   static std::atomic<std::size_t> used{0};

@@ -33,6 +33,8 @@ struct MemoryAccess {
 void tell(Notification notification, const char* name);
 void tell(const MemoryAccess& access);
 
+bool is_memory_watched();
+
 /// A function that names itself to the listener, and fails as the driver would.
 void* missing_driver_call(const char* name);
 

@@ -17,7 +17,12 @@ cudaError_t copy(void* to, const void* from, std::size_t size) {
   if (!on_device(to) && !on_device(from)) {
     std::memmove(to, from, size);
   } else if (!on_device(from)) {
-    Machine()->contents.write(address_of(to), {static_cast<const std::byte*>(from), size});
+    // A watcher keeps uploads itself. Only an operator's own host code then reads them from here.
+    if (is_memory_watched() && size > Contents::largest_tiny_write) {
+      Machine()->contents.clear(address_of(to), size);
+    } else {
+      Machine()->contents.write(address_of(to), {static_cast<const std::byte*>(from), size});
+    }
     tell({Access::upload, to, from, size});
   } else if (!on_device(to)) {
     Machine()->contents.read(address_of(from), {static_cast<std::byte*>(to), size});
