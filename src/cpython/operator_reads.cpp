@@ -36,8 +36,9 @@ nb::object OperatorLayer::answer(values::Call call, const OperatorArguments& giv
     // A check passes on a real GPU, or the program would not be worth running.
     if (const auto passing = trace_.pass_check(mark_here(origin))) return nb::bool_(*passing);
   }
-  trace_.follow({.mark = mark_here(origin), .has_read_integer = PyLong_CheckExact(result.ptr())},
-                !PyLong_Check(result.ptr()));
+  trace_.follow(
+      {.mark = mark_here(origin), .has_read_integer = PyLong_CheckExact(result.ptr()) != 0},
+      !PyLong_Check(result.ptr()));
   return result;
 }
 

@@ -1,7 +1,9 @@
 #include "cpython/value_marks.hpp"
 
 #include <algorithm>
+#include <span>
 #include <string_view>
+#include <utility>
 
 #include "cpython/python_frames.h"
 #include "model/ids.hpp"

@@ -147,7 +147,8 @@ int ValueTrace::on_event(PyObject* /*self*/, PyFrameObject* frame, int event, Py
     if (event == PyTrace_EXCEPTION) only_trace->on_exception(frame, argument);
     if (event != PyTrace_OPCODE) return 0;
     only_trace->on_instruction(frame);
-    if (--thread.remaining <= 0 ||
+    --thread.remaining;
+    if (thread.remaining <= 0 ||
         (thread.remaining % checked_every == 0 && !only_trace->has_anything_to_follow())) {
       stop();
     }
@@ -301,8 +302,8 @@ void ValueTrace::finish_result(PyFrameObject* frame, Frame& state, const Source&
   }
   marks_.note_container(result);
   // What comes out of a container has its own mark, unless it is an array's element.
-  if (source.is_inside && kind != Kind::call && !(kind == Kind::next_item && source.is_array))
-    return;
+  const bool is_element = kind == Kind::next_item && source.is_array;
+  if (source.is_inside && kind != Kind::call && !is_element) return;
   if (is_truth_value(result)) {
     state.truth = source.mark;
     state.truth_depth = depth;
@@ -321,7 +322,8 @@ void ValueTrace::begin(PyFrameObject* frame, Frame& state, int depth) {
   if (instruction.inputs == 0 || first < 0) return;
   const Kind kind = instruction.kind;
   if (state.truth && state.truth_depth > first) {
-    state.source = Source{.mark = *std::exchange(state.truth, std::nullopt), .is_truth = true};
+    state.source = Source{.mark = *state.truth, .is_truth = true};
+    state.truth.reset();
   }
   if (kind == Kind::store_name) {
     auto& truths = this_thread().truths;

@@ -236,13 +236,13 @@ def test_a_large_checkpoint_is_mostly_zeros_which_take_no_room(box):
 def test_the_values_that_are_kept_are_no_leak_of_host_memory(box):
     script = box.write("""
         import time, torch, memgauge
-        frame, frames = torch.rand(1 << 18), []
+        frame, sums = torch.rand(1 << 18), []
         for step in range(200):
-            frames.append(frame.cuda())
+            sums.append(frame.cuda().sum())  # Until it is read, it keeps the upload.
             memgauge.step()
             time.sleep(0.01)
     """)
-    assert [each["device"] for each in fit(box, script)["findings"]] == ["cuda:0"]
+    assert fit(box, script)["findings"] == []
 
 
 def test_a_budget_that_is_no_size_is_refused(box):
