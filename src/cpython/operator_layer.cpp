@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "cpython/operator_scope.hpp"
+#include "cpython/python_frames.h"
 #include "memgauge/error.hpp"
 #include "model/metadata.hpp"
 #include "monitor/process.hpp"
@@ -22,6 +23,13 @@ void flatten(nb::handle result, std::vector<nb::handle>& items) {
   } else {
     items.push_back(result);
   }
+}
+
+/// As `_foreach_copy_` does when a checkpoint is staged. It then copies them one by one.
+bool writes_cpu_lists(const OperatorArguments& given) {
+  return given.op->rule.is_update && std::ranges::any_of(given.tensors, [](const auto& tensor) {
+           return tensor.parameter->is_written && !tensor.is_on_gpu;
+         });
 }
 
 bool sets_size(const OperatorArguments& given, const Source& source) {
@@ -52,10 +60,11 @@ OperatorLayer& OperatorLayer::start(nb::handle torch, nb::object kernels, nb::ob
   if (only_layer != nullptr) return *only_layer;
   only_layer = new OperatorLayer(torch, std::move(kernels), std::move(queries), std::move(decode));
   if (!probes::watch_virtual_memory(on_access)) throw Error("the virtual GPU is not loaded");
-  if (!probes::hide_dispatch_mode()) {
-    monitor::current().set_metadata("", std::string(metadata::guessed_prefix) + "dispatch_mode",
-                                    "1");
-  }
+  const auto add_caveat = [](const char* kind) {
+    monitor::current().set_metadata("", std::string(metadata::guessed_prefix) + kind, "1");
+  };
+  if (!probes::hide_dispatch_mode()) add_caveat("dispatch_mode");
+  if (memgauge_frames_are_readable() == 0) add_caveat("frames");
   const auto unlock = [] { only_layer->values_.blocks().mutex().unlock(); };
   ::pthread_atfork([] { only_layer->values_.blocks().mutex().lock(); }, unlock, unlock);
   return *only_layer;
@@ -92,7 +101,7 @@ nb::object OperatorLayer::dispatch(nb::handle mode, nb::handle overload, nb::han
   const OperatorArguments given(op, tensors_, args, kwargs);
   if (!given.has_gpu_tensor && !given.has_device) return given.call(op.function);
   const std::optional<Source> source = trace_.operator_runs();
-  if (op.rule.handling == Handling::wrapper || !given.are_all_strided) {
+  if (op.rule.handling == Handling::wrapper || !given.are_all_strided || writes_cpu_lists(given)) {
     plain.reset();  // A custom operator's Python may count on its subclasses.
     return run_inside(mode, given);
   }

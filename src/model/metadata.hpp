@@ -78,10 +78,12 @@ constexpr std::string_view value_read_prefix = "value_read.";
 constexpr std::string_view steered_branch = "branch";
 constexpr std::string_view steered_size = "shape";
 constexpr std::string_view steered_to_nothing = "empty";
-/// The last such read: on the first line the steps that were done, then its stack.
+/// The stack of the last such read, and the steps that were done by then.
 constexpr std::string_view last_steering = "last_steering";
-/// The last exception that an invented value has caused: its type, then the read's stack.
+constexpr std::string_view last_steering_step = "last_steering_step";
+/// The stack of the last read whose value has caused an exception, and that exception's type.
 constexpr std::string_view last_value_error = "last_value_error";
+constexpr std::string_view last_value_error_type = "last_value_error_type";
 /// Present when a value that mattered was invented only because it was too large.
 constexpr std::string_view over_value_budget = "over_value_budget";
 /// Of the trainable parameters, in a run whose forward pass was steered. Empty if few have none.

@@ -75,8 +75,7 @@ void Steering::note(const InventedReadPtr& read, Steered what) {
   const std::string& key = found->second;
   if (key.empty()) return;
   has_steered_forward_ |= is_in_forward_;
-  const std::string lines = key.substr(metadata::value_read_prefix.size());
-  set_once(metadata::last_steering, std::to_string(current().steps()) + "\n" + lines);
+  set_last(key.substr(metadata::value_read_prefix.size()));
   if (read->is_over_budget) note_over_budget();
   // One of several masks, such as an expert's, may well select nothing. It is no collapse unless
   // the line never selects anything.
@@ -96,13 +95,16 @@ void Steering::note_loop(InventedRead& read, bool goes_on) {
   if (read.loop_step == current().steps()) stop_in_loop(lines_of(read.frames));
 }
 
-void Steering::note_failed_check(const InventedRead& read) {
-  set_once(metadata::last_steering,
-           std::to_string(current().steps()) + "\n" + lines_of(read.frames));
+void Steering::note_failed_check(const InventedRead& read) { set_last(lines_of(read.frames)); }
+
+void Steering::set_last(const std::string& lines) {
+  set_once(metadata::last_steering, lines);
+  set_once(metadata::last_steering_step, std::to_string(current().steps()));
 }
 
 void Steering::note_exception(const InventedRead& read, std::string_view type) {
-  set_once(metadata::last_value_error, std::string(type) + "\n" + lines_of(read.frames));
+  set_once(metadata::last_value_error, lines_of(read.frames));
+  set_once(metadata::last_value_error_type, std::string(type));
 }
 
 void Steering::note_over_budget() { set_once(metadata::over_value_budget, "1"); }

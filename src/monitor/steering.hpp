@@ -61,6 +61,7 @@ class Steering {
   void report_missing_gradients();
 
  private:
+  void set_last(const std::string& lines);
   void set_once(std::string_view key, const std::string& value);
 
   std::unordered_map<std::uint64_t, InventedReadPtr> reads_;

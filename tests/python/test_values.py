@@ -69,6 +69,8 @@ def test_known_values_survive_threads_files_and_long_chains(box):
         assert str(counter) == "tensor([600., 600.], device='cuda:0')"
         sparse = torch.eye(3, device="cuda").to_sparse()
         assert sparse.indices().tolist() == [[0, 1, 2]] * 2 and sparse.cpu().sum() == 3
+        torch._foreach_copy_(staged := [torch.zeros(2)], [counter])
+        assert staged[0].tolist() == [600, 600]
         assert torch.arange(8, device="cuda").histc(2).tolist() == [4, 4]
         normalise = torch.nn.functional.rms_norm
         assert torch.allclose(normalise(x, [64]).cpu(), normalise(x.cpu(), [64]))
@@ -243,6 +245,18 @@ def test_the_values_that_are_kept_are_no_leak_of_host_memory(box):
             time.sleep(0.01)
     """)
     assert fit(box, script)["findings"] == []
+
+
+@pytest.mark.own_start
+def test_a_pytorch_that_cannot_give_values_gets_no_answer(box):
+    box.expect("the program goes on")
+    script = box.write("""
+        import sys
+        sys.modules["memgauge_startup.dry_run.operators"] = None  # Its import now fails.
+        import torch
+        torch.ones(9, device="cuda")
+    """)
+    assert "to give tensors values" in fit(box, script, status=2)["fit"]["summary"]
 
 
 def test_a_budget_that_is_no_size_is_refused(box):

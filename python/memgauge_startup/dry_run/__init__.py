@@ -22,12 +22,27 @@ def _apply_later(name: str, module: str, function: str) -> None:
     when_imported(name, apply)
 
 
+def _give_values(_torch: Any) -> None:
+    try:
+        from memgauge_startup.dry_run import operators
+
+        operators.start()
+    except Exception:
+        from memgauge import _metadata
+
+        # Every value would read as zero, and no caveat would say so.
+        _metadata.note_gap(
+            "values", "this PyTorch lacks what memgauge needs to give tensors values"
+        )
+        raise
+
+
 # With no kernel to wait for, a program can end before autograd's thread has let go of the last
 # backward pass. That thread then asks a dying interpreter for the GIL, and PyTorch aborts.
 atexit.register(time.sleep, 0.1)
 _apply_later("torch.distributed", "ranks", "skip_comparing_ranks")
 if "MEMGAUGE_VALUES" in os.environ:
-    _apply_later("torch", "operators", "start")
+    when_imported("torch", _give_values)
 if "MEMGAUGE_FIT" in os.environ:
     _apply_later("torch.distributed.distributed_c10d", "ranks", "stand_alone")
     _apply_later("transformers.trainer_callback", "early_stopping", "never_stop_early")

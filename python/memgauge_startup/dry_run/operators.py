@@ -33,7 +33,7 @@ _mode = _Mode()
 _mode.__torch_dispatch__ = types.MethodType(layer.dispatch, _mode)
 
 
-def start(_torch: Any) -> None:
+def start() -> None:
     # A mode belongs to one thread, and `print` turns it off.
     replace(threading.Thread, "_bootstrap_inner", _with_mode)
     replace(torch._tensor_str, "_str_intern", _with_mode)

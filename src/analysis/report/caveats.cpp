@@ -15,11 +15,13 @@ struct Guess {
   const char* summary;
 };
 
-constexpr std::array<Guess, 5> guesses{
+constexpr std::array<Guess, 6> guesses{
     {{"cudnn", "low", "cuDNN's workspaces for convolutions and attention are left out"},
      {"cudnn_rnn", "either", "the scratch space of cuDNN's recurrent layers is estimated"},
      {"dispatch_mode", "either",
       "this PyTorch build makes a few extra copies while its operators are watched"},
+     {"frames", "either",
+      "memgauge cannot read this Python's frames, so it cannot see what invented values decide"},
      {"kernels", "either",
       "the installed PyTorch, or an extension, has no kernels for this GPU, so on a real one the "
       "program needs another build; see torch.cuda.get_arch_list()"},
@@ -87,18 +89,18 @@ void add_steering(ProcessView& view, std::vector<Caveat>& caveats) {
 void add_suspected_read(ProcessView& view, std::vector<Caveat>& caveats) {
   const auto exception = view.metadata().text(metadata::exception);
   if (!exception || view.metadata().has(metadata::exception_is_oom)) return;
-  for (const auto& [key, heading] :
-       {std::pair(metadata::last_value_error, *exception + "\n"),
-        std::pair(metadata::last_steering, std::to_string(view.state().steps) + "\n")}) {
-    const std::string text = view.metadata().text(key).value_or("");
-    if (!text.starts_with(heading)) continue;
-    const std::string lines = text.substr(heading.size());
-    add(caveats, {std::string(exception_caveat), "either",
-                  "an invented value was read on the way to the failure" +
-                      package_in(view.user_code().map(), lines),
-                  view.users_line_in(lines)});
-    return;
+  const MetadataReader reader = view.metadata();
+  std::optional<std::string> lines;
+  if (reader.text(metadata::last_value_error_type) == exception) {
+    lines = reader.text(metadata::last_value_error);
+  } else if (reader.text(metadata::last_steering_step) == std::to_string(view.state().steps)) {
+    lines = reader.text(metadata::last_steering);
   }
+  if (!lines) return;
+  add(caveats, {std::string(exception_caveat), "either",
+                "an invented value was read on the way to the failure" +
+                    package_in(view.user_code().map(), *lines),
+                view.users_line_in(*lines)});
 }
 
 }  // namespace
