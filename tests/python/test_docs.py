@@ -51,7 +51,7 @@ def test_every_file_that_the_architecture_names_exists():
     )
     files = [
         f"/{file.relative_to(ROOT)}"
-        for folder in ("cmake", "include", "python", "src", "tests")
+        for folder in ("benchmarks", "cmake", "include", "python", "src", "tests")
         for file in (ROOT / folder).rglob("*")
     ]
     assert len(names) > 30
