@@ -21,7 +21,7 @@ def gaps_of(box):
 def test_an_error_of_our_own(box):
     box.expect("the program goes on")
     script = box.write("""
-        import os, resource, torch
+        import os, resource, time, torch
         torch.empty(1)
         kept = [None] * 100_000
         for i in range(len(kept)):  # Room for small requests, none for a table that doubles.
@@ -29,11 +29,13 @@ def test_an_error_of_our_own(box):
                 size = int(open("/proc/self/statm").read().split()[0]) * 4096
                 resource.setrlimit(resource.RLIMIT_AS, (size + (2 << 20), -1))
             kept[i] = torch.empty(1)
+        time.sleep(1)  # Our thread may lag.
         resource.setrlimit(resource.RLIMIT_AS, (-1, -1))
         torch.empty(256 << 20, dtype=torch.uint8)
         os._exit(0)
     """)
-    done = box.run(script)
+    # A thread's own arena would have 64 MiB of addresses set aside, which the limit does not reach.
+    done = box.run(script, env={"MALLOC_ARENA_MAX": "1"})
     assert "HEALTHY" not in done.stderr
     assert any("stopped measuring after an error of its own" in each for each in gaps_of(box))
     assert device_of(box.main_process(), "cpu")["peak_allocated"] < 256 * MiB

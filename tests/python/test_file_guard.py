@@ -54,7 +54,8 @@ def test_a_script_that_overwrites_renames_and_deletes_changes_nothing(box):
         torch.save(state, "model.pt")
         save_file(state, "model.safetensors")
         assert torch.load("model.pt").keys() == load_file("model.safetensors").keys()
-        assert os.stat("model.pt").st_blocks * 512 < 1 << 20 < os.path.getsize("model.pt")
+        torch.save(torch.zeros(1 << 20, device="cuda"), "zeros.pt")
+        assert os.stat("zeros.pt").st_blocks * 512 < 1 << 20 < os.path.getsize("zeros.pt")
         with open("log.txt", "a") as log:
             log.write(" and more")
         shutil.move("best", "old/2")
