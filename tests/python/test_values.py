@@ -191,6 +191,27 @@ def test_data_parallels_replicas_get_the_models_buffers(box):
     box.python(script, gpu=[*VALUES, "--count", 2])
 
 
+def test_under_a_debugger_each_invented_integer_is_a_caveat(box):
+    script = box.write("""
+        import sys, torch
+        x = torch.ones(9, 9, device="cuda")
+        sys.settrace(debugger := lambda *_: None)
+        print((x @ x).sum().item(), x.argmax().item())
+        print((x @ x).argmax().item())
+        assert sys.gettrace() is debugger
+    """)
+    assert caveats_of(fit(box, script)) == {("control_flow", 5)}
+
+
+def test_sync_batch_norms_count_of_samples_is_no_caveat(box):
+    script = box.write("""
+        import torch
+        torch.distributed.init_process_group("nccl")
+        torch.nn.SyncBatchNorm(8).cuda()(torch.randn(32, 8).cuda())
+    """)
+    assert caveats_of(fit(box, "--world-size", 4, script)) == {("nccl", None)}
+
+
 def test_a_known_length_sets_the_peak_and_twins_are_not_counted(box):
     script = box.write("""
         import torch
