@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <map>
 #include <optional>
@@ -211,6 +212,8 @@ struct ProcessReport {
   /// The stages that were open when the recording ended.
   std::vector<std::string> open_stages;
   Reasons unknown;
+  /// Host memory that a dry run left unfilled, at most, because it skipped work on weights.
+  std::uint64_t skipped_host = 0;
 };
 
 /// A job's share of one machine. The peaks are sampled, so they can be too low.
@@ -292,6 +295,10 @@ struct Caveat {
   std::string errs;
   std::string summary;
   std::optional<SourceLine> where;
+  /// By how many bytes. Empty if that is not known.
+  std::optional<std::uint64_t> size{};
+  /// False if it cannot change the answer.
+  bool matters = true;
 };
 
 /// The rank whose failure the others followed.
@@ -308,11 +315,13 @@ struct FirstFailure {
 
 /// `fit` ended the program.
 struct Stop {
-  /// "seconds", "steps", "loop" or "missing_call", whose name is the `detail`.
+  /// "seconds", "steps", "loop", "missing_call" or "missing_gpu". `detail` names what is missing.
   std::string reason;
   std::string detail;
   std::optional<SourceLine> where;
 };
+
+using ByteRange = std::array<std::uint64_t, 2>;
 
 /// docs/fit.md describes every field.
 struct Fit {
@@ -327,6 +336,13 @@ struct Fit {
   /// Presets that hold all that was reserved, and those that hold only the tensors.
   std::vector<std::string> gpus;
   std::vector<std::string> tight_gpus;
+  /// The lowest and highest that `needs` may be on a real GPU.
+  std::optional<ByteRange> needs_range;
+  std::optional<bool> certain;
+  /// Of the process that needs the most.
+  std::optional<std::uint64_t> host_needs;
+  /// For a job that does not fit: its fullest GPU in a run without a limit.
+  std::optional<DeviceReport> full_size;
 };
 
 struct Report {

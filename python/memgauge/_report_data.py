@@ -212,6 +212,7 @@ class Process(Part):
     seconds_per_step: float | None
     rss: int | None
     peak_rss: int | None
+    skipped_host: int
     peak_unshared: int | None
     malloc_free: int | None
     pinned: dict[str, int] | None

@@ -1,4 +1,5 @@
 #include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/function.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
@@ -7,6 +8,8 @@
 
 #include "bindings/parts.hpp"
 #include "cpython/operator_layer.hpp"
+#include "monitor/fit_hooks.hpp"
+#include "monitor/process.hpp"
 #include "probes/cuda_allocator.hpp"
 #include "simulate/replay.hpp"
 #include "supervisor/supervisor.hpp"
@@ -58,6 +61,7 @@ void bind_operator_layer(nb::module_& module) {
           },
           nb::arg(), nb::arg(), nb::arg(), nb::arg("args") = nb::tuple(),
           nb::arg("kwargs") = nb::none())
+      .def("add_weights_file", &OperatorLayer::add_weights_file)
       .def("is_known", &OperatorLayer::is_known)
       .def("check_gradients", [](OperatorLayer& layer, nb::handle optimizer, nb::handle /*args*/,
                                  nb::handle /*kwargs*/) { layer.check_gradients(optimizer); });
@@ -90,11 +94,19 @@ void bind_platform(nb::module_& module) {
       .def("dismiss", &supervisor::Watchdog::dismiss);
   module.def("run_trial", [](const std::vector<nb::bytes>& arguments,
                              const std::vector<nb::bytes>& environment, const fs::path& folder,
-                             double seconds, std::uint64_t steps, int output, int errors) {
+                             std::tuple<double, std::uint64_t, double> limits, int output,
+                             int errors,
+                             const decltype(supervisor::TrialCallbacks::on_progress)& on_progress,
+                             const decltype(supervisor::TrialCallbacks::start)& start,
+                             const decltype(supervisor::TrialCallbacks::spared)& spared) {
+    const auto [seconds, steps, seconds_to_begin] = limits;
     const ExitStatus status = supervisor::run_trial(as_strings(arguments), as_strings(environment),
-                                                    folder, {seconds, steps}, output, errors);
+                                                    folder, {seconds, steps, seconds_to_begin},
+                                                    output, errors, {on_progress, start, spared});
     return status.stopped ? status.signal : std::nullopt;
   });
+  module.def("stop_for_missing_gpu", &monitor::stop_for_missing_gpu);
+  module.def("set_forks_new_programs", &monitor::set_forks_new_programs);
   module.def("replay",
              [](const fs::path& recording, const std::string& device, bool rebuilds_layout) {
                TorchAllocator allocator;

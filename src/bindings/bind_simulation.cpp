@@ -28,12 +28,16 @@ void bind_fit(nb::module_& module) {
       "with_fit",
       [](Report report, const Report* unbounded, std::optional<std::int64_t> largest,
          bool was_refused) {
-        report.fit = simulate::assess_fit(report, unbounded, was_refused);
+        simulate::assess_fit(report, unbounded, was_refused);
         report.fit->largest = largest;
         return report;
       },
       nb::arg(), nb::arg().none(), nb::arg().none(), nb::arg());
   module.def("steps_to_measure_need", &simulate::steps_to_measure_need);
+  module.def("has_begun_work", &simulate::has_begun_work);
+  module.def("describe_progress", &simulate::describe_progress);
+  module.def("gpus_asked_for", &simulate::gpus_asked_for);
+  module.def("exceeds_any_setting", &simulate::exceeds_any_setting);
   nb::class_<Search>(module, "Search")
       .def(nb::init<std::int64_t, std::int64_t, std::optional<std::uint64_t>>(), nb::arg(),
            nb::arg(), nb::arg().none())
@@ -45,8 +49,15 @@ void bind_fit(nb::module_& module) {
                                 std::tuple(trial->value, trial->is_full, search.steps_of(*trial)))
                           : std::nullopt;
            })
-      .def("record", [](Search& search, std::int64_t value, bool is_full, const Report& report) {
-        const Fit fit = simulate::assess_fit(report);
+      .def("trusts_fork",
+           [](const Search& search, std::int64_t value, Report report) {
+             simulate::assess_fit(report);
+             const auto peak = simulate::fullest_gpu(report);
+             return report.fit.value_or(Fit{}).fits && peak && !search.is_repeat(value, *peak);
+           })
+      .def("record", [](Search& search, std::int64_t value, bool is_full, Report report) {
+        simulate::assess_fit(report);
+        const Fit fit = report.fit.value_or(Fit{});
         search.record({value, is_full || fit.complete},
                       fit.fits.value_or(false) ? simulate::fullest_gpu(report) : std::nullopt);
       });

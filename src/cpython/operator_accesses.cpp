@@ -49,8 +49,9 @@ void OperatorLayer::on_copy(const probes::MemoryAccess& access) {
   const std::uint64_t from = address_of(access.from);
   if (access.kind == AccessKind::upload) {
     const std::optional<Source> source = trace_.operator_runs();
-    values_.upload(to, {static_cast<const std::byte*>(access.from), access.size},
-                   source ? Origin::invented : Origin::known);
+    values_.upload(
+        to, {static_cast<const std::byte*>(access.from), access.size},
+        source || weights_.is_absent({from, access.size}) ? Origin::invented : Origin::known);
     if (source && source->mark.has_invented_length)
       steering_.note(source->mark.read, monitor::Steered::size);
   } else if (access.kind == AccessKind::download) {

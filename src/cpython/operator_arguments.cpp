@@ -71,7 +71,10 @@ void OperatorArguments::add(nb::handle argument, const Operator::Parameter& para
     has_non_finite_number |= !std::isfinite(PyFloat_AS_DOUBLE(object));
   } else {
     const std::string_view type = Py_TYPE(object)->tp_name;
-    has_device |= type == "torch.device";
+    if (type == "torch.device") {
+      has_device = true;
+      has_cpu_device = argument.attr("type").equal(nb::str("cpu"));
+    }
     if (type == "torch._C.Generator") generator = argument;
   }
 }

@@ -61,6 +61,7 @@ class OperatorArguments {
   nb::handle generator = Py_None;
   bool has_gpu_tensor = false;
   bool has_device = false;
+  bool has_cpu_device = false;
   bool has_non_finite_number = false;
   bool are_all_strided = true;
 

@@ -9,6 +9,7 @@
 #include "memgauge/error.hpp"
 #include "model/metadata.hpp"
 #include "monitor/process.hpp"
+#include "system/system.hpp"
 
 namespace memgauge::cpython {
 namespace {
@@ -46,8 +47,10 @@ OperatorLayer::OperatorLayer(nb::handle torch, nb::object kernels, nb::object qu
                              nb::object decode)
     : tensors_(torch),
       kernels_(torch, std::move(kernels)),
+      weights_(torch, tensors_, kernels_, queries),
       values_(kernels_, values::budget_from_environment()),
       trace_(tensors_, std::move(decode), steering_),
+      skips_weights_(!system::environment_value("MEMGAUGE_REAL_WEIGHTS")),
       queries_(std::move(queries)),
       overload_type_(torch.attr("_ops").attr("OpOverload")),
       count_modes_(torch.attr("_C").attr("_len_torch_dispatch_stack")),
@@ -99,7 +102,15 @@ nb::object OperatorLayer::dispatch(nb::handle mode, nb::handle overload, nb::han
   const Operator& op = describe(overload);
   std::optional<TensorReader::NoOverrides> plain(tensors_);
   const OperatorArguments given(op, tensors_, args, kwargs);
-  if (!given.has_gpu_tensor && !given.has_device) return given.call(op.function);
+  if (!given.has_gpu_tensor && (!given.has_device || (given.has_cpu_device && op.rule.is_copy))) {
+    const bool is_plain = given.are_all_strided && op.rule.handling != Handling::wrapper;
+    if (skips_weights_ && is_plain) return weights_.run(given);
+    if (!given.has_device && !(op.rule.is_composite && weights_.is_given_weights(given))) {
+      return given.call(op.function);
+    }
+  } else if (const nb::object cast = weights_.cast_before_upload(given); !cast.is_none()) {
+    return dispatch(mode, overload, types, nb::borrow<nb::tuple>(cast), kwargs);
+  }
   const std::optional<Source> source = trace_.operator_runs();
   if (op.rule.handling == Handling::wrapper || !given.are_all_strided || writes_cpu_lists(given)) {
     plain.reset();  // A custom operator's Python may count on its subclasses.
@@ -245,6 +256,14 @@ void OperatorLayer::finish_call(values::Call call, const OperatorArguments& give
 
 values::Operand OperatorLayer::snapshot(nb::handle tensor, bool is_unread) {
   TensorPlace place = tensors_.place_of(tensor);
+  if (!is_unread && weights_.is_absent(tensor)) {
+    values::Layout& layout = place.layout;
+    layout = layout.is_dense() ? layout : values::Layout::contiguous(layout.dtype, layout.shape);
+    layout.offset = 0;
+    const std::uint64_t seed = mix(++absent_uploads_, layout.span());
+    return {std::make_shared<values::Value>(layout.span(), layout.dtype, Origin::invented, seed),
+            layout};
+  }
   nb::object packed;
   if (is_unread || !tensors_.is_on_cpu(tensor)) {
     place.storage = 0;

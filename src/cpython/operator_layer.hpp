@@ -9,6 +9,7 @@
 
 #include "cpython/operator_arguments.hpp"
 #include "cpython/operator_kernels.hpp"
+#include "cpython/operator_weights.hpp"
 #include "cpython/value_trace.hpp"
 #include "monitor/steering.hpp"
 #include "probes/virtual_gpu_probe.hpp"
@@ -32,6 +33,12 @@ class OperatorLayer {
 
   /// Whether a GPU tensor would read as it does on a real GPU.
   bool is_known(nb::handle tensor);
+
+  /// See `WeightSkipper::add_file`.
+  void add_weights_file(nb::handle storage,
+                        const std::vector<std::pair<std::uint64_t, std::uint64_t>>& holes) {
+    weights_.add_file(storage, holes);
+  }
 
   /// Call before an optimizer's step.
   void check_gradients(nb::handle optimizer);
@@ -65,11 +72,15 @@ class OperatorLayer {
 
   TensorReader tensors_;
   CpuKernels kernels_;
+  WeightSkipper weights_;
   values::DeviceValues values_;
   monitor::Steering steering_;
   ValueTrace trace_;
   std::unordered_map<const void*, Operator> operators_;
   std::recursive_mutex mutex_;
+  /// Unless the user has asked for the real weights.
+  bool skips_weights_;
+  std::uint64_t absent_uploads_ = 0;
   nb::object queries_, overload_type_, count_modes_, push_mode_, pop_mode_, is_grad_enabled_;
 };
 

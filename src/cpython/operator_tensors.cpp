@@ -43,7 +43,8 @@ TensorReader::TensorReader(nb::handle torch)
       stride_(tensor_type_.attr("stride")),
       numel_(tensor_type_.attr("numel")),
       is_conj_(tensor_type_.attr("is_conj")),
-      is_neg_(tensor_type_.attr("is_neg")) {}
+      is_neg_(tensor_type_.attr("is_neg")),
+      parameter_type_(torch.attr("nn").attr("Parameter")) {}
 
 TensorReader::NoOverrides::NoOverrides(const TensorReader& tensors)
     : guard_(tensors.disable_overrides_()) {
@@ -90,6 +91,12 @@ values::DType TensorReader::type_of(nb::handle tensor) const { return facts_of(t
 
 std::uint64_t TensorReader::elements_in(nb::handle tensor) const {
   return nb::cast<std::uint64_t>(numel_(tensor));
+}
+
+bool TensorReader::is_large_parameter(nb::handle tensor, std::uint64_t bytes) const {
+  auto* const type = reinterpret_cast<PyTypeObject*>(parameter_type_.ptr());
+  return PyObject_TypeCheck(tensor.ptr(), type) != 0 &&
+         elements_in(tensor) * type_of(tensor).size >= bytes;
 }
 
 TensorPlace TensorReader::place_of(nb::handle tensor) const {

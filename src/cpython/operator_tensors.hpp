@@ -51,6 +51,8 @@ class TensorReader {
   [[nodiscard]] TensorPlace place_of(nb::handle tensor) const;
   [[nodiscard]] values::DType type_of(nb::handle tensor) const;
   [[nodiscard]] std::uint64_t elements_in(nb::handle tensor) const;
+  /// It is an `nn.Parameter` of at least so many bytes.
+  [[nodiscard]] bool is_large_parameter(nb::handle tensor, std::uint64_t bytes) const;
 
  private:
   struct TypeFacts {
@@ -63,6 +65,7 @@ class TensorReader {
   nb::object tensor_type_, plain_dispatch_, disable_overrides_, strided_, bool_;
   nb::object is_cuda_, is_cpu_, is_nested_, is_quantized_, layout_, dtype_;
   nb::object data_ptr_, storage_offset_, size_, stride_, numel_, is_conj_, is_neg_;
+  nb::object parameter_type_;
   mutable std::unordered_map<const void*, TypeFacts> types_;
 };
 

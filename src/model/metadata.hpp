@@ -67,8 +67,8 @@ constexpr std::string_view module_prefix = "module.";
 constexpr std::string_view ended = "ended";
 
 // About a process under `fit`.
-/// Why it stopped itself ("steps", "loop" or "missing_call"), the call's name, and where, in the
-/// form of `exception_lines`.
+/// Why it stopped itself (see `Stop`), what was missing, and where, in the form of
+/// `exception_lines`.
 constexpr std::string_view stopped_by = "stopped_by";
 constexpr std::string_view stop_detail = "stop_detail";
 constexpr std::string_view stop_lines = "stop_lines";
@@ -88,8 +88,11 @@ constexpr std::string_view last_value_error_type = "last_value_error_type";
 constexpr std::string_view over_value_budget = "over_value_budget";
 /// Of the trainable parameters, in a run whose forward pass was steered. Empty if few have none.
 constexpr std::string_view percent_without_gradient = "percent_without_gradient";
-/// The rest of the key is a library whose own memory the virtual GPU cannot know.
+/// The rest of the key is a library whose own memory the virtual GPU cannot know. The value is
+/// the most bytes that were estimated for it.
 constexpr std::string_view guessed_prefix = "guessed.";
+/// The most host memory at one time that stayed unfilled because work on weights was skipped.
+constexpr std::string_view skipped_host_bytes = "skipped_host_bytes";
 
 // About a device.
 constexpr std::string_view name = "name";

@@ -30,10 +30,12 @@ std::uint64_t setting(const char* name) {
   ::_exit(0);
 }
 
-void listen(probes::VirtualGpuEvent notification, const char* name) {
+void listen(probes::VirtualGpuEvent notification, const char* name, std::uint64_t number) {
   if (notification == probes::VirtualGpuEvent::missing_call) stop("missing_call", name);
+  if (notification == probes::VirtualGpuEvent::missing_device) stop_for_missing_gpu(number);
   if (notification == probes::VirtualGpuEvent::library_guessed) {
-    current().set_metadata("", std::string(metadata::guessed_prefix) + name, "1");
+    current().set_metadata("", std::string(metadata::guessed_prefix) + name,
+                           std::to_string(number));
   }
 }
 
@@ -48,6 +50,10 @@ std::string lines_of(std::span<const tracking::FrameText> frames) {
 
 void stop_in_loop(const std::string& lines) {
   if (setting(system::trial_supervisor_variable) != 0) stop("loop", "", lines);
+}
+
+void stop_for_missing_gpu(std::uint64_t index) {
+  if (setting(system::trial_supervisor_variable) != 0) stop("missing_gpu", std::to_string(index));
 }
 
 void attach_fit_hooks() {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <span>
 #include <string>
 
@@ -20,5 +21,8 @@ std::string lines_of(std::span<const tracking::FrameText> frames);
 
 /// Ends a program that waits at these lines for a value that never comes. Returns outside `fit`.
 void stop_in_loop(const std::string& lines);
+
+/// Ends a program that asks for `cuda:<index>` and has fewer GPUs. Returns outside `fit`.
+void stop_for_missing_gpu(std::uint64_t index);
 
 }  // namespace memgauge::monitor

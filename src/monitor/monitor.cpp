@@ -217,11 +217,16 @@ ReleaseDecision Monitor::decide_release(std::string_view device, bool only_under
   });
 }
 
-Monitor::Inheritance Monitor::abandon() {
+Monitor::Inheritance Monitor::abandon(bool is_new_program) {
   tracking::Tracker::abandon();
   Inheritance inheritance{recordings_.abandon(), {{std::string(metadata::forked), "1"}}};
-  for (const auto key :
-       {metadata::program, metadata::rank, metadata::is_virtual, metadata::code_folders}) {
+  std::vector keys{metadata::program, metadata::rank, metadata::is_virtual, metadata::code_folders};
+  if (is_new_program) {
+    inheritance = {};
+    keys.insert(keys.end(), {metadata::world_size, metadata::allocator_settings, "guessed.frames",
+                             "guessed.dispatch_mode", "unmeasured.values"});
+  }
+  for (const auto key : keys) {
     if (const auto value = events_.metadata(DeviceId::process, key)) {
       inheritance.metadata.emplace_back(key, *value);
     }

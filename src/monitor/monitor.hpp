@@ -81,7 +81,7 @@ class Monitor {
     return {std::unique_lock(events_), std::unique_lock(tracker_.mutex())};
   }
   /// Call in the child, with that lock held. The monitor is never used again.
-  Inheritance abandon();
+  Inheritance abandon(bool is_new_program);
 
  private:
   void identify_cuda_devices();

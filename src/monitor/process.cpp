@@ -22,6 +22,7 @@ namespace {
 std::atomic<Monitor*> instance{nullptr};
 std::atomic<std::int64_t> owner_pid{0};
 bool sees_exit = false;
+bool forks_new_programs = false;
 const Monitor::Inheritance* inheritance = nullptr;
 
 /// Guards creating the monitor and attaching the probes.
@@ -43,7 +44,7 @@ void after_fork_in_parent() {
 /// The parent's monitor is left as it lies: its threads are gone and may have held its locks.
 void after_fork_in_child() {
   if (Monitor* const parent = instance.exchange(nullptr)) {
-    inheritance = new Monitor::Inheritance(parent->abandon());
+    inheritance = new Monitor::Inheritance(parent->abandon(forks_new_programs));
   }
   held_across_fork = nullptr;
   setup_mutex.unlock();
@@ -119,6 +120,8 @@ Monitor& current() {
   Monitor* const monitor = instance.load(std::memory_order_acquire);
   return monitor != nullptr ? *monitor : create_monitor();
 }
+
+void set_forks_new_programs(bool is_so) { forks_new_programs = is_so; }
 
 Monitor* current_if_started() { return instance.load(std::memory_order_acquire); }
 

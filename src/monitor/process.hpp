@@ -27,4 +27,7 @@ std::filesystem::path record_in(const std::filesystem::path& folder);
 /// The program is over; what follows is the interpreter's teardown.
 void interpreter_is_exiting();
 
+/// While this is set, a forked child is no worker: it joins none of its parent's recordings.
+void set_forks_new_programs(bool is_so);
+
 }  // namespace memgauge::monitor

@@ -20,7 +20,7 @@ std::array<const char*, 768> missing_names{};
 
 template <std::size_t Slot>
 int stop_by_name() {
-  current_listener(VirtualGpuEvent::missing_call, missing_names[Slot]);
+  current_listener(VirtualGpuEvent::missing_call, missing_names[Slot], 0);
   return 1;
 }
 

@@ -9,11 +9,14 @@ namespace memgauge::probes {
 enum class VirtualGpuEvent : int {
   /// `name` has no stand-in.
   missing_call,
-  /// The library `name` would take memory that the stand-in cannot know.
-  library_guessed
+  /// The library `name` takes memory that the stand-in cannot know, and estimates as `number`.
+  library_guessed,
+  /// The program asks for the GPU with this `number`, and has fewer.
+  missing_device
 };
 
-using VirtualListener = void (*)(VirtualGpuEvent notification, const char* name);
+using VirtualListener = void (*)(VirtualGpuEvent notification, const char* name,
+                                 std::uint64_t number);
 
 /// Also sends every GPU call of PyTorch's that has no stand-in to `listener`, which must not return
 /// from one. Does nothing without the virtual GPU.

@@ -5,6 +5,8 @@
 #include "analysis/outcome.hpp"
 #include "analysis/wording.hpp"
 #include "model/size.hpp"
+#include "model/text.hpp"
+#include "simulate/certainty.hpp"
 #include "simulate/gpu_presets.hpp"
 
 namespace memgauge::simulate {
@@ -13,6 +15,11 @@ namespace {
 using analysis::counted;
 
 constexpr std::uint64_t steps_after_failure = 2;
+/// So many forward passes with no backward one show a job that does not train. Passes with nothing
+/// between them count as one, and show only in the number of allocations and frees.
+constexpr std::uint64_t least_inference_passes = 10;
+constexpr std::uint64_t least_inference_events = 100'000;
+constexpr int most_gpus = 16;
 
 bool is_growth(const Finding& finding) {
   return finding.kind == Kind::leak || finding.kind == Kind::gc_cycle;
@@ -64,14 +71,24 @@ std::string obstacle_in(const Report& report, bool was_refused = false) {
     return gap->substr(analysis::gap_prefix.size());
   }
   if (report.stop && report.stop->reason == "missing_call") {
-    return "the virtual GPU has no stand-in for " + report.stop->detail;
+    return "the virtual GPU has no stand-in for " + report.stop->detail +
+           "; run that line on the CPU, or leave it out, to measure the rest";
+  }
+  if (const auto count = gpus_asked_for(report)) {
+    return "the program asks for cuda:" + report.stop->detail + " and has fewer GPUs; " +
+           (*count > most_gpus ? "there can be at most 16"
+                               : "it needs --count " + std::to_string(*count) +
+                                     ", and as many in CUDA_VISIBLE_DEVICES if it sets that");
   }
   if (report.stop && report.stop->reason == "loop") {
     return "a loop waits for an invented value that never comes, so the program was stopped";
   }
   if (std::string why = fullest_gpu(report) ? "" : why_no_gpu(report); !why.empty()) return why;
-  if (report.outcome == Outcome::finished || (report.stop && report.outcome == Outcome::killed))
-    return sign_of_skipped_work(report);
+  const bool was_cut = report.stop && report.outcome == Outcome::killed;
+  if (was_cut && !has_begun_work(report)) {
+    return "time ran out before the first step had ended; raise --seconds";
+  }
+  if (was_cut || report.outcome == Outcome::finished) return sign_of_skipped_work(report);
   for (const ProcessReport& process : report.processes) {
     if (process.role == Role::main && process.exception) {
       return "the program failed with " + *process.exception + ", not for lack of GPU memory" +
@@ -81,27 +98,82 @@ std::string obstacle_in(const Report& report, bool was_refused = false) {
   return "the program failed, but not for lack of GPU memory";
 }
 
-bool has_run_a_model(const Report& report) {
-  return steps_of(report) > 0 ||
-         std::ranges::any_of(report.processes, [](const ProcessReport& process) {
-           return std::ranges::count(process.stages, true, &StageReport::automatic) > 0;
-         });
+std::uint64_t passes_of(const Report& report, std::string_view phase) {
+  std::uint64_t passes = 0;
+  for (const ProcessReport& process : report.processes) {
+    for (const StageReport& stage : process.stages) {
+      if (stage.name == phase && stage.device.starts_with("cuda:"))
+        passes = std::max(passes, stage.calls);
+    }
+  }
+  return passes;
 }
 
-void list_gpus(const HighestPeak& need, Fit& fit) {
-  for (const GpuPreset& gpu : gpu_presets()) {
-    const std::uint64_t usable_capacity = (gpu.total_mib - gpu.context_mib) * mib;
-    if (need.allocated <= usable_capacity)
-      (need.reserved <= usable_capacity ? fit.gpus : fit.tight_gpus).emplace_back(gpu.key);
+const Caveat* find_caveat(const Report& report, std::string_view kind) {
+  const auto found = std::ranges::find(report.caveats, kind, &Caveat::kind);
+  return found == report.caveats.end() ? nullptr : &*found;
+}
+
+const DeviceReport* fullest_device(const Report& report) {
+  const auto reserved = [](const DeviceReport& device) {
+    return device.peak_reserved.value_or(device.peak_allocated);
+  };
+  const DeviceReport* fullest = nullptr;
+  for (const ProcessReport& process : report.processes) {
+    for (const DeviceReport& device : process.devices) {
+      if (device.device.starts_with("cuda:") &&
+          (fullest == nullptr || reserved(device) > reserved(*fullest))) {
+        fullest = &device;
+      }
+    }
   }
+  return fullest;
+}
+
+/// Sets all that follows from a run that had room enough.
+void state_need(const Report& roomy, std::uint64_t capacity, Fit& fit,
+                std::vector<Caveat>& caveats) {
+  const HighestPeak need = fullest_gpu(roomy).value_or(HighestPeak{});
+  fit.needs = need.reserved;
+  judge_certainty(need, capacity, fit, caveats);
+  for (const ProcessReport& process : roomy.processes) {
+    if (process.peak_rss) {
+      fit.host_needs =
+          std::max(fit.host_needs.value_or(0), *process.peak_rss + process.skipped_host);
+    }
+  }
+  if (has_caveat(roomy, "offload")) return;  // On another GPU, other weights would be offloaded.
+  const Caveat* const nccl = find_caveat(roomy, "nccl");
+  const std::uint64_t buffers = nccl == nullptr ? 0 : nccl->size.value_or(0);
+  for (const GpuPreset& gpu : gpu_presets()) {
+    const std::uint64_t usable = saturating_sub((gpu.total_mib - gpu.context_mib) * mib, buffers);
+    if (need.allocated <= usable)
+      (need.reserved <= usable ? fit.gpus : fit.tight_gpus).emplace_back(gpu.key);
+  }
+}
+
+/// The failure looked like fragmentation, but the job goes on to need more than the GPU has.
+void blame_size(const HighestPeak& need, std::uint64_t capacity, Finding& verdict) {
+  verdict.kind = Kind::too_large;
+  verdict.summary = "the job's tensors take " + format_size(need.allocated) + ", and " +
+                    verdict.device + " has " + format_size(capacity) + " for them";
+  verdict.advice = "use a smaller batch or shorter sequences, or activation checkpointing";
+  verdict.replay = Replay::no_cure;
+  verdict.cured_by.reset();
+  verdict.evidence.resize(std::min<std::size_t>(verdict.evidence.size(), 2));
 }
 
 std::string describe_fitting(const Report& report, const Fit& fit) {
   std::string text = format_size(fit.headroom.value_or(0)) + " to spare";
   const auto leak = std::ranges::find_if(
       report.findings, [](const Finding& finding) { return finding.kind == Kind::leak; });
-  if (!fit.complete)
-    text += " in the first " + counted(fit.steps, "step") + "; what comes later is unknown";
+  if (!fit.complete) {
+    text += fit.steps > 0 ? " in the first " + counted(fit.steps, "step")
+                          : " in its forward passes, with no training yet";
+    text += "; what comes later is unknown";
+  }
+  if (const Caveat* const offload = find_caveat(report, "offload"))
+    text += "; but " + offload->summary;
   if (leak == report.findings.end()) return text;
   return text + (leak->predicted_fail_step ? "; but it leaks, and would run out near step " +
                                                  analysis::grouped(*leak->predicted_fail_step)
@@ -111,16 +183,41 @@ std::string describe_fitting(const Report& report, const Fit& fit) {
 }  // namespace
 
 std::optional<HighestPeak> fullest_gpu(const Report& report) {
-  std::optional<HighestPeak> fullest;
-  for (const ProcessReport& process : report.processes) {
-    for (const DeviceReport& device : process.devices) {
-      const std::uint64_t reserved = device.peak_reserved.value_or(device.peak_allocated);
-      if (!device.device.starts_with("cuda:") || (fullest && fullest->reserved >= reserved))
-        continue;
-      fullest = {device.peak_allocated, reserved, device.room.value_or(reserved)};
-    }
+  const DeviceReport* const device = fullest_device(report);
+  if (device == nullptr) return std::nullopt;
+  const std::uint64_t reserved = device->peak_reserved.value_or(device->peak_allocated);
+  const Categories parts = device->at_peak.categories.value_or(Categories{});
+  return HighestPeak{device->peak_allocated, reserved, device->room.value_or(reserved),
+                     parts.parameters + parts.gradients + parts.optimizer};
+}
+
+bool has_begun_work(const Report& report) {
+  if (steps_of(report) > 0) return true;
+  const DeviceReport* const device = fullest_device(report);
+  const std::uint64_t passes = passes_of(report, "forward");
+  return device != nullptr && passes > 0 && passes_of(report, "backward") == 0 &&
+         (passes >= least_inference_passes || device->events >= least_inference_events);
+}
+
+std::string describe_progress(const Report& report) {
+  const std::uint64_t peak = fullest_gpu(report).value_or(HighestPeak{}).reserved;
+  std::string text = "still importing, loading or compiling";
+  if (steps_of(report) > 0) {
+    text = counted(steps_of(report), "step") + " done";
+  } else if (passes_of(report, "forward") > 0) {
+    text = "the model is running";
   }
-  return fullest;
+  return peak == 0 ? text : text + "; " + format_size(peak) + " of the GPU so far";
+}
+
+std::optional<int> gpus_asked_for(const Report& report) {
+  if (!report.stop || report.stop->reason != "missing_gpu") return std::nullopt;
+  return parse_number<std::uint16_t>(report.stop->detail).value_or(most_gpus) + 1;
+}
+
+bool exceeds_any_setting(const Report& failed, const Report& unbounded) {
+  return fullest_gpu(unbounded).value_or(HighestPeak{}).allocated >
+         fullest_gpu(failed).value_or(HighestPeak{}).usable_capacity;
 }
 
 std::optional<std::uint64_t> steps_to_measure_need(const Report& report) {
@@ -129,44 +226,45 @@ std::optional<std::uint64_t> steps_to_measure_need(const Report& report) {
   return steps_of(report) + steps_after_failure;
 }
 
-Fit assess_fit(const Report& report, const Report* unbounded, bool was_refused) {
-  Fit fit;
+void assess_fit(Report& report, const Report* unbounded, bool was_refused) {
+  Fit& fit = report.fit.emplace();
   fit.steps = steps_of(report);
-  fit.complete = report.outcome == Outcome::finished;
   fit.summary = obstacle_in(report, was_refused);
-  if (!fit.summary.empty()) {
-    fit.complete = false;
-    return fit;
-  }
-  const HighestPeak fullest = fullest_gpu(report).value_or(HighestPeak{});
+  if (!fit.summary.empty()) return;
+  fit.complete = report.outcome == Outcome::finished;
   fit.fits = report.outcome != Outcome::device_oom;
+  fit.certain = true;
+  const HighestPeak fullest = fullest_gpu(report).value_or(HighestPeak{});
+  const std::uint64_t capacity = fullest.usable_capacity;
   if (*fit.fits) {
-    fit.headroom = saturating_sub(fullest.usable_capacity, fullest.reserved);
-    if (!fit.complete && !has_run_a_model(report)) {
-      fit.summary = "time ran out before a model had run, so this says little; raise --seconds";
-      return fit;
-    }
-    fit.needs = fullest.reserved;
+    fit.headroom = saturating_sub(capacity, fullest.reserved);
     fit.summary = describe_fitting(report, fit);
-    list_gpus(fullest, fit);
-    return fit;
+    state_need(report, capacity, fit, report.caveats);
+    return;
   }
   fit.summary = "it runs out of memory after " + counted(fit.steps, "step");
-  if (!report.findings.empty() && report.findings.front().cured_by) {
+  Finding* const verdict = report.findings.empty() ? nullptr : &report.findings.front();
+  if (unbounded != nullptr && verdict != nullptr && verdict->kind == Kind::fragmentation &&
+      exceeds_any_setting(report, *unbounded)) {
+    blame_size(fullest_gpu(*unbounded).value_or(HighestPeak{}), capacity, *verdict);
+  }
+  if (verdict != nullptr && verdict->cured_by) {
     fit.summary += ", but may fit with the allocator setting below";
   }
   // One that was cut before it got past the failure has shown nothing new.
   if (unbounded == nullptr || !obstacle_in(*unbounded).empty() ||
       unbounded->outcome == Outcome::device_oom ||
       (unbounded->outcome != Outcome::finished && steps_of(*unbounded) <= fit.steps)) {
-    return fit;
+    return;
   }
   const HighestPeak need = fullest_gpu(*unbounded).value_or(HighestPeak{});
-  fit.needs = need.reserved;
   fit.summary += "; with room enough it takes " + format_size(need.reserved) + ", " +
                  format_size(need.allocated) + " of it tensors";
-  list_gpus(need, fit);
-  return fit;
+  fit.full_size = *fullest_device(*unbounded);
+  for (const Caveat& later : unbounded->caveats) {
+    if (!has_caveat(report, later.kind)) report.caveats.push_back(later);
+  }
+  state_need(*unbounded, capacity, fit, report.caveats);
 }
 
 }  // namespace memgauge::simulate

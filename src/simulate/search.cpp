@@ -32,6 +32,12 @@ std::optional<std::int64_t> Search::largest() const {
   return fitting_.empty() ? std::nullopt : std::optional(fitting_.rbegin()->first);
 }
 
+bool Search::is_repeat(std::int64_t value, const HighestPeak& peak) const {
+  const auto lowest = fitting_.find(low_);
+  return value != low_ && lowest != fitting_.end() &&
+         lowest->second.peak.allocated == peak.allocated;
+}
+
 /// Where a line through the two highest successes reaches the capacity. A run of successes or of
 /// failures shows that the line is off, and moves the guess twice as far each time.
 std::int64_t Search::guess(std::int64_t fitting) const {

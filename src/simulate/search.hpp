@@ -29,6 +29,10 @@ class Search {
   /// `peak` is empty if it did not fit. A short trial that ran to the program's end is a full one.
   void record(Trial trial, std::optional<HighestPeak> peak);
 
+  /// Whether the lowest value gave the same peak, as it would if this one never reached the
+  /// program.
+  [[nodiscard]] bool is_repeat(std::int64_t value, const HighestPeak& peak) const;
+
   /// The highest value that has passed a trial, if any. Once the search is over, it is the answer.
   [[nodiscard]] std::optional<std::int64_t> largest() const;
 

@@ -7,6 +7,7 @@
 #include <chrono>
 #include <span>
 #include <thread>
+#include <utility>
 
 #include "formats/recording/run_folder.hpp"
 #include "recorder/job.hpp"
@@ -25,12 +26,14 @@ using Clock = std::chrono::steady_clock;
 /// Half a second, in which trackers of shared memory clean up.
 constexpr int rounds_for_trackers = 50;
 constexpr std::chrono::milliseconds deadline_interval{50};
+constexpr std::chrono::seconds progress_interval{5};
 
 /// Orphans become our children, so the tree holds all that the command started, and nothing else.
-void end_descendants() {
+void end_descendants(std::int64_t spared) {
   for (int attempt = 0; attempt < most_kill_rounds; ++attempt) {
     std::vector<std::int64_t> tree = sensors::list_process_tree("/proc", ::getpid());
     std::erase_if(tree, Watchdog::is_one);
+    std::erase(tree, spared);
     if (tree.size() <= 1) return;
     // A tracker is left until last, to remove the shared memory of those that it outlives.
     for (const std::int64_t pid : std::span(tree).subspan(1)) {
@@ -45,9 +48,20 @@ void end_descendants() {
   }
 }
 
-ExitStatus wait_for(pid_t command, const HeldSignals& signals, double seconds) {
-  const auto deadline = Clock::now() + std::chrono::duration<double>(seconds);
-  while (Clock::now() < deadline) {
+ExitStatus wait_for(pid_t command, const HeldSignals& signals, TrialLimits limits,
+                    const TrialCallbacks& callbacks) {
+  using Seconds = std::chrono::duration<double>;
+  const auto start = Clock::now();
+  bool awaits_work = limits.seconds_to_begin > 0;
+  auto deadline = start + Seconds(awaits_work ? limits.seconds_to_begin : limits.seconds);
+  for (auto next_progress = start + progress_interval; Clock::now() < deadline;) {
+    if (Clock::now() >= next_progress) {
+      const bool has_begun = callbacks.on_progress(Seconds(Clock::now() - start).count());
+      if (has_begun && std::exchange(awaits_work, false)) {
+        deadline = Clock::now() + Seconds(limits.seconds);
+      }
+      next_progress = Clock::now() + progress_interval;
+    }
     const int signal = signals.next(deadline_interval);
     if (signal == system::trial_stop_signal) break;
     if (signal != 0 && signal != SIGCHLD) return {.code = {}, .signal = signal, .stopped = true};
@@ -60,18 +74,21 @@ ExitStatus wait_for(pid_t command, const HeldSignals& signals, double seconds) {
 
 ExitStatus run_trial(const std::vector<std::string>& arguments,
                      std::vector<std::string> environment, const std::filesystem::path& folder,
-                     TrialLimits limits, int output, int errors) {
+                     TrialLimits limits, int output, int errors, const TrialCallbacks& callbacks) {
   system::LockedFile exit_file(folder, recorder::file_stem(), formats::exit_extension);
-  environment.push_back(std::string(system::trial_supervisor_variable) + "=" +
-                        std::to_string(::getpid()));
-  environment.push_back(std::string(system::trial_steps_variable) + "=" +
-                        std::to_string(limits.steps));
+  const std::vector<std::string> added{
+      std::string(system::trial_supervisor_variable) + "=" + std::to_string(::getpid()),
+      std::string(system::trial_steps_variable) + "=" + std::to_string(limits.steps)};
+  environment.insert(environment.end(), added.begin(), added.end());
   const HeldSignals signals({SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, system::trial_stop_signal});
   ::prctl(PR_SET_CHILD_SUBREAPER, 1);
-  const pid_t command = spawn(arguments, environment,
-                              {.blocked = signals.before(), .output = output, .errors = errors});
-  const ExitStatus status = wait_for(command, signals, limits.seconds);
-  end_descendants();
+  auto command = static_cast<pid_t>(callbacks.start(added));
+  if (command == 0) {
+    command = spawn(arguments, environment,
+                    {.blocked = signals.before(), .output = output, .errors = errors});
+  }
+  const ExitStatus status = wait_for(command, signals, limits, callbacks);
+  end_descendants(callbacks.spared());
   exit_file.append(formats::encode_exit(status));
   return status;
 }

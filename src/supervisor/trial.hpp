@@ -3,6 +3,7 @@
 #include <csignal>
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -15,6 +16,18 @@ struct TrialLimits {
   double seconds = 0;
   /// Zero for no limit.
   std::uint64_t steps = 0;
+  /// If not zero, `seconds` count from when the job's work begins, which may take this long.
+  double seconds_to_begin = 0;
+};
+
+struct TrialCallbacks {
+  /// Gets the seconds so far, every few seconds. Returns whether the job's work has begun.
+  std::function<bool(double)> on_progress;
+  /// May start the command as our child in another way, given the variables that were added to the
+  /// environment. Returns its process id, or zero.
+  std::function<std::int64_t(const std::vector<std::string>&)> start;
+  /// A descendant that is to outlive the trial, or zero.
+  std::function<std::int64_t()> spared;
 };
 
 /// Runs a command until it ends or reaches a limit, ends all that it started, and leaves how it
@@ -23,6 +36,6 @@ struct TrialLimits {
 /// Throws Error if the command cannot be started.
 ExitStatus run_trial(const std::vector<std::string>& arguments,
                      std::vector<std::string> environment, const std::filesystem::path& folder,
-                     TrialLimits limits, int output, int errors);
+                     TrialLimits limits, int output, int errors, const TrialCallbacks& callbacks);
 
 }  // namespace memgauge::supervisor

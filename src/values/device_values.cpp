@@ -138,7 +138,14 @@ void DeviceValues::record(Call call, std::span<const NewTensor> results) {
     return input.block == 0 && input.layout.bytes() >= least_large_copy;
   });
   if (is_upload || call.rule.is_random || call.rule.handling == Handling::product) downloaded_ = 0;
-  if (!call.arguments) {
+  // A solver would fail on invented numbers, where it succeeds on the real ones.
+  const bool succeeds = call.rule.returns_status && !results.empty() &&
+                        (!call.arguments || origin_of(call) != Origin::known);
+  if (succeeds) {
+    const NewTensor& status = results.back();
+    blocks_.set(status.block, zeros(status.layout.end(), status.layout.dtype));
+    invent_results(call, results.first(results.size() - 1));
+  } else if (!call.arguments) {
     invent_results(call, results);
   } else if (!share_if_plain_copy(call, results)) {
     prepare(call);

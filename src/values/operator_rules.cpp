@@ -102,6 +102,10 @@ OperatorRule rule_for(const OperatorFacts& facts) {
   rule.calls_readers = (facts.has_dynamic_shape && !rule.reads_length && !rule.takes_masks) ||
                        is_among(stem, {"isin", "histc", "linspace", "logspace", "segment_reduce",
                                        "linalg_matrix_exp"});
+  rule.is_composite = facts.is_composite;
+  rule.returns_status = stem.starts_with("linalg_") && stem.ends_with("_ex");
+  rule.may_be_skipped = facts.is_pointwise || rule.is_copy || is_draw(stem) ||
+                        is_among(stem, {"cat", "stack", "pin_memory"});
   return rule;
 }
 

@@ -84,6 +84,11 @@ struct OperatorRule {
   bool takes_masks = false;
   /// The size of its result comes from a tensor on the CPU, or from a scale.
   bool takes_lengths = false;
+  bool is_composite = false;
+  /// Its last result is a solver's status, where zero means success.
+  bool returns_status = false;
+  /// It has one result, and is among those that initialise and convert weights.
+  bool may_be_skipped = false;
 };
 
 OperatorRule rule_for(const OperatorFacts& facts);

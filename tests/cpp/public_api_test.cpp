@@ -205,7 +205,7 @@ TEST(PublicApi, FunctionsKeepTheirSignaturesAndAreExported) {
 }
 
 // On 64-bit Linux with libstdc++. If one has to change, raise SOVERSION in CMakeLists.txt.
-TEST(PublicApi, StructsKeepTheSizesOfSoversionOne) {
+TEST(PublicApi, StructsKeepTheSizesOfSoversionTwo) {
   EXPECT_EQ(sizeof(StageFigures), 48);
   EXPECT_EQ(sizeof(Reading), 64);
   EXPECT_EQ(sizeof(SourceLine), 72);
@@ -222,15 +222,15 @@ TEST(PublicApi, StructsKeepTheSizesOfSoversionOne) {
   EXPECT_EQ(sizeof(DeviceReport), 1144);
   EXPECT_EQ(sizeof(StageReport), 144);
   EXPECT_EQ(sizeof(PinnedReport), 24);
-  EXPECT_EQ(sizeof(ProcessReport), 488);
+  EXPECT_EQ(sizeof(ProcessReport), 496);
   EXPECT_EQ(sizeof(HostReport), 288);
   EXPECT_EQ(sizeof(Evidence), 144);
   EXPECT_EQ(sizeof(Finding), 432);
-  EXPECT_EQ(sizeof(Caveat), 176);
+  EXPECT_EQ(sizeof(Caveat), 200);
   EXPECT_EQ(sizeof(FirstFailure), 176);
   EXPECT_EQ(sizeof(Stop), 144);
-  EXPECT_EQ(sizeof(Fit), 144);
-  EXPECT_EQ(sizeof(Report), 656);
+  EXPECT_EQ(sizeof(Fit), 1344);
+  EXPECT_EQ(sizeof(Report), 1856);
   EXPECT_EQ(sizeof(Stage), 64);
   EXPECT_EQ(sizeof(Recording), 48);
 }

@@ -46,6 +46,22 @@ def test_a_script_may_choose_its_own_gpus(box, devices):
     assert device_of(fit(box, script)["processes"][0])["peak_allocated"] == 4 * MiB
 
 
+@pytest.mark.parametrize(
+    "use", ["torch.ones(9, device='cuda:2')", "torch.nn.DataParallel(torch.nn.ReLU(), [0, 2])"]
+)
+def test_a_script_gets_as_many_gpus_as_it_names(box, use):
+    script = box.write(f"""
+        import torch
+        torch.ones(9).cuda()
+        {use}
+        assert torch.cuda.device_count() == 3
+    """)
+    assert fit(box, script)["fit"]["complete"]
+    report = fit(box, "--count", 2, script, status=2)
+    assert (report["stop"]["reason"], report["stop"]["line"]) == ("missing_gpu", 3)
+    assert "it needs --count 3" in report["fit"]["summary"]
+
+
 def test_a_capacity_that_the_named_card_lacks_gets_a_warning(box):
     done = box.memgauge("fit", "--gpu", "L4", "--capacity", "24GB", box.write(STEPS), 1, 1)
     assert "a real L4 gives PyTorch only 21.6 GiB" in done.stderr
@@ -56,6 +72,8 @@ def test_a_job_that_does_not_fit_is_told_what_it_needs(box):
     assert "DOES NOT FIT  on T4: it runs out of memory after 9 steps" in done.stdout
     assert "19.6 GiB of it tensors" in done.stdout
     assert "BATCH SPIKE" in done.stdout
+    _, full_size = done.stdout.split("Full size a peak of 29.4 GiB reserved, 19.6 GiB of it")
+    assert "19.5 GiB  train.py:6" in full_size
 
 
 @pytest.mark.parametrize(("limit", "reason"), [("--steps=5", "steps"), ("--seconds=15", "seconds")])
@@ -174,12 +192,11 @@ def test_a_frameworks_early_stopping_does_not_cut_the_run(box):
         ("while not (done := (x @ x).max() > 1e9):\n    x = x + 1", "loop", "a loop waits"),
         # The virtual GPU does not even define this call.
         (
-            "torch._cudnn_ctc_loss(x[:, None], torch.ones(2).int(), [9], [2], 0, True, False)",
+            "import os; os.environ['TORCH_CUDNN_V8_API_DISABLED'] = '1'; "
+            "torch.conv1d(x[None], x[:, :, None])",
             "missing_call",
-            "no stand-in for cudnnGetCTCLoss",
+            "no stand-in for cudnnSetConvolutionGroupCount; run that line on the CPU",
         ),
-        ("torch.fft.fft(x)", "missing_call", "no stand-in for cufft"),
-        ("try: torch.linalg.eigh(x)\nexcept RuntimeError: pass", "missing_call", "cusolver"),
     ],
 )
 def test_what_cannot_be_answered_is_stopped_and_named(box, body, reason, words):
@@ -277,3 +294,56 @@ def test_rank_zero_of_eight(box, launcher, way, share):
     state = device_of(process)["at_peak"]["categories"]["optimizer"]
     assert state == pytest.approx(2 * SMALL_LLAMA_BYTES / share, rel=0.1)
     assert ("nccl", None) in caveats_of(report)
+
+
+@pytest.mark.own_start
+def test_a_search_imports_once_and_each_trial_starts_from_the_same_files(box):
+    script = box.write("""
+        import os, sys, torch, memgauge
+        os.mkdir("before")
+        assert torch.cuda.is_available() and "--help" not in sys.argv and sys.argv[0]
+        with open(os.environ["IMPORTS"], "a") as imports:
+            print("imported", file=imports)
+        size = int(sys.argv[-1].removeprefix("--size="))
+        import networkx
+        os.mkdir("before/after")
+        torch.empty(size * 10 << 20, dtype=torch.uint8, device="cuda")
+    """)
+    imports = Path("/dev/shm", f"memgauge-test-{os.getpid()}")  # A dry run's writes there last.
+    try:
+        command = ("--capacity=200MiB", "--search=1..99", script, "--size={}")
+        report = fit(box, *command, env={"IMPORTS": str(imports)})
+        assert imports.read_text() == "imported\n"
+    finally:
+        imports.unlink(missing_ok=True)
+    (process,) = report["processes"]
+    assert (report["fit"]["largest"], device_of(process)["peak_allocated"]) == (20, 200 * MiB)
+
+
+@pytest.mark.own_start
+def test_a_search_stops_forking_if_the_value_does_not_reach_the_program(box):
+    script = box.write("""
+        import sys
+        size = int(open("/proc/self/cmdline").read().split("\\0")[-2])
+        import torch
+        print(sys.argv)
+        torch.empty(size * 10 << 20, dtype=torch.uint8, device="cuda")
+    """)
+    assert fit(box, "--capacity=10MiB", "--search=1..2", script, "{}")["fit"]["largest"] == 1
+
+
+def test_tritons_autotuner_compiles_one_kernel(box):
+    script = box.write("""
+        import torch, triton, triton.language as tl
+        tried = []
+        note = lambda arguments: tried.append(arguments["N"])
+        configs = [triton.Config({"N": 2**n}, pre_hook=note) for n in range(4, 9)]
+        @triton.autotune(configs, key=[])
+        @triton.jit
+        def fill(x, N: tl.constexpr):
+            tl.static_assert(N > 16)
+            tl.store(x + tl.arange(0, N), 1.0)
+        fill[(1,)](torch.empty(256, device="cuda"))
+        assert tried == [16, 32, 32], tried
+    """)
+    assert fit(box, script)["fit"]["complete"]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 import re
@@ -13,7 +14,7 @@ from collections.abc import Sequence
 import click
 
 from memgauge import Report, _core, _metadata
-from memgauge.cli import guard, launchers, program, virtual
+from memgauge.cli import guard, program, virtual
 from memgauge.cli.options import (
     RunsProgram,
     allow_host_option,
@@ -22,7 +23,8 @@ from memgauge.cli.options import (
     program_argument,
 )
 from memgauge.cli.replay import find_cure
-from memgauge.cli.trials import Interrupted, Trial, Trials
+from memgauge.cli.trials import Interrupted, Setup, Trial, Trials
+from memgauge_startup import launchers
 
 _PLACEHOLDER = "{}"
 _RANGE = r"([0-9]{1,12})\.\.([0-9]{1,12})"
@@ -43,15 +45,28 @@ def _parse_range(
 @gpu_option
 @capacity_option
 @click.option(
-    "--world-size", metavar="N", type=click.IntRange(1, 1 << 20), help="Run as rank 0 of N."
+    "--count",
+    metavar="N",
+    type=click.IntRange(1, 16),
+    help="How many GPUs the machine has. Default: as many as CMD asks for.",
+)
+@click.option(
+    "--world-size", metavar="N", type=click.IntRange(1, 1 << 20), help="Run as one rank of N."
+)
+@click.option(
+    "--rank", metavar="R", type=click.IntRange(0), default=0, help="Which rank. Default: 0."
 )
 @click.option("--steps", metavar="N", type=click.IntRange(1, 1 << 60), help="Stop after N steps.")
 @click.option(
     "--seconds",
     metavar="N",
     type=click.FloatRange(0, 1e7, min_open=True),
-    default=60,
-    help="Stop after this long. Default: 60.",
+    help="Stop after this long. Default: 60 seconds after the first step.",
+)
+@click.option(
+    "--download-weights",
+    is_flag=True,
+    help="Download and initialise weights in full. By default only their shapes are fetched.",
 )
 @click.option(
     "--search",
@@ -68,9 +83,12 @@ def _parse_range(
 def fit(
     gpu: str,
     capacity: int | None,
+    count: int | None,
     world_size: int | None,
+    rank: int,
     steps: int | None,
-    seconds: float,
+    seconds: float | None,
+    download_weights: bool,
     search: tuple[int, int] | None,
     output: str | None,
     as_json: bool,
@@ -86,8 +104,9 @@ def fit(
       memgauge fit --gpu A100-40 train.py --batch 32
       memgauge fit --gpu L4 --search 1..512 train.py --batch {}
       memgauge fit --world-size 8 train_fsdp.py
+      memgauge fit accelerate launch --config_file fsdp.yaml train.py
     """
-    command, launched = launchers.without_torchrun(command)
+    command, world_size, per_node = _one_rank(command, count, world_size, rank)
     arguments = program.resolve(command)
     _refuse_misplaced_options(command)
     if search is not None and not any(_PLACEHOLDER in argument for argument in arguments):
@@ -102,8 +121,12 @@ def fit(
     name = _metadata.encodable(program.short_name(command))
     kept = None if output is None else _core.prepare_run_folder(output, name, None)
     try:
-        with virtual.scratch_folder() as scratch:
-            trials = Trials(scratch, gpu, world_size or launched, seconds, allowed_hosts)
+        with virtual.scratch_folder() as scratch, contextlib.ExitStack() as stack:
+            setup = Setup(
+                gpu, count, seconds, world_size, per_node, rank, allowed_hosts, download_weights
+            )
+            trials = Trials(scratch, setup)
+            stack.callback(trials.stop_forking)
             if searcher is None:
                 trial = trials.run(arguments, capacity, steps, output=2 if as_json else 1)
             else:
@@ -118,6 +141,22 @@ def fit(
     described = f"{gpu} with {_core.format_size(capacity)}" if capacity else gpu
     _show(report, trial.withheld, described, as_json)
     return {True: 0, False: 1, None: 2}[report["fit"]["fits"]]
+
+
+def _one_rank(
+    command: tuple[str, ...], count: int | None, world_size: int | None, rank: int
+) -> tuple[tuple[str, ...], int | None, int]:
+    """Its command, the world size, and how many ranks a node has."""
+    per_node = min(world_size or 1, count or launchers.GPUS_PER_NODE)
+    if (launch := launchers.read_launch(command, count or per_node)) is not None:
+        if world_size in (None, launch.nodes * launch.per_node):
+            world_size, per_node = launch.nodes * launch.per_node, launch.per_node
+        command = launch.command_for(rank % per_node)
+    if world_size is not None and rank >= world_size:
+        raise _core.Error(f"--rank {rank} is not among {world_size} ranks, which count from 0")
+    if world_size is None and rank > 0 and command[0].endswith(".py"):
+        raise _core.Error("--rank needs --world-size, or a launcher such as torchrun in CMD")
+    return command, world_size, per_node
 
 
 def _refuse_misplaced_options(command: Sequence[str]) -> None:
@@ -154,6 +193,7 @@ def _search(
 ) -> Trial:
     """The trial that confirmed the answer, or else the last."""
     done: dict[int | None, Trial] = {}
+    trials.fork_where([at for at in range(-len(arguments), 0) if _PLACEHOLDER in arguments[at]])
     while (wanted := searcher.next()) is not None:
         value, is_full, steps = wanted
         length = "full" if steps is None else f"{steps}-step"
@@ -161,6 +201,9 @@ def _search(
         filled = [argument.replace(_PLACEHOLDER, str(value)) for argument in arguments]
         try:
             trial = trials.run(filled, capacity, steps)
+            if trial.was_forked and not searcher.trusts_fork(value, trial.report):
+                trials.stop_forking()
+                trial = trials.run(filled, capacity, steps)
         except Interrupted:
             so_far = searcher.largest()
             note = "" if so_far is None else f"; the largest to pass a trial is {so_far}"
@@ -181,11 +224,12 @@ def _search(
 
 def _conclude(trial: Trial, trials: Trials, searcher: _core.Search | None) -> Report:
     report, unbounded = trial.report, None
-    if find_cure(report):
-        report = _core.load(trial.folder, None)
     if (steps := _core.steps_to_measure_need(report)) is not None:
         click.echo("memgauge: it does not fit; measuring how much it needs", err=True)
         unbounded = trials.run_without_limit(trial, steps).report
+    trials.stop_forking()
+    if not (unbounded and _core.exceeds_any_setting(report, unbounded)) and find_cure(report):
+        report = _core.load(trial.folder, None)
     largest = searcher.largest() if searcher and searcher.next() is None else None
     was_refused = any(kind != "run" for kind, *_ in trial.withheld)
     return Report(_core.with_fit(report, unbounded, largest, was_refused))

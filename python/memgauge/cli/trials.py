@@ -2,16 +2,24 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import os
 import time
 from collections.abc import Sequence
 
-from memgauge import _core
+import click
+
+from memgauge import _core, _recording
 from memgauge.cli import guard, program, virtual
+from memgauge.cli.forks import ForkServer
+from memgauge_startup import launchers
 
 _NO_LIMIT = 1 << 40
-_GPUS_PER_NODE = 8
+_MOST_GPUS = 16
+_DEFAULT_SECONDS = 60
+_SECONDS_TO_BEGIN = 900
+_SECONDS_BETWEEN_PROGRESS = 20
 
 
 class Interrupted(Exception):
@@ -19,6 +27,21 @@ class Interrupted(Exception):
 
     def __init__(self, signal: int) -> None:
         self.signal = signal
+
+
+@dataclasses.dataclass
+class Setup:
+    """What `fit`'s options and the launcher say about the machine and the job."""
+
+    gpu: str
+    # These are None where the user has not said.
+    count: int | None
+    seconds: float | None
+    world_size: int | None
+    ranks_per_node: int
+    rank: int
+    allowed_hosts: Sequence[str]
+    downloads_weights: bool
 
 
 @dataclasses.dataclass
@@ -31,25 +54,49 @@ class Trial:
     seconds: float
     report: _core.Report
     withheld: guard.Withheld
+    was_forked: bool
+
+
+class _Progress:
+    """Says now and then how far a trial is."""
+
+    def __init__(self, folder: str, *, is_shown: bool) -> None:
+        self._folder = folder
+        self._due = _SECONDS_BETWEEN_PROGRESS if is_shown else float("inf")
+        self._has_begun = False
+
+    def __call__(self, seconds: float) -> bool:
+        if self._has_begun and seconds < self._due:
+            return True
+        with contextlib.suppress(_core.Error, OSError):
+            report = _core.load(self._folder, None)
+            self._has_begun = _core.has_begun_work(report)
+            if seconds >= self._due:
+                self._due += _SECONDS_BETWEEN_PROGRESS
+                click.echo(
+                    f"memgauge: {seconds:.0f} s, {_core.describe_progress(report)}", err=True
+                )
+        return self._has_begun
 
 
 class Trials:
     """They share compiled code, but none sees another's files."""
 
-    def __init__(
-        self,
-        scratch: str,
-        gpu: str,
-        world_size: int | None,
-        seconds: float,
-        allowed_hosts: Sequence[str],
-    ) -> None:
+    def __init__(self, scratch: str, setup: Setup) -> None:
         self._scratch = scratch
-        self._gpu = gpu
-        self._world_size = world_size
-        self._seconds = seconds
-        self._allowed_hosts = allowed_hosts
+        self._setup = setup
+        self._gpus = max(setup.count or 1, min(setup.ranks_per_node, _MOST_GPUS))
         self._count = 0
+        self._forks: ForkServer | None = None
+
+    def fork_where(self, places: Sequence[int]) -> None:
+        """Later trials differ from the next only in these arguments, counted from the end."""
+        self._forks = ForkServer(self._scratch, places)
+
+    def stop_forking(self) -> None:
+        if self._forks is not None:
+            self._forks.close()
+        self._forks = None
 
     def run(
         self,
@@ -58,54 +105,84 @@ class Trials:
         steps: int | None,
         *,
         output: int | None = None,
-        seconds: float | None = None,
     ) -> Trial:
         """Without a descriptor for its `output`, all that it prints goes to its log."""
+        while True:
+            trial = self._run_once(arguments, capacity, steps, output, self._setup.seconds)
+            wanted = _core.gpus_asked_for(trial.report)
+            if self._setup.count or wanted is None or not self._gpus < wanted <= _MOST_GPUS:
+                return trial
+            if output is not None:
+                click.echo(f"memgauge: starting again with the {wanted} GPUs it asks for", err=True)
+            self._gpus = wanted
+            self.stop_forking()
+
+    def run_without_limit(self, failed: Trial, steps: int) -> Trial:
+        self.stop_forking()
+        seconds = self._setup.seconds and min(self._setup.seconds, 2 * failed.seconds + 10)
+        return self._run_once(failed.arguments, _NO_LIMIT, steps, None, seconds)
+
+    def _run_once(
+        self,
+        arguments: list[str],
+        capacity: int | None,
+        steps: int | None,
+        output: int | None,
+        seconds: float | None,
+    ) -> Trial:
         self._count += 1
         folder = os.path.join(self._scratch, f"trial{self._count}")
         _core.prepare_run_folder(folder, "", None)
         started = time.monotonic()
         withheld = guard.Withheld()
-        unguarded = self._environment(capacity, folder)
+        own = {_recording.FOLDER_VARIABLE: folder, "MEMGAUGE_FIT_MAILBOX": f"{folder}.mailbox"}
+        unguarded = self._environment(capacity) | own
+        forks, forked = self._forks, []
+        if forks is not None and not forks.pid:
+            unguarded |= forks.first_trials_variables
+
+        def start(added: list[str]) -> int:
+            if forks is not None and forks.pid:
+                variables = own | dict(entry.split("=", 1) for entry in added)
+                forked.append(forks.start_trial(arguments, variables, log.name))
+            return sum(forked)
+
+        hosts = self._setup.allowed_hosts
         with (
-            open(f"{folder}.log", "wb") as log,
-            guard.guarded(unguarded, self._scratch, self._allowed_hosts, withheld) as environment,
+            open(f"{folder}.log", "ab") as log,
+            guard.guarded(unguarded, self._scratch, hosts, withheld) as environment,
         ):
             signal = _core.run_trial(
                 *program.encoded(arguments, environment),
                 folder,
-                seconds or self._seconds,
-                steps or 0,
+                (seconds or _DEFAULT_SECONDS, steps or 0, 0 if seconds else _SECONDS_TO_BEGIN),
                 *((log.fileno(), log.fileno()) if output is None else (output, 2)),
+                _Progress(folder, is_shown=output is not None),
+                start,
+                lambda: 0 if forks is None else forks.find(),
             )
+        if forks is not None and not forks.pid:
+            self.stop_forking()
         if signal is not None:
             raise Interrupted(signal)
         elapsed = time.monotonic() - started
-        return Trial(arguments, folder, log.name, elapsed, _core.load(folder, None), withheld)
+        report = _core.load(folder, None)
+        return Trial(arguments, folder, log.name, elapsed, report, withheld, any(forked))
 
-    def run_without_limit(self, failed: Trial, steps: int) -> Trial:
-        seconds = min(self._seconds, 2 * failed.seconds + 10)
-        return self.run(failed.arguments, _NO_LIMIT, steps, seconds=seconds)
-
-    def _environment(self, capacity: int | None, folder: str) -> dict[str, str]:
-        on_node = min(self._world_size or 1, _GPUS_PER_NODE)
-        environment = virtual.gpu_environment(self._gpu, capacity, on_node)
+    def _environment(self, capacity: int | None) -> dict[str, str]:
+        setup = self._setup
+        environment = virtual.gpu_environment(setup.gpu, capacity, self._gpus)
         # It chose among this machine's GPUs, or hid them.
         environment.pop("CUDA_VISIBLE_DEVICES", None)
         environment.setdefault("PYTHONUNBUFFERED", "1")
         virtual.give_values(environment)
         virtual.use_scratch_folder(environment, self._scratch)
-        program.monitor(environment, folder)
-        if self._world_size is not None:
-            environment |= {
-                "RANK": "0",
-                "LOCAL_RANK": "0",
-                "GROUP_RANK": "0",
-                "WORLD_SIZE": str(self._world_size),
-                "LOCAL_WORLD_SIZE": str(on_node),
-                "MASTER_ADDR": "127.0.0.1",
-                "MASTER_PORT": "29500",
-                # Frameworks take it to mean that they need not start the other ranks.
-                "TORCHELASTIC_RUN_ID": "memgauge",
-            }
+        environment["MEMGAUGE_FIT_RANK"] = str(setup.rank)
+        if setup.downloads_weights:
+            environment["MEMGAUGE_REAL_WEIGHTS"] = "1"
+        if setup.world_size is not None:
+            environment["MEMGAUGE_FIT_WORLD_SIZE"] = str(setup.world_size)
+            environment |= launchers.rank_environment(
+                setup.rank, setup.world_size, setup.ranks_per_node
+            )
         return environment

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from typing import Any
 
 from rich.text import Text
 
 from memgauge import _core
-from memgauge._report_data import Located, ReportData
+from memgauge._core import format_size as size
+from memgauge._report_data import Device, Located, Process, ReportData
+from memgauge.render import details
 from memgauge.render.rows import row
 from memgauge.render.terminal import report_lines
 from memgauge.render.text import location, printable, source_line
@@ -25,46 +28,81 @@ def _smallest(gpus: list[str]) -> str:
     return ", ".join(gpus[:_MOST_GPUS]) + larger
 
 
+def _title(fit: Mapping[str, Any]) -> tuple[str, str]:
+    if fit["fits"] is None:
+        return "NO ANSWER", "bold yellow"
+    if not fit["certain"]:
+        return "TOO CLOSE TO CALL", "bold yellow"
+    if not fit["fits"]:
+        return "DOES NOT FIT", "bold red"
+    return "FITS" if fit["complete"] else "FITS SO FAR", "bold green"
+
+
+def _caveat_lines(caveats: list[dict[str, Any]], started: float) -> Iterator[Text]:
+    said = ""
+    for fields in caveats[:_MOST_CAVEATS]:
+        if fields["summary"] != said:
+            by = f" by {size(fields['size'])}" if fields["size"] and not fields["file"] else ""
+            text = f"{_ERRS[fields['errs']]}{by}: {fields['summary']}"
+            yield row("" if said else "Caveats", text)
+        said = fields["summary"]
+        if (place := Located(fields)).file is not None:
+            yield row("", f"  {location(place)}", source_line(place, started))
+    if len(caveats) > _MOST_CAVEATS:
+        yield row("", f"and {len(caveats) - _MOST_CAVEATS:,} more; see --json")
+
+
+def _peak_lines(label: str, device: Device, process: Process) -> Iterator[Text]:
+    reserved = size(device.peak_reserved or device.peak_allocated)
+    yield row(label, f"a peak of {reserved} reserved, {size(device.peak_allocated)} of it tensors")
+    yield from details.place_lines(device.at_peak, process)
+    yield from details.category_lines(device)
+    yield from details.line_lines(device, process, 3, inside=False)
+
+
+def _need_lines(fit: Mapping[str, Any]) -> Iterator[Text]:
+    low, high = map(size, fit["needs_range"])
+    yield row("Needs", f"{size(fit['needs'])}; on a real GPU, probably {low} to {high}")
+    if fit["host_needs"] is not None:
+        yield row("Host", f"about {size(fit['host_needs'])} of RAM for each process")
+    if not any(caveat["kind"] == "offload" for caveat in fit["caveats"]):
+        yield row("GPUs", _smallest(fit["gpus"]) or "none of the presets holds it")
+    if fit["tight_gpus"]:
+        yield row("Perhaps", _smallest(fit["tight_gpus"]) + " (try with --gpu)")
+
+
 def fit_lines(
     report: ReportData, withheld: Mapping[tuple[str, ...], int], gpu: str
 ) -> Iterator[Text]:
     fit = report["fit"]
     started = min((process.started for process in report.processes), default=0)
-    title = {
-        True: ("FITS" if fit["complete"] else "FITS SO FAR", "bold green"),
-        False: ("DOES NOT FIT", "bold red"),
-        None: ("NO ANSWER", "bold yellow"),
-    }[fit["fits"]]
     yield Text()
-    yield Text.assemble(title, "  ", printable(f"on {gpu}: {fit['summary']}"))
+    yield Text.assemble(_title(fit), "  ", printable(f"on {gpu}: {fit['summary']}"))
     if fit["largest"] is not None:
         so_far = "" if fit["complete"] else ", for as long as the trials ran"
         yield row("Largest", f"{fit['largest']}{so_far}")
     stop = report.stop
     if fit["fits"] is None and stop is not None and stop.file is not None:
         yield row("At", location(stop) or "", source_line(stop, started))
-    peaks = [
-        device.peak_reserved or 0
+    gpus = [
+        (device, process)
         for process in report.processes
         for device in process.devices
-        if device.device.startswith("cuda")
+        if device.device.startswith("cuda") and device.peak_reserved
     ]
-    if fit["fits"] is None and report.complete and any(peaks):
-        yield row("So far", f"a peak of {_core.format_size(max(peaks))} reserved")
+    fullest = max(gpus, key=lambda each: each[0].peak_reserved or 0, default=None)
+    if fit["fits"] is None and report.complete and fullest:
+        yield from _peak_lines("So far", *fullest)
     if fit["needs"] is not None:
-        yield row("GPUs", _smallest(fit["gpus"]) or "none of the presets holds it")
-    if fit["tight_gpus"]:
-        yield row("Perhaps", _smallest(fit["tight_gpus"]) + " (try with --gpu)")
-    said = ""
-    for fields in fit["caveats"][:_MOST_CAVEATS]:
-        if fields["summary"] != said:
-            yield row("" if said else "Caveats", f"{_ERRS[fields['errs']]}: {fields['summary']}")
-        said = fields["summary"]
-        if (place := Located(fields)).file is not None:
-            yield row("", f"  {location(place)}", source_line(place, started))
-    if len(fit["caveats"]) > _MOST_CAVEATS:
-        yield row("", f"and {len(fit['caveats']) - _MOST_CAVEATS:,} more; see --json")
+        yield from _need_lines(fit)
+    # The headline has said that weights were offloaded.
+    said = ("offload",) if fit["fits"] else ()
+    caveats = [each for each in fit["caveats"] if each["matters"] and each["kind"] not in said]
+    yield from _caveat_lines(caveats, started)
     yield from withheld_lines(withheld)
     if fit["fits"] is not None:
         yield Text()
-        yield from report_lines(report, always_lines=True)
+        yield from report_lines(report, always_lines=fit["full_size"] is None)
+    if fit["full_size"] is not None:
+        yield Text()
+        yield from _peak_lines("Full size", Device(fit["full_size"]), report.processes[0])

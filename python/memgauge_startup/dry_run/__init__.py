@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import atexit
 import os
+import sys
 import time
 
 from memgauge_startup.imports import when_imported
@@ -11,6 +12,10 @@ from memgauge_startup.imports import when_imported
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
+
+# For starting the program again as another rank.
+STARTING_ENVIRONMENT = dict(os.environ)
+STARTING_FOLDER = os.getcwd() if "MEMGAUGE_FIT" in os.environ else ""
 
 
 def _apply_later(name: str, module: str, function: str) -> None:
@@ -41,13 +46,37 @@ def _give_values(_torch: Any) -> None:
 # backward pass. That thread then asks a dying interpreter for the GIL, and PyTorch aborts.
 atexit.register(time.sleep, 0.1)
 _apply_later("torch.distributed", "ranks", "skip_comparing_ranks")
+_apply_later("torch.distributed.distributed_c10d", "ranks", "tell_group_sizes")
 if "MEMGAUGE_VALUES" in os.environ:
     when_imported("torch", _give_values)
+    _apply_later("safetensors", "weight_files", "map_hollow_files")
 if "MEMGAUGE_FIT" in os.environ:
     _apply_later("torch.distributed.distributed_c10d", "ranks", "stand_alone")
+    _apply_later("torch.distributed.distributed_c10d", "rank_objects", "carry_objects")
+    _apply_later("torch.distributed.checkpoint.utils", "ranks", "coordinate_checkpoints")
+    _apply_later("torch.distributed.checkpoint.default_planner", "ranks", "accept_missing_shards")
+    _apply_later("torch.distributed.launcher.api", "launching", "start_one_rank")
+    _apply_later("torch", "ctc", "accept_lengths_on_cpu")
+    _apply_later("torch", "gpu_count", "watch_torch")
+    for _package in ("lightning.fabric", "lightning_fabric"):
+        _apply_later(f"{_package}.utilities.device_parser", "gpu_count", "watch_lightning")
+    _apply_later("accelerate.hooks", "offloading", "note_offloaded_weights")
+    _apply_later("triton.runtime.autotuner", "autotuning", "skip_triton_search")
+    _apply_later("torch._inductor.compile_fx", "autotuning", "skip_inductor_search")
+    _apply_later("torch._inductor.runtime.triton_heuristics", "autotuning", "keep_first_config")
     _apply_later("transformers.trainer_callback", "early_stopping", "never_stop_early")
     for _package in ("lightning.pytorch", "pytorch_lightning"):
         _apply_later(f"{_package}.callbacks.early_stopping", "early_stopping", "never_stop_early")
+    if os.path.basename(sys.argv[0]) in ("deepspeed", "ds"):
+        from memgauge_startup.dry_run import launching
+
+        launching.replace_own_command()
+    STARTING_ENVIRONMENT.pop("MEMGAUGE_FIT_FORKS", None)
+    _forks = os.environ.pop("MEMGAUGE_FIT_FORKS", None)
+    if _forks and os.environ["MEMGAUGE_FIT"] == str(os.getppid()):
+        from memgauge_startup.dry_run import fork_server
+
+        fork_server.watch_arguments(_forks)
 if "MEMGAUGE_GUARD" in os.environ:
     _apply_later("safetensors", "writers", "guard_safetensors")
     _apply_later("wandb", "writers", "disable_wandb")
@@ -58,5 +87,6 @@ if "MEMGAUGE_GUARD" in os.environ:
     _apply_later("httpx2", "http_clients", "check_httpx")
     _apply_later("aiohttp", "http_clients", "check_aiohttp")
     _apply_later("huggingface_hub.file_download", "downloads", "keep_hub_downloads")
+    _apply_later("huggingface_hub.file_download", "hollow_weights", "leave_holes")
     _apply_later("huggingface_hub._snapshot_download", "downloads", "keep_hub_downloads")
     _apply_later("torch.hub", "downloads", "keep_torch_hub_downloads")

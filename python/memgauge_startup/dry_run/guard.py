@@ -26,6 +26,17 @@ def real_files() -> Iterator[None]:
 
 
 @contextlib.contextmanager
+def overlaid_files() -> Iterator[None]:
+    """Undoes every `real_files` that this thread is in."""
+    depth = _library.memgauge_guard_suspend(0)
+    _library.memgauge_guard_suspend(-depth)
+    try:
+        yield
+    finally:
+        _library.memgauge_guard_suspend(depth)
+
+
+@contextlib.contextmanager
 def open_network() -> Iterator[None]:
     """This thread may connect to any address."""
     _library.memgauge_guard_permit_connections(1)

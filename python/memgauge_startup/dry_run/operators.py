@@ -15,7 +15,7 @@ from torch.utils._python_dispatch import (
 )
 
 from memgauge import _core
-from memgauge_startup.dry_run import bytecode, cpu_kernels, torch_queries
+from memgauge_startup.dry_run import bytecode, cpu_kernels, torch_queries, weight_files
 from memgauge_startup.dry_run.patching import replace
 from memgauge_startup.imports import when_imported
 
@@ -38,6 +38,7 @@ def start() -> None:
     replace(threading.Thread, "_bootstrap_inner", _with_mode)
     replace(torch._tensor_str, "_str_intern", _with_mode)
     replace(torch.Tensor, "__new__", _without_mode)
+    weight_files.watch_mapping(torch, layer.add_weights_file)
     if not hasattr(TorchDispatchMode, "supports_higher_order_operators"):
         replace(torch._ops.HigherOrderOperator, "dispatch", _let_through)
     if not hasattr(TorchDispatchMode, "ignore_compile_internals"):

@@ -78,6 +78,46 @@ def kernel_below_mode(operator: Any, tensors: Sequence[Any]) -> Callable[..., An
     return functools.partial(operator._handle.redispatch_boxed, keys & _BACK_ENDS)
 
 
+def _on_meta(argument: Any) -> Any:
+    if isinstance(argument, list | tuple):
+        return [_on_meta(each) for each in argument]
+    if isinstance(argument, torch.Tensor) and argument.dim() > 0:
+        return torch.empty_strided(**_form_of(argument) | {"device": "meta"})
+    return torch.device("meta") if isinstance(argument, torch.device) else argument
+
+
+def _form_of(tensor: Any) -> dict[str, Any]:
+    return {"size": tensor.shape, "stride": tensor.stride(), "dtype": tensor.dtype, "device": "cpu"}
+
+
+def form_of_result(operator: Any, args: Any, kwargs: dict[str, Any]) -> dict[str, Any] | None:
+    """The arguments of `empty_strided` that give what the operator would return on the CPU."""
+    if operator.overloadpacket is torch.ops.aten._pin_memory:
+        return _form_of(args[0]) | {"pin_memory": True}
+    named = {name: _on_meta(each) for name, each in kwargs.items() if name != "pin_memory"}
+    try:
+        result = operator(*_on_meta(args), **named)
+    except (RuntimeError, TypeError, ValueError, IndexError):
+        return None  # The real kernel will say what is wrong, if anything is.
+    if not isinstance(result, torch.Tensor):
+        return None
+    return _form_of(result) | {"pin_memory": bool(kwargs.get("pin_memory"))}
+
+
+def form_of_cast(source: Any, args: Any, kwargs: dict[str, Any]) -> dict[str, Any] | None:
+    """The same for the copy that `_to_copy` or `copy_` makes on the CPU before it uploads."""
+    target = args[0]
+    dtype = (kwargs.get("dtype") or source.dtype) if target is source else target.dtype
+    is_cast_on_gpu = kwargs.get("non_blocking") or any(args[2:])
+    if (
+        is_cast_on_gpu
+        or dtype == source.dtype
+        or not (source.is_contiguous() and target.is_contiguous())
+    ):
+        return None
+    return _form_of(source) | {"dtype": dtype}
+
+
 def trainable_parameters(optimizer: Any) -> list[tuple[int, int, bool]]:
     return [
         (id(each), each.numel(), each.grad is not None)

@@ -5,27 +5,62 @@
 
 #include "analysis/outcome.hpp"
 #include "model/metadata.hpp"
+#include "model/size.hpp"
 
 namespace memgauge::analysis {
 namespace {
 
 struct Guess {
+  /// As the recording names it.
   const char* library;
+  const char* kind;
   const char* errs;
+  /// Whether the recorded bytes are how far the figures may be off. If not, the summary has them.
+  enum : std::uint8_t { sized, unsized, harmless } size;
   const char* summary;
 };
 
-constexpr std::array<Guess, 6> guesses{
-    {{"cudnn", "low", "cuDNN's workspaces for convolutions and attention are left out"},
-     {"cudnn_rnn", "either", "the scratch space of cuDNN's recurrent layers is estimated"},
-     {"dispatch_mode", "either",
+constexpr auto guesses = std::to_array<Guess>(
+    {{"ctc_lengths", "ctc_lengths", "either", Guess::unsized,
+      "on a real GPU this PyTorch fails in ctc_loss, because the lengths are int32 tensors on the "
+      "CPU; pass them as lists, as was done here"},
+     {"cudnn", "cudnn", "either", Guess::sized, "cuDNN's workspaces are estimated"},
+     {"cudnn_ctc", "cudnn_ctc", "either", Guess::sized, "the CTC loss's workspace is estimated"},
+     {"cudnn_rnn", "cudnn_rnn", "either", Guess::sized,
+      "the scratch space of cuDNN's recurrent layers is estimated"},
+     {"cufft", "cufft", "either", Guess::sized, "the workspaces of FFTs are estimated"},
+     {"cusolver", "cusolver", "either", Guess::sized,
+      "the workspaces of torch.linalg's solvers are estimated"},
+     {"cusparse", "cusparse", "either", Guess::sized,
+      "the buffers and results of sparse operators are estimated"},
+     {"dispatch_mode", "dispatch_mode", "either", Guess::unsized,
       "this PyTorch build makes a few extra copies while its operators are watched"},
-     {"frames", "either",
+     {"frames", "frames", "either", Guess::unsized,
       "memgauge cannot read this Python's frames, so it cannot see what invented values decide"},
-     {"kernels", "either",
+     {"kernels", "kernels", "either", Guess::unsized,
       "the installed PyTorch, or an extension, has no kernels for this GPU, so on a real one the "
       "program needs another build; see torch.cuda.get_arch_list()"},
-     {"nccl", "low", "NCCL's own buffers, often 0.5 to 1 GiB for each group, are left out"}}};
+     {"managed", "managed", "low", Guess::harmless,
+      "{} of managed memory, such as a paged optimizer's state, is not counted: it moves to the "
+      "host when the GPU is full"},
+     {"nccl", "nccl", "low", Guess::sized,
+      "{} is set aside for NCCL's buffers, and they can take twice that"},
+     {"nccl_left_out", "nccl", "low", Guess::sized,
+      "NCCL's buffers, about {}, are not taken off --capacity"},
+     {"offload", "offload", "low", Guess::unsized,
+      "{} of weights were offloaded to the CPU or disk, which is slow"},
+     {"weights", "weights", "either", Guess::unsized,
+      "the CPU computed with weights that were not downloaded or initialised, and got zeros; "
+      "--download-weights gives it the real ones"}});
+
+Caveat caveat_for(const Guess& guess, std::uint64_t bytes) {
+  Caveat caveat{guess.kind, guess.errs, guess.summary, std::nullopt};
+  if (const std::size_t at = caveat.summary.find("{}"); at != std::string::npos) {
+    caveat.summary.replace(at, 2, format_size(bytes));
+  }
+  if (guess.size != Guess::unsized) caveat.size = guess.size == Guess::sized ? bytes : 0;
+  return caveat;
+}
 
 void add(std::vector<Caveat>& caveats, Caveat caveat) {
   const auto is_same = [&caveat](const Caveat& known) {
@@ -109,8 +144,9 @@ void add_caveats(ProcessView& view, std::vector<Caveat>& caveats) {
   add_steering(view, caveats);
   add_suspected_read(view, caveats);
   for (const Guess& guess : guesses) {
-    if (view.metadata().has(std::string(metadata::guessed_prefix) + guess.library)) {
-      add(caveats, {guess.library, guess.errs, guess.summary, std::nullopt});
+    const std::string key = std::string(metadata::guessed_prefix) + guess.library;
+    if (const auto bytes = view.metadata().number<std::uint64_t>(key)) {
+      add(caveats, caveat_for(guess, *bytes));
     }
   }
   std::ranges::sort(caveats, {}, [](const Caveat& each) {

@@ -29,6 +29,8 @@ void describe_host_memory(const ProcessView& view, ProcessReport& process) {
   if (const DeviceState& host = view.device(DeviceId::host); host.used) {
     process.rss = host.now.allocated;
     process.peak_rss = host.peak.allocated;
+    process.skipped_host =
+        view.metadata().number<std::uint64_t>(metadata::skipped_host_bytes).value_or(0);
   } else {
     process.unknown.try_emplace("peak_rss", "the process's memory could not be read");
   }

@@ -79,7 +79,11 @@ Json json_of(const std::optional<PinnedReport>& pinned) {
 }
 
 Json json_of(const Caveat& caveat) {
-  Json json{{"kind", caveat.kind}, {"errs", caveat.errs}, {"summary", caveat.summary}};
+  Json json{{"kind", caveat.kind},
+            {"errs", caveat.errs},
+            {"summary", caveat.summary},
+            {"size", or_null(caveat.size)},
+            {"matters", caveat.matters}};
   json.update(line_json(caveat.where));
   return json;
 }
@@ -240,6 +244,7 @@ Json json_of(const ProcessReport& process) {
           {"seconds_per_step", or_null(process.seconds_per_step)},
           {"rss", or_null(process.rss)},
           {"peak_rss", or_null(process.peak_rss)},
+          {"skipped_host", process.skipped_host},
           {"peak_unshared", or_null(process.peak_unshared)},
           {"malloc_free", or_null(process.malloc_free)},
           {"pinned", json_of(process.pinned)},
@@ -258,6 +263,10 @@ Json json_of(const Fit& fit, const std::vector<Caveat>& caveats) {
           {"steps", fit.steps},
           {"headroom", or_null(fit.headroom)},
           {"needs", or_null(fit.needs)},
+          {"needs_range", or_null(fit.needs_range)},
+          {"certain", or_null(fit.certain)},
+          {"host_needs", or_null(fit.host_needs)},
+          {"full_size", fit.full_size ? json_of(*fit.full_size) : Json()},
           {"largest", or_null(fit.largest)},
           {"gpus", fit.gpus},
           {"tight_gpus", fit.tight_gpus},

@@ -70,7 +70,7 @@ void note_withheld(std::string_view kind, std::string_view target) {
 }
 
 /// The calling thread's files are the real ones between a call with 1 and one with -1.
-REPLACES(void, memgauge_guard_suspend, int change) { suspensions += change; }
+REPLACES(int, memgauge_guard_suspend, int change) { return suspensions += change; }
 
 REPLACES(void, memgauge_guard_note_withheld, const char* kind, const char* target) {
   note_withheld(kind, target);

@@ -1,9 +1,25 @@
 #include "preload/virtual_gpu/contents.hpp"
 
 #include <algorithm>
+#include <array>
+#include <cstring>
 #include <iterator>
 
 namespace memgauge::virtual_gpu {
+namespace {
+
+/// Pages that were never written take no memory, so a checkpoint of a large model takes none.
+void fill_with_zeros(std::span<std::byte> bytes) {
+  static constexpr std::array<std::byte, 4096> zeros{};
+  while (!bytes.empty()) {
+    const std::span part = bytes.first(std::min(bytes.size(), zeros.size()));
+    if (std::memcmp(part.data(), zeros.data(), part.size()) != 0)
+      std::ranges::fill(part, std::byte{0});
+    bytes = bytes.subspan(part.size());
+  }
+}
+
+}  // namespace
 
 Contents::Pieces::const_iterator Contents::first_ending_after(std::uint64_t address) const {
   const auto after = pieces_.upper_bound(address);
@@ -45,7 +61,7 @@ void Contents::fill(std::uint64_t address, std::size_t size, std::byte value) {
 }
 
 void Contents::read(std::uint64_t address, std::span<std::byte> bytes) const {
-  std::ranges::fill(bytes, std::byte{0});
+  fill_with_zeros(bytes);
   const std::uint64_t end = address + bytes.size();
   for (auto at = first_ending_after(address); at != pieces_.end() && at->first < end; ++at) {
     const std::uint64_t from = std::max(address, at->first);

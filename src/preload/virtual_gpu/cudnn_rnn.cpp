@@ -153,13 +153,14 @@ VIRTUAL_API int cudnnGetRNNWeightParams(void* /*handle*/, const void* descriptor
 /// every layer's gates and state.
 VIRTUAL_API int cudnnGetRNNTempSpaceSizes(void* /*handle*/, const void* descriptor, int mode,
                                           const void* batch, Size* workspace, Size* reserve) {
-  tell(Notification::library_guessed, "cudnn_rnn");
   const auto& network = *static_cast<const Network*>(descriptor);
   const Size states = static_cast<const Batch*>(batch)->tokens * network.directions *
                       network.hidden * network.item_size();
-  if (workspace != nullptr) *workspace = states * network.gates;
-  if (reserve != nullptr)
-    *reserve = mode == training ? states * (network.gates + 2) * network.layers : 0;
+  const Size gates = states * network.gates;
+  const Size kept = mode == training ? states * (network.gates + 2) * network.layers : 0;
+  if (workspace != nullptr) *workspace = gates;
+  if (reserve != nullptr) *reserve = kept;
+  tell_estimate("cudnn_rnn", gates + kept);
   return 0;
 }
 

@@ -84,6 +84,14 @@ VIRTUAL_API CUresult cuLaunchKernel(CUfunction f, unsigned /*gridDimX*/, unsigne
   return cuLaunchKernelEx(nullptr, f, kernelParams, extra);
 }
 
+VIRTUAL_API CUresult cuLaunchCooperativeKernel(CUfunction f, unsigned /*gridDimX*/,
+                                               unsigned /*gridDimY*/, unsigned /*gridDimZ*/,
+                                               unsigned /*blockDimX*/, unsigned /*blockDimY*/,
+                                               unsigned /*blockDimZ*/, unsigned /*sharedMemBytes*/,
+                                               CUstream /*hStream*/, void** kernelParams) {
+  return cuLaunchKernelEx(nullptr, f, kernelParams, nullptr);
+}
+
 VIRTUAL_API CUresult cuFuncGetAttribute(int* pi, CUfunction_attribute attrib,
                                         CUfunction /*hfunc*/) {
   *pi = attrib == CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK ? 1024 : 0;

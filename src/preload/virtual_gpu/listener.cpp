@@ -1,5 +1,6 @@
 #include "preload/virtual_gpu/listener.hpp"
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <cstring>
@@ -12,7 +13,7 @@ namespace {
 
 constexpr int not_supported = 801;
 
-std::atomic<void (*)(Notification, const char*)> listener{nullptr};
+std::atomic<void (*)(Notification, const char*, std::uint64_t)> listener{nullptr};
 std::atomic<void (*)(const MemoryAccess&)> watcher{nullptr};
 
 std::array<std::atomic<const char*>, 128> missing_names{};
@@ -30,8 +31,18 @@ constexpr auto make_failures(std::index_sequence<Slots...> /*slots*/) {
 
 }  // namespace
 
-void tell(Notification notification, const char* name) {
-  if (auto* const listen = listener.load(std::memory_order_relaxed)) listen(notification, name);
+void tell(Notification notification, const char* name, std::uint64_t number) {
+  if (auto* const listen = listener.load(std::memory_order_relaxed))
+    listen(notification, name, number);
+}
+
+void tell_estimate(const char* library, std::uint64_t bytes) {
+  {
+    const Machine machine;
+    std::uint64_t& largest = machine->estimates[library];
+    bytes = largest = std::max(largest, bytes);
+  }
+  tell(Notification::library_guessed, library, bytes);
 }
 
 void tell(const MemoryAccess& access) {
@@ -48,7 +59,7 @@ void* missing_driver_call(const char* name) {
   return reinterpret_cast<void*>(failures[slot]);
 }
 
-VIRTUAL_API void memgauge_virtual_listen(void (*listen)(Notification, const char*)) {
+VIRTUAL_API void memgauge_virtual_listen(void (*listen)(Notification, const char*, std::uint64_t)) {
   listener = listen;
 }
 

@@ -6,7 +6,7 @@
 // happens to its memory. src/probes/virtual_gpu_probe.hpp has the other side, and says more.
 namespace memgauge::virtual_gpu {
 
-enum class Notification : int { missing_call, library_guessed };
+enum class Notification : int { missing_call, library_guessed, missing_device };
 
 enum class Access : int {
   upload,
@@ -30,8 +30,11 @@ struct MemoryAccess {
 };
 
 /// Call these without the machine's lock.
-void tell(Notification notification, const char* name);
+void tell(Notification notification, const char* name, std::uint64_t number = 0);
 void tell(const MemoryAccess& access);
+
+/// Tells the most bytes that have been estimated for this library, whose name must be a literal.
+void tell_estimate(const char* library, std::uint64_t bytes);
 
 bool is_memory_watched();
 

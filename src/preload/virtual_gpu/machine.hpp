@@ -6,6 +6,7 @@
 #include <mutex>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "preload/virtual_gpu/address_space.hpp"
@@ -58,6 +59,8 @@ struct Device {
   AddressSpace addresses;
   bool has_context = false;
   std::uint64_t charged = 0;
+  std::uint64_t communicators = 0;
+  std::uint64_t most_communicators = 0;
   MemoryPool pool;
 };
 
@@ -77,6 +80,8 @@ class Machine {
     std::optional<std::vector<int>> visible;
     std::map<std::uint64_t, Allocation> allocations;
     std::map<std::uint64_t, std::uint64_t> pinned;
+    std::map<std::uint64_t, std::uint64_t> managed;
+    std::map<std::string_view, std::uint64_t> estimates;
     Contents contents;
   };
 

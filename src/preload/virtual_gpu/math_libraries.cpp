@@ -1,9 +1,9 @@
-// The calls of cuBLAS and cuDNN that give an answer. The rest are in no_ops.cpp.
+// The calls of cuBLAS, and the simple ones of cuDNN, that give an answer. The rest are in
+// no_ops.cpp.
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
 
-#include "preload/virtual_gpu/listener.hpp"
 #include "preload/virtual_gpu/machine.hpp"
 
 using namespace memgauge::virtual_gpu;
@@ -27,11 +27,6 @@ int answer_zero(Number* value) {
 /// `cublasLtMatmulHeuristicResult_t`.
 constexpr std::size_t heuristic_result_size = 96;
 
-// `cudnnBackendAttributeName_t` and `cudnnBackendAttributeType_t`.
-constexpr int heuristic_results = 202;
-constexpr int shared_memory_used = 304;
-constexpr int integer_type = 3;
-
 }  // namespace
 
 VIRTUAL_API int cublasCreate_v2(void** handle) { return create_handle(handle); }
@@ -49,11 +44,6 @@ VIRTUAL_API int cublasLtMatmulAlgoGetHeuristic(void* /*handle*/, void* /*operati
 }
 
 VIRTUAL_API int cudnnCreate(void** handle) { return create_handle(handle); }
-
-VIRTUAL_API int cudnnBackendExecute() {
-  tell(Notification::library_guessed, "cudnn");
-  return 0;
-}
 
 VIRTUAL_API int cudnnGetStream(void* /*handle*/, void** stream) {
   *stream = nullptr;
@@ -78,23 +68,4 @@ VIRTUAL_API int cudnnGetBatchNormalizationTrainingExReserveSpaceSize(Ignored, Ig
                                                                      Ignored, Ignored,
                                                                      std::size_t* size) {
   return answer_zero(size);
-}
-
-VIRTUAL_API int cudnnBackendCreateDescriptor(int /*type*/, void** descriptor) {
-  return create_handle(descriptor);
-}
-
-VIRTUAL_API int cudnnBackendDestroyDescriptor(void* descriptor) {
-  delete static_cast<char*>(descriptor);
-  return 0;
-}
-
-/// There is one engine for everything. It has no knobs or notes, and needs no workspace.
-VIRTUAL_API int cudnnBackendGetAttribute(void* /*descriptor*/, int name, int type,
-                                         std::int64_t wanted, std::int64_t* count, void* values) {
-  const bool is_integer = type == integer_type;
-  if (count != nullptr) *count = is_integer || name == heuristic_results ? 1 : 0;
-  if (name == shared_memory_used && values != nullptr) *static_cast<std::int32_t*>(values) = 0;
-  if (is_integer && wanted > 0 && values != nullptr) *static_cast<std::int64_t*>(values) = 0;
-  return 0;
 }

@@ -1,13 +1,9 @@
 // Calls that would compute or wait, and so have nothing to do here. Their arguments are ignored,
 // which is why this file includes none of NVIDIA's headers.
-#include "preload/virtual_gpu/listener.hpp"
-#include "preload/virtual_gpu/machine.hpp"
+#include "preload/virtual_gpu/library_calls.hpp"
 
 using namespace memgauge::virtual_gpu;
 
-#define RETURNS(code, name) \
-  VIRTUAL_API int name() { return code; }
-#define SUCCEEDS(name) RETURNS(0, name)
 #define LACKS(code, name)                    \
   VIRTUAL_API int name() {                   \
     tell(Notification::missing_call, #name); \
@@ -29,6 +25,10 @@ SUCCEEDS(cudaStreamSynchronize) SUCCEEDS(cudaStreamQuery) SUCCEEDS(cudaStreamDes
 SUCCEEDS(cudaThreadExchangeStreamCaptureMode) SUCCEEDS(cudaDeviceEnablePeerAccess)
 SUCCEEDS(cudaMemPoolSetAccess) SUCCEEDS(cudaDeviceSetGraphMemAttribute)
 SUCCEEDS(cudaGraphLaunch) SUCCEEDS(cudaGraphDestroy) SUCCEEDS(cudaGraphExecDestroy)
+SUCCEEDS(cudaMemPrefetchAsync) SUCCEEDS(cudaMemAdvise) SUCCEEDS(cudaGraphDebugDotPrint)
+SUCCEEDS(cudaIpcGetEventHandle) SUCCEEDS(cudaIpcCloseMemHandle)
+CREATES(cudaLibraryLoadData) CREATES(cudaLibraryLoadFromFile) CREATES(cudaLibraryGetKernel)
+SUCCEEDS(cudaLibraryUnload) SUCCEEDS(cudaKernelSetAttributeForDevice)
 SUCCEEDS(cudaProfilerStart) SUCCEEDS(cudaProfilerStop)
 
 SUCCEEDS(cuMemMap) SUCCEEDS(cuMemUnmap) SUCCEEDS(cuMemSetAccess)
@@ -37,6 +37,7 @@ SUCCEEDS(cuMemsetD32Async) SUCCEEDS(cuStreamWriteValue32)
 SUCCEEDS(cuLogsRegisterCallback) SUCCEEDS(cuLogsUnregisterCallback)
 SUCCEEDS(cuTensorMapEncodeTiled) SUCCEEDS(cuTensorMapEncodeIm2col) SUCCEEDS(cuCtxSetLimit)
 SUCCEEDS(cuFuncSetAttribute) SUCCEEDS(cuFuncSetCacheConfig) SUCCEEDS(cuModuleUnload)
+CREATES(cuModuleLoadDataEx) CALL(cuOccupancyMaxActiveBlocksPerMultiprocessor, a.answer<int>(0, 1))
 SUCCEEDS(cuCtxSynchronize) SUCCEEDS(cuStreamSynchronize)
 DRIVER_LACKS(cuMemExportToShareableHandle) DRIVER_LACKS(cuMemImportFromShareableHandle)
 DRIVER_LACKS(cuMulticastAddDevice) DRIVER_LACKS(cuMulticastBindMem) DRIVER_LACKS(cuMulticastCreate)
@@ -56,7 +57,7 @@ SUCCEEDS(cublasCdotc_v2) SUCCEEDS(cublasCdotu_v2) SUCCEEDS(cublasZdotc_v2) SUCCE
 SUCCEEDS(cublasLtDestroy) SUCCEEDS(cublasLtMatmul)
 
 SUCCEEDS(cudnnDestroy) SUCCEEDS(cudnnSetStream)
-SUCCEEDS(cudnnBackendSetAttribute) SUCCEEDS(cudnnBackendFinalize)
+SUCCEEDS(cudnnBackendFinalize)
 SUCCEEDS(cudnnRNNForward) SUCCEEDS(cudnnRNNBackwardData_v8) SUCCEEDS(cudnnRNNBackwardWeights_v8)
 SUCCEEDS(cudnnSetDropoutDescriptor) SUCCEEDS(cudnnRestoreDropoutDescriptor)
 SUCCEEDS(cudnnSpatialTfGridGeneratorForward) SUCCEEDS(cudnnSpatialTfGridGeneratorBackward)
@@ -64,13 +65,9 @@ SUCCEEDS(cudnnSpatialTfSamplerForward) SUCCEEDS(cudnnSpatialTfSamplerBackward)
 SUCCEEDS(cudnnBatchNormalizationForwardTrainingEx) SUCCEEDS(cudnnBatchNormalizationBackwardEx)
 SUCCEEDS(cudnnBatchNormalizationForwardInference)
 
-SUCCEEDS(ncclGroupStart) SUCCEEDS(ncclGroupEnd) SUCCEEDS(ncclSend)
-SUCCEEDS(ncclCommFinalize) SUCCEEDS(ncclCommDestroy) SUCCEEDS(ncclCommAbort)
+SUCCEEDS(ncclGroupStart) SUCCEEDS(ncclGroupEnd) SUCCEEDS(ncclCommFinalize)
 SUCCEEDS(ncclCommRegister) SUCCEEDS(ncclCommDeregister) SUCCEEDS(ncclRedOpCreatePreMulSum)
 SUCCEEDS(ncclRedOpDestroy)
-
-// Only these libraries know how much scratch space they take. PyTorch loads them on first use.
-LACKS(1, cusolverDnCreate) LACKS(1, cusparseCreate) LACKS(5, cufftCreate)
 
 // The real CUPTI crashes without a real driver. Refused, `torch.profiler` goes on without the GPU.
 #define CUPTI_LACKS(name) RETURNS(15, cupti##name)

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "preload/virtual_gpu/attributes.hpp"
+#include "preload/virtual_gpu/listener.hpp"
 #include "preload/virtual_gpu/machine.hpp"
 
 using namespace memgauge::virtual_gpu;
@@ -21,11 +22,12 @@ VIRTUAL_API cudaError_t cudaGetDevice(int* device) {
 }
 
 VIRTUAL_API cudaError_t cudaSetDevice(int device) {
-  const Machine machine;
-  Device* const found = machine.visible(device);
-  if (found == nullptr) return fail(cudaErrorInvalidDevice);
-  found->has_context = true;
+  if (Machine().visible(device) == nullptr) {
+    if (device > 0) tell(Notification::missing_device, "", static_cast<std::uint64_t>(device));
+    return fail(cudaErrorInvalidDevice);
+  }
   current_ordinal() = device;
+  std::ignore = Machine().in_use();
   return cudaSuccess;
 }
 

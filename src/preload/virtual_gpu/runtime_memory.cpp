@@ -1,8 +1,10 @@
-// The CUDA runtime's device memory, its pool, and pinned host memory.
+// The CUDA runtime's device memory, its pool, and managed and pinned memory.
 #include <cuda_runtime_api.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <cstring>
 #include <iterator>
 #include <tuple>
 
@@ -56,6 +58,11 @@ std::optional<std::uint64_t> release(void* pointer) {
   return size;
 }
 
+bool contains(const std::map<std::uint64_t, std::uint64_t>& ranges, std::uint64_t address) {
+  const auto after = ranges.upper_bound(address);
+  return after != ranges.begin() && address - std::prev(after)->first < std::prev(after)->second;
+}
+
 Device* device_of(const Machine& machine, cudaMemPool_t pool) {
   return machine.visible(static_cast<int>(address_of(pool)) - 1);
 }
@@ -85,7 +92,27 @@ VIRTUAL_API cudaError_t cudaMallocAsync(void** devPtr, std::size_t size, cudaStr
   return allocate(devPtr, size, true);
 }
 
+/// The driver moves its pages to the host when the GPU is full, so it takes no room from others.
+VIRTUAL_API cudaError_t cudaMallocManaged(void** devPtr, std::size_t size, unsigned /*flags*/) {
+  size = std::max<std::size_t>(size, 1);
+  *devPtr = ::mmap(nullptr, size, PROT_READ | PROT_WRITE,
+                   MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (*devPtr == MAP_FAILED) return fail(cudaErrorMemoryAllocation);
+  std::uint64_t total = 0;
+  {
+    const Machine machine;
+    machine->managed[address_of(*devPtr)] = size;
+    for (const auto& [address, length] : machine->managed) total += length;
+  }
+  tell_estimate("managed", total);
+  return cudaSuccess;
+}
+
 VIRTUAL_API cudaError_t cudaFree(void* devPtr) {
+  if (const auto found = Machine()->managed.extract(address_of(devPtr)); !found.empty()) {
+    ::munmap(devPtr, found.mapped());
+    return cudaSuccess;
+  }
   const auto size = release(devPtr);
   if (!size) return fail(cudaErrorInvalidValue);
   tell({Access::free, devPtr, nullptr, *size});
@@ -94,6 +121,32 @@ VIRTUAL_API cudaError_t cudaFree(void* devPtr) {
 
 VIRTUAL_API cudaError_t cudaFreeAsync(void* devPtr, cudaStream_t /*stream*/) {
   return cudaFree(devPtr);
+}
+
+VIRTUAL_API cudaError_t cudaIpcGetMemHandle(cudaIpcMemHandle_t* handle, void* devPtr) {
+  const Machine machine;
+  const auto found = machine->allocations.find(address_of(devPtr));
+  if (found == machine->allocations.end()) return fail(cudaErrorInvalidValue);
+  // PyTorch takes equal handles for the same block.
+  const std::array<std::uint64_t, 3> words{found->second.size, found->first,
+                                           static_cast<std::uint64_t>(::getpid())};
+  *handle = {};
+  std::memcpy(handle, words.data(), sizeof words);
+  return cudaSuccess;
+}
+
+/// The other process pays for the block, and its contents do not come along.
+VIRTUAL_API cudaError_t cudaIpcOpenMemHandle(void** devPtr, cudaIpcMemHandle_t handle,
+                                             unsigned /*flags*/) {
+  std::uint64_t size = 0;
+  std::memcpy(&size, &handle, sizeof size);
+  *devPtr = handle_from<void*>(Machine().in_use().addresses.take(size).value_or(0));
+  return *devPtr != nullptr ? cudaSuccess : fail(cudaErrorMemoryAllocation);
+}
+
+VIRTUAL_API cudaError_t cudaGetSymbolAddress(void** devPtr, const void* /*symbol*/) {
+  *devPtr = handle_from<void*>(first_device_address);  // Blocks are taken from the other end.
+  return cudaSuccess;
 }
 
 VIRTUAL_API cudaError_t cudaMemGetInfo(std::size_t* free, std::size_t* total) {
@@ -185,10 +238,10 @@ VIRTUAL_API cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* attribut
   const Machine machine;
   const std::uint64_t address = address_of(ptr);
   const auto ordinal = machine.ordinal_at(address);
-  const auto after = machine->pinned.upper_bound(address);
-  const bool pinned = after != machine->pinned.begin() &&
-                      address - std::prev(after)->first < std::prev(after)->second;
-  const cudaMemoryType host_type = pinned ? cudaMemoryTypeHost : cudaMemoryTypeUnregistered;
+  cudaMemoryType host_type = cudaMemoryTypeUnregistered;
+  if (contains(machine->pinned, address)) host_type = cudaMemoryTypeHost;
+  if (contains(machine->managed, address)) host_type = cudaMemoryTypeManaged;
+  const bool pinned = host_type != cudaMemoryTypeUnregistered;
   attributes->type = ordinal ? cudaMemoryTypeDevice : host_type;
   attributes->device = ordinal.value_or(pinned ? 0 : cudaInvalidDeviceId);
   attributes->devicePointer = handle_from<void*>(ordinal || pinned ? address : 0);

@@ -92,6 +92,23 @@ VIRTUAL_API cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned /*
   return cudaEventCreate(event);
 }
 
+VIRTUAL_API cudaError_t cudaIpcOpenEventHandle(cudaEvent_t* event,
+                                               cudaIpcEventHandle_t /*handle*/) {
+  return cudaEventCreate(event);
+}
+
+VIRTUAL_API cudaError_t cudaLaunchHostFunc(cudaStream_t /*stream*/, cudaHostFn_t fn,
+                                           void* userData) {
+  fn(userData);
+  return cudaSuccess;
+}
+
+VIRTUAL_API cudaError_t cudaStreamAddCallback(cudaStream_t stream, cudaStreamCallback_t callback,
+                                              void* userData, unsigned /*flags*/) {
+  callback(stream, cudaSuccess, userData);
+  return cudaSuccess;
+}
+
 VIRTUAL_API cudaError_t cudaEventDestroy(cudaEvent_t event) {
   delete event;
   return cudaSuccess;

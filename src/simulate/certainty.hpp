@@ -1,0 +1,17 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "memgauge/report.hpp"
+#include "simulate/fit.hpp"
+
+// How far `fit`'s figure may be from a real GPU's. docs/fit.md has the errors that set the margins.
+namespace memgauge::simulate {
+
+/// Gives `fit` its range around `need`, says if the answer is certain, and sizes the caveats.
+/// `capacity` is what the allocator could have had in the trial that gave the answer.
+void judge_certainty(const HighestPeak& need, std::uint64_t capacity, Fit& fit,
+                     std::vector<Caveat>& caveats);
+
+}  // namespace memgauge::simulate
