@@ -39,6 +39,7 @@ def keep_hub_downloads(module: Any) -> None:
         from memgauge_startup.dry_run import hollow_weights
 
         filename = "" if is_for_snapshots else a[1] if len(a) > 1 else k.get("filename", "")
+        hollow_weights.file_name.set(str(filename))
         if hollow_weights.applies_to(str(filename), k.get("repo_type")):
             return hollow_weights.download(lambda: original(*a, **k))
         if k.get("local_dir") or not _is_in_cache(k.get("cache_dir") or constants.HF_HUB_CACHE):

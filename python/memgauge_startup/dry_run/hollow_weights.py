@@ -26,6 +26,8 @@ _LARGEST_HEADER = 100_000_000
 _PARALLEL_REQUESTS = 8
 _LEAST_NOTICED = 100 << 20
 
+# What the calling thread is downloading. The address may hold only a hash.
+file_name = contextvars.ContextVar("file_name", default="a file")
 _is_hollow = contextvars.ContextVar("is_hollow", default=False)
 
 
@@ -125,7 +127,7 @@ def leave_holes(file_download: Any) -> None:
             except _NeedsWholeFile:
                 why = "its header could not be fetched by itself"
         if size >= _LEAST_NOTICED and not k.get("_tqdm_bar") and applies_to(".safetensors", None):
-            name = ascii(url.partition("?")[0].rpartition("/")[2][:80])
+            name = ascii(file_name.get())
             print(
                 f"memgauge: downloading all {size / 1e9:.1f} GB of {name}: {why}", file=sys.stderr
             )
