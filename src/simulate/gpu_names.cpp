@@ -122,8 +122,7 @@ const GpuPreset& find_gpu(std::string_view name) {
   const CountedName parsed = parse_name(name);
   if (parsed.count != "1") {
     throw Error(in_quotes(name) + " is " + parsed.count +
-                " GPUs; name one, and give their number with fit's --world-size or emulate's "
-                "--count");
+                " GPUs; name one, and give their number with --count or fit's --world-size");
   }
   const Words& typed = parsed.words;
   const auto could_be = [&typed](const GpuPreset& gpu) {

@@ -68,9 +68,10 @@ TEST(GpuNames, ACountOfOneIsIgnoredAndALargerOneIsExplained) {
     EXPECT_EQ(key_or_error(name), "H100") << name;
   }
   for (const std::string name : {"8xH100", "8 x RTX 4090", "gpu_8x_a100", "H100:8", "T4 x8"}) {
-    EXPECT_EQ(key_or_error(name), "'" + name +
-                                      "' is 8 GPUs; name one, and give their number with fit's "
-                                      "--world-size or emulate's --count");
+    EXPECT_EQ(key_or_error(name),
+              "'" + name +
+                  "' is 8 GPUs; name one, and give their number with --count or "
+                  "fit's --world-size");
   }
 }
 

@@ -142,6 +142,21 @@ def cudnn_workspaces(run, gpu):
     return f"{len(sizes)} cases in {file.name}; the largest takes {mib(max(sizes))}"
 
 
+def library_workspaces(run, gpu):
+    program = [PYTHON, PROGRAMS / "libraries.py"]
+    real = run.answer_of(*program, gpus=2)
+    count = next(name for name in real if name.startswith("NCCL")).split()[-1]
+    emulate = [*MEMGAUGE, "emulate", "--gpu", gpu["preset"]["name"], "--count", count]
+    estimated = json.loads(run.execute(*emulate, *program, gpus=2).splitlines()[-1])
+    file = run.folder.with_name("library_workspaces.csv")
+    with file.open("w", newline="") as table:
+        rows = [(name, size, estimated[name]) for name, size in real.items()]
+        csv.writer(table).writerows([("case", "measured", "estimated"), *rows])
+    name, size, estimate = max(rows, key=lambda row: abs(row[1] - row[2]))
+    worst = f"{name}, with {mib(size)} against an estimate of {mib(estimate)}"
+    return f"{len(rows)} cases in {file.name}; the furthest off is {worst}"
+
+
 def fit_against_run(run, gpu, model):
     has_compiler = any(map(shutil.which, (os.environ.get("CC", "gcc"), "clang")))
     has_headers = Path(sysconfig.get_path("include"), "Python.h").exists()
@@ -185,6 +200,7 @@ CHECKS = [
     ("A full card, shared", 90, full_shared_card),
     ("Out of memory, and its cure", 120, oom_and_cure),
     ("cuDNN's workspaces", 150, cudnn_workspaces),
+    ("Other libraries' workspaces", 90, library_workspaces),
     ("fit, transformer", 120, fit_against_run, "transformer"),
     ("Overhead", 60, overhead),
     ("fit, resnet", 120, fit_against_run, "resnet"),

@@ -24,12 +24,16 @@ def test_every_check_passes_and_leaves_its_evidence(box):
     table = box.execute(*RUN).stdout
     results = {name: result for name, (result, _) in rows_of(table).items()}
     assert results.pop("NVML against nvidia-smi") == "skipped"
-    assert list(results.values()) == ["ok"] * 17, table
+    assert list(results.values()) == ["ok"] * 18, table
     assert (box.folder / "results/table.md").read_text() == table
     with tarfile.open(box.folder / "results/gpu-results.tar.gz") as archive:
         names = archive.getnames()
         grid = archive.extractfile("gpu-results/cudnn_workspaces.csv")
         convolutions = list(csv.DictReader(io.TextIOWrapper(grid)))
+        grid = archive.extractfile("gpu-results/library_workspaces.csv")
+        libraries = {row["case"]: row for row in csv.DictReader(io.TextIOWrapper(grid))}
+    assert int(libraries["NCCL communicator of 2"]["measured"]) == 600 << 20
+    assert int(libraries["eigh 1 x 2048"]["estimated"]) >= 3 * 4 * 2048**2
     assert "gpu-results/context.json" in names
     assert sum(name.endswith(".mgr") for name in names) >= 14
     assert [row["error"] for row in convolutions] == [""] * 297

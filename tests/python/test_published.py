@@ -28,3 +28,13 @@ def test_each_peak_is_hit_or_missed_by_what_the_docs_say(box, name):
     report = json.loads(box.memgauge("fit", "--json", *command).stdout)
     error = device_of(report["processes"][0])[row["metric"]] / row["published"] - 1
     assert error == pytest.approx(MISSES.get(name, 0), abs=0.001 if name in MISSES else 0.005)
+
+
+def test_a_16_bit_decoders_convolutions_get_their_workspaces(box):
+    rows = json.loads((PUBLISHED / "libraries/figures.json").read_text())
+    rows = [row for row in rows if row["case"].startswith("sd float16")]
+    done = box.memgauge("fit", "--gpu", "RTX-4090", PUBLISHED / "libraries/vae_decode.py")
+    printed = [line[6:] for line in done.stdout.splitlines() if line.startswith("PEAKS ")]
+    peaks = {each["case"]: each for each in map(json.loads, printed)}
+    errors = [peaks[row["case"]][row["metric"]] / row["published"] - 1 for row in rows]
+    assert errors == pytest.approx([0] * 4, abs=0.004)

@@ -9,6 +9,7 @@ import sys
 from typing import NamedTuple
 
 import torch
+from temporaries import temporary_bytes
 
 
 class Shape(NamedTuple):
@@ -48,14 +49,6 @@ LAYOUTS = {
     2: {"channels_last": torch.channels_last},
     3: {"channels_last": torch.channels_last_3d},
 }
-
-
-def temporary_bytes(operation):
-    torch.cuda.reset_peak_memory_stats()
-    result = operation()
-    requested = torch.cuda.memory_stats_as_nested_dict()["requested_bytes"]["all"]
-    del result
-    return requested["peak"] - requested["current"]
 
 
 def passes_of(shape, dtype, layout):
