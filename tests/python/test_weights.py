@@ -78,7 +78,9 @@ def test_a_model_by_name_is_cast_and_offloaded_without_its_weights(box, hub):
     assert device_of(process)["peak_allocated"] == pytest.approx(2 * PARAMETERS, rel=0.02)
     assert process["peak_rss"] < 1500 * MiB < 4 * PARAMETERS < report["fit"]["host_needs"]
     assert "1,914 MiB of weights were offloaded to the CPU or disk" in report["fit"]["summary"]
-    assert (caveats_of(report), report["fit"]["gpus"]) == ({("offload", None)}, [])
+    # On an H100, attention is cuDNN's.
+    assert caveats_of(report) == {("offload", None), ("cudnn", None)}
+    assert report["fit"]["gpus"] == []
     assert hub.sent.total() < MiB
     assert set(cached_files(box)) == {"config.json", "model.safetensors.index.json"}
 

@@ -7,15 +7,12 @@ import os
 import sys
 import time
 
+from memgauge_startup.dry_run.start_state import STARTING_ENVIRONMENT
 from memgauge_startup.imports import when_imported
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
-
-# For starting the program again as another rank.
-STARTING_ENVIRONMENT = dict(os.environ)
-STARTING_FOLDER = os.getcwd() if "MEMGAUGE_FIT" in os.environ else ""
 
 
 def _apply_later(name: str, module: str, function: str) -> None:

@@ -18,7 +18,8 @@ import sys
 import threading
 from typing import Any
 
-from memgauge_startup.dry_run import STARTING_ENVIRONMENT, guard, late_imports
+from memgauge_startup.dry_run import guard, late_imports
+from memgauge_startup.dry_run.start_state import STARTING_ENVIRONMENT
 
 # A fork's monitor does not know the tensors that were made before it.
 _MOST_CPU_TENSORS = 64 << 20

@@ -17,8 +17,8 @@ from collections.abc import Callable
 from typing import Any
 
 from memgauge_startup import launchers
-from memgauge_startup.dry_run import STARTING_ENVIRONMENT, STARTING_FOLDER
-from memgauge_startup.dry_run.patching import replace
+from memgauge_startup.dry_run.start_state import STARTING_ENVIRONMENT, STARTING_FOLDER
+from memgauge_startup.patching import replace
 
 _POLL_SECONDS = 0.02
 

@@ -95,8 +95,9 @@ def test_naming_stages_leaves_tracebacks_and_signatures_alone(box):
         trainer._memory_tracker.skip_memory_metrics = True
         trainer.train()
     """)
-    alone = box.execute(sys.executable, script, env=IMPORTS, status=1)
-    watched = box.run(script, env=IMPORTS, status=1)
+    settings = {**IMPORTS, "DS_ACCELERATOR": "cpu"}  # Otherwise DeepSpeed prints the time of day.
+    alone = box.execute(sys.executable, script, env=settings, status=1)
+    watched = box.run(script, env=settings, status=1)
     assert watched.stdout == alone.stdout
     assert alone.stderr[alone.stderr.index("Traceback") :] in watched.stderr
     assert box.main_process()["open_stages"] == []
