@@ -49,6 +49,8 @@ struct LineBytes {
   std::vector<LibraryLine> inside;
   /// Of what the line calls. It tends to stay the same when the line moves. Not in the JSON.
   std::uint64_t signature = 0;
+  /// It is no line, but what cuBLAS keeps to work in.
+  bool is_workspace = false;
 };
 
 struct ModuleBytes {
@@ -66,7 +68,26 @@ struct Categories {
   std::uint64_t other = 0;
 };
 
-/// The categories, the modules and the lines each sum to the peak.
+/// Tensors that are alike, in one layer or in several. What is not known is empty.
+struct TensorRow {
+  std::optional<std::vector<std::uint64_t>> shape{};
+  std::optional<std::string> dtype{};
+  std::optional<std::uint64_t> count{};
+  /// Of all of them.
+  std::uint64_t bytes = 0;
+  /// A key of `Categories`, or "buffers", "workspaces" or "data".
+  std::optional<std::string> category{};
+  /// "operator" in the JSON.
+  std::optional<std::string> made_by{};
+  /// In these two, `*` stands for the numbers of layers.
+  std::optional<std::string> module{};
+  std::optional<std::string> holder{};
+  std::optional<SourceLine> where{};
+  std::optional<bool> read_again{};
+};
+
+/// What was live at a peak or at a failure. The categories, the modules, the lines and the tensors
+/// each sum to all of it.
 struct PeakReport {
   Place place;
   std::optional<Categories> categories;
@@ -76,6 +97,14 @@ struct PeakReport {
   std::vector<ModuleBytes> modules;
   std::vector<LineBytes> lines;
   Reasons unknown;
+  /// More parts of `other`: modules' buffers, and what the program made outside its passes.
+  std::uint64_t buffers = 0;
+  std::uint64_t data = 0;
+  std::vector<TensorRow> tensors;
+  /// Of all but the model and its optimizer: what this step or iteration made, and what is older.
+  std::optional<std::uint64_t> from_this_pass;
+  std::optional<std::uint64_t> from_earlier;
+  std::optional<std::uint64_t> never_read;
 };
 
 struct FailedRequest {
@@ -148,6 +177,8 @@ struct DeviceReport {
   std::optional<Breakdown> breakdown;
   Reasons unknown;
   Reasons estimates;
+  /// What was live at `last_oom`.
+  std::optional<PeakReport> at_failure;
 };
 
 /// `begin`, `end` and `retained` belong to the call that reached `peak`.
@@ -251,7 +282,25 @@ enum class Kind : std::uint8_t {
   growing,
   alloc_retries,
   wasteful_release,
-  caught_oom
+  caught_oom,
+  waste
+};
+
+/// Why, where `Kind` says what happened. docs/causes.md explains each.
+enum class Cause : std::uint8_t {
+  graph_without_backward,
+  kept_after_use,
+  checkpoint_copy,
+  earlier_model,
+  exception,
+  untrained_gradients,
+  checkpointing_off,
+  optimizer_temporaries,
+  logits,
+  attention_matrix,
+  broadcast,
+  hooks,
+  prefetch
 };
 
 enum class Severity : std::uint8_t { error, warning, note };
@@ -286,6 +335,9 @@ struct Finding {
   std::optional<double> seconds_left;
   Replay replay = Replay::not_run;
   std::optional<std::string> cured_by;
+  std::optional<Cause> cause;
+  /// What the cause takes.
+  std::optional<std::uint64_t> bytes_at_stake;
 };
 
 /// A way in which the virtual GPU's figures may differ from a real one's.

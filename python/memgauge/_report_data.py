@@ -26,7 +26,7 @@ class Part:
             if key.startswith("_") or key not in self._fields:
                 raise AttributeError(f"{type(self).__name__} has no field {key!r}")
             value, kind = self._fields[key], _PART_TYPES.get(key)
-            if kind is None or value is None:
+            if kind is None or not isinstance(value, (dict, list)):
                 return value
             return [kind(item) for item in value] if isinstance(value, list) else kind(value)
 
@@ -61,6 +61,7 @@ class Line(Located):
 
     bytes: int
     in_backward: int
+    is_workspace: bool
     inside: list[LibraryLine]
 
 
@@ -69,6 +70,20 @@ class Module(Part):
 
     name: str | None
     bytes: int
+
+
+class Tensors(Located):
+    """Tensors that are alike, in one layer or in several."""
+
+    shape: list[int] | None
+    dtype: str | None
+    count: int | None
+    bytes: int
+    category: str | None
+    operator: str | None
+    module: str | None
+    holder: str | None
+    read_again: bool | None
 
 
 class Place(Located):
@@ -81,12 +96,18 @@ class Place(Located):
 
 
 class Peak(Place):
-    """Where a device reached its peak, and what was live then."""
+    """Where a device reached its peak or ran out, and what was live then."""
 
     categories: dict[str, int] | None
     workspaces: int
+    buffers: int
+    data: int
+    from_this_pass: int | None
+    from_earlier: int | None
+    never_read: int | None
     modules: list[Module]
     lines: list[Line]
+    tensors: list[Tensors]
     unknown: dict[str, str]
 
 
@@ -169,6 +190,7 @@ class Device(Part):
     allocator_settings: str | None
     memory_fraction: float | None
     at_peak: Peak
+    at_failure: Peak | None
     breakdown: Breakdown | None
     unknown: dict[str, str]
     estimates: dict[str, str]
@@ -235,6 +257,7 @@ class Finding(Located):
     """Something that is wrong or worth knowing, with one fix."""
 
     kind: str
+    cause: str | None
     severity: str
     summary: str
     advice: str
@@ -243,6 +266,7 @@ class Finding(Located):
     rank: int | None
     device: str
     holder: str | None
+    bytes_at_stake: int | None
     bytes_per_step: int | None
     per_iteration: bool
     fail_step: int | None
@@ -334,7 +358,9 @@ _PART_TYPES: dict[str, type[Part]] = {
     "devices": Device,
     "stages": StageRow,
     "at_peak": Peak,
+    "at_failure": Peak,
     "lines": Line,
+    "tensors": Tensors,
     "inside": LibraryLine,
     "modules": Module,
     "findings": Finding,

@@ -11,6 +11,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+OPERATORS_VARIABLE = "MEMGAUGE_OPERATORS"
+
 
 def is_compiling() -> bool:
     """Replaced on attaching. True while `torch.compile` traces the caller."""
@@ -42,6 +44,11 @@ def _attach(torch: Any) -> None:
         _core.attach_late(lambda: _segments(torch))
         _note_earlier_settings(torch)
     _counters.refresh(force=True)
+    # With values, the operator layer is on already.
+    if OPERATORS_VARIABLE in os.environ and "MEMGAUGE_VALUES" not in os.environ:
+        from memgauge_startup import dispatch_mode
+
+        dispatch_mode.start_describing()
 
 
 def _segments(torch: Any) -> Any:

@@ -4,9 +4,17 @@
 #include <array>
 #include <map>
 
+#include "analysis/tensor_rows.hpp"
+#include "model/fraction.hpp"
 #include "model/metadata.hpp"
 
 namespace memgauge::analysis {
+namespace {
+
+/// Of all that is live. The smallest of very many blocks are not listed.
+constexpr Fraction most_unlisted_share{1, 100};
+
+}  // namespace
 
 Category category_of(const Site& site, Phase during) {
   if (site.use == Use::parameter) return Category::parameters;
@@ -27,44 +35,60 @@ std::string_view name_of(Category category) {
   return names.at(index_of(category));
 }
 
-std::vector<SiteAmount> sites_at_peak(const ProcessView& view, DeviceId id) {
-  const LedgerState& state = view.state();
-  std::vector<SiteAmount> amounts;
-  std::uint64_t seen = 0;
-  for (std::size_t i = 0; i < state.sites.size(); ++i) {
-    const std::uint64_t bytes = bytes_at_peak(state, state.sites[i]);
-    if (state.sites[i].device != id || bytes == 0) continue;
-    amounts.emplace_back(static_cast<SiteId>(i), bytes);
-    seen += bytes;
-  }
-  const std::uint64_t peak = view.device(id).peak.allocated;
-  if (seen < peak) amounts.emplace_back(SiteId::none, peak - seen);
-  return amounts;
+bool is_data(const Site& site) {
+  return site.use == Use::unknown && site.phase == Phase::none && site.stack != StackId::none;
 }
 
-PeakReport describe_peak(ProcessView& view, DeviceId id) {
-  const DeviceState& device = view.device(id);
+PeakReport describe_memory(ProcessView& view, const LiveMemory& live) {
   PeakReport peak;
-  peak.place = view.place_of(device.peak_moment);
-  if (view.metadata(id).text(metadata::source) == "counters") {
+  peak.place = view.place_of(live.moment);
+  if (view.metadata(live.device).text(metadata::source) == "counters") {
     peak.unknown["categories"] = peak.unknown["modules"] = peak.unknown["lines"] =
-        "counters do not say where memory was allocated";
+        peak.unknown["tensors"] = "counters do not say where memory was allocated";
     return peak;
   }
-  const std::vector<SiteAmount> amounts = sites_at_peak(view, id);
-  const Phase during = view.catalog()[device.peak_moment.site].phase;
   Parts sums{};
   std::map<std::optional<std::string>, std::uint64_t> by_module;
-  for (const auto& [site_id, bytes] : amounts) {
-    const Site& site = view.catalog()[site_id];
-    sums.at(index_of(category_of(site, during))) += bytes;
-    if (site.use == Use::workspace) peak.workspaces += bytes;
-    by_module[view.module_of(site_id)] += bytes;
+  std::vector<SiteAmount> amounts;
+  std::array<std::uint64_t, 2> by_age{};
+  bool knows_ages = true;
+  for (const LiveGroup& group : live.groups) {
+    const Site& site = group.site;
+    sums.at(index_of(category_of(site, live.site.phase))) += group.bytes;
+    by_module[view.module_of(group.site_id)] += group.bytes;
+    if (site.use == Use::buffer) peak.buffers += group.bytes;
+    if (is_data(site)) peak.data += group.bytes;
+    site.use == Use::workspace ? void(peak.workspaces += group.bytes)
+                               : void(amounts.emplace_back(group.site_id, group.bytes));
+    if (site.use != Use::unknown) continue;
+    by_age.at(group.is_earlier ? 1 : 0) += group.bytes;
+    knows_ages &= group.count > 0 || group.bytes < most_unlisted_share.of(live.bytes);
+    if (group.read_again)
+      peak.never_read = peak.never_read.value_or(0) + (*group.read_again ? 0 : group.bytes);
   }
   peak.categories = {sums[0], sums[1], sums[2], sums[3], sums[4], sums[5]};
   for (const auto& [name, bytes] : by_module) peak.modules.push_back({name, bytes});
   std::ranges::stable_sort(peak.modules, std::greater{}, &ModuleBytes::bytes);
   peak.lines = view.by_line(amounts);
+  if (peak.workspaces > 0) {
+    const auto place =
+        std::ranges::upper_bound(peak.lines, peak.workspaces, std::greater{}, &LineBytes::bytes);
+    peak.lines.insert(place, {std::nullopt, peak.workspaces, 0, {}, 0, /*is_workspace=*/true});
+  }
+  peak.tensors = tensor_rows(view, live.groups, live.site.phase);
+  if (knows_ages) {
+    peak.from_this_pass = by_age[0];
+    peak.from_earlier = by_age[1];
+  } else {
+    peak.unknown["from_this_pass"] = peak.unknown["from_earlier"] =
+        "the recording does not say when each block was made";
+  }
+  if (!peak.never_read || !live.sees_all_reads) {
+    peak.unknown["never_read"] = peak.never_read
+                                     ? "the pass failed, or compiled kernels read tensors unseen"
+                                     : "it takes `fit` or `run --operators`, and a pass that ends";
+    peak.never_read.reset();
+  }
   return peak;
 }
 

@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-#include "analysis/process_view.hpp"
+#include "analysis/live_memory.hpp"
 #include "model/category.hpp"
 
 namespace memgauge::analysis {
@@ -10,12 +10,12 @@ namespace memgauge::analysis {
 /// What a site's blocks are, at a moment when the thread was in the phase `during`.
 Category category_of(const Site& site, Phase during);
 
+/// The program made it outside its passes, and it is no part of a model: a batch, say.
+bool is_data(const Site& site);
+
 /// "optimizer state".
 std::string_view name_of(Category category);
 
-/// They sum to the peak. What no site is known for is under none.
-std::vector<SiteAmount> sites_at_peak(const ProcessView& view, DeviceId device);
-
-PeakReport describe_peak(ProcessView& view, DeviceId device);
+PeakReport describe_memory(ProcessView& view, const LiveMemory& live);
 
 }  // namespace memgauge::analysis

@@ -66,6 +66,16 @@ StackId ProcessView::cause_of(SiteId id) {
   return site.origin != StackId::none ? site.origin : site.stack;
 }
 
+bool ProcessView::runs(StackId stack, std::string_view path, std::string_view function) {
+  for (; stack != StackId::none; stack = catalog()[stack].caller) {
+    const Frame& frame = catalog()[stack];
+    if (catalog()[frame.function].starts_with(function) &&
+        user_code_.library_path_of(frame.file).starts_with(path))
+      return true;
+  }
+  return false;
+}
+
 std::optional<SourceLine> ProcessView::exception_line() const {
   return users_line_in(metadata().text(metadata::exception_lines).value_or(""));
 }

@@ -43,6 +43,8 @@ class ProcessView {
   std::optional<SourceLine> line_of(SiteId site);
   /// The same, but for a backward pass, the forward line that caused the work.
   StackId cause_of(SiteId site);
+  /// Whether one of the stack's frames is a library's whose import path and function start so.
+  bool runs(StackId stack, std::string_view path, std::string_view function = {});
   /// The user's line in the traceback of the exception that ended the process.
   [[nodiscard]] std::optional<SourceLine> exception_line() const;
   /// The same in any text of that form.

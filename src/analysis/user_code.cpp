@@ -30,6 +30,14 @@ UserCode::Origin UserCode::origin_of(TextId file) {
   return origin;
 }
 
+const std::string& UserCode::library_path_of(TextId file) {
+  const auto [at, is_new] = library_paths_.try_emplace(file);
+  if (!is_new) return at->second;
+  const SourceFile source = map_.find((*catalog_)[file]);
+  if (source.is_torch || !source.is_users()) at->second = source.import_path;
+  return at->second;
+}
+
 UserCode::Choice UserCode::choose(StackId stack) {
   // Stacks share their callers, so each frame is decided once, from the outside in.
   std::vector<StackId> undecided;

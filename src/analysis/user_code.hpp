@@ -2,7 +2,9 @@
 
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <string_view>
+#include <unordered_map>
 #include <vector>
 
 #include "ledger/history.hpp"
@@ -30,6 +32,9 @@ class UserCode {
   /// PyTorch's, Python's or generated.
   bool is_runtime(TextId file) { return origin_of(file) == Origin::runtime; }
 
+  /// See SourceFile. Empty for the user's own.
+  const std::string& library_path_of(TextId file);
+
   /// A hash of the functions that `line_of`'s frame called, which names no line number.
   std::uint64_t callees_of(StackId stack);
 
@@ -50,6 +55,7 @@ class UserCode {
   CodeMap map_;
   std::vector<Origin> origins_;
   std::vector<Choice> choices_;
+  std::unordered_map<TextId, std::string> library_paths_;
 };
 
 }  // namespace memgauge::analysis

@@ -65,6 +65,20 @@ void bind_operator_layer(nb::module_& module) {
       .def("is_known", &OperatorLayer::is_known)
       .def("check_gradients", [](OperatorLayer& layer, nb::handle optimizer, nb::handle /*args*/,
                                  nb::handle /*kwargs*/) { layer.check_gradients(optimizer); });
+  nb::class_<cpython::OperatorLog>(module, "OperatorLog")
+      .def(nb::init<nb::handle>())
+      .def(
+          "dispatch",
+          [](cpython::OperatorLog& log, nb::handle /*mode*/, nb::handle overload, nb::handle types,
+             const nb::tuple& args, const std::optional<nb::dict>& given) {
+            const nb::dict kwargs = given ? *given : nb::dict();
+            // Unlike the overload itself, `_op` adds no Python frame.
+            return log.dispatch(overload, types, args, kwargs,
+                                [&] { return overload.attr("_op")(*args, **kwargs); });
+          },
+          nb::arg(), nb::arg(), nb::arg(), nb::arg("args") = nb::tuple(),
+          nb::arg("kwargs") = nb::none());
+  module.def("hide_dispatch_mode", probes::hide_dispatch_mode);
   module.def("value_budget", values::budget_from_environment);
 }
 

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "cpython/frame_walker.hpp"
 #include "cpython/torch_objects.hpp"
 
 namespace memgauge::cpython {
@@ -10,16 +9,6 @@ namespace {
 
 constexpr ObjectWalk::Limits limits{10'000, 500'000, std::chrono::milliseconds(50)};
 constexpr std::size_t shortest_container = 1000;
-
-/// Where the object's class is written, if that is in Python.
-std::optional<SourceLine> constructor_of(nb::handle object) {
-  static PyObject* const name = PyUnicode_InternFromString("__init__");
-  PyObject* const function = _PyType_Lookup(Py_TYPE(object.ptr()), name);
-  if (function == nullptr || !PyFunction_Check(function)) return std::nullopt;
-  const auto* const code = reinterpret_cast<PyCodeObject*>(PyFunction_GetCode(function));
-  return SourceLine{to_utf8(code->co_filename), static_cast<std::uint32_t>(code->co_firstlineno),
-                    ""};
-}
 
 }  // namespace
 

@@ -5,6 +5,7 @@
 #include <unordered_set>
 
 #include "cpython/frame_walker.hpp"
+#include "cpython/host_search.hpp"
 #include "cpython/retainers.hpp"
 #include "model/fraction.hpp"
 
@@ -26,24 +27,7 @@ constexpr ObjectWalk::Limits search_limits{2'000'000, 20'000'000, std::chrono::m
 /// References without a find before the next kind of place has its turn. Modules have very many.
 constexpr std::size_t patience_with_variables = 200'000;
 constexpr std::size_t patience_with_modules = 4'000'000;
-/// An array's attributes are read after its container's part ends, so they are paid for ahead.
-constexpr std::size_t references_per_array = 8;
 constexpr std::size_t most_holders = 5;
-
-bool is_array(nb::handle object) {
-  return std::string_view(Py_TYPE(object.ptr())->tp_name) == "numpy.ndarray";
-}
-
-/// The array that owns the memory, or whatever that one was made from.
-nb::object base_of(nb::handle array) {
-  nb::object owner = nb::borrow(array);
-  while (is_array(owner)) {
-    nb::object base = attribute_of(owner, "base");
-    if (!base.is_valid()) break;
-    owner = std::move(base);
-  }
-  return owner;
-}
 
 std::string class_name(nb::handle object) { return Py_TYPE(object.ptr())->tp_name; }
 
@@ -173,7 +157,8 @@ class TensorSearch {
   void visit(Index index) {
     const nb::handle object = walk_.nodes()[index].object;
     if (walk_.nodes()[index].is_graph) {
-      for (const nb::object& saved : torch_->saved_by(object)) walk_.add(saved, index);
+      for (const TorchObjects::Saved& saved : torch_->saved_by(object))
+        walk_.add(saved.value, index);
       for (const nb::object& next : TorchObjects::next_nodes(object)) walk_.add(next, index, true);
     } else if (torch_->is_tensor(object)) {
       visit_tensor(index, object);
@@ -212,6 +197,8 @@ class TensorSearch {
     std::vector<nb::object> opaque;
     walk_.expand(index, [&](PyObject* next) {
       if (next == cycle_start_ && !cycle_end_) cycle_end_ = index;
+      leads_to_garbage_ |=
+          cycle_start_ != nullptr && walk_.is_promising(next) && !named_.contains(next);
       if (is_array(next) || TorchObjects::is_saved_tensor(next)) opaque.push_back(nb::borrow(next));
     });
     for (const nb::object& box : opaque) {
@@ -261,7 +248,13 @@ class TensorSearch {
   }
 
   std::optional<monitor::HolderSeen> walk_garbage(std::vector<PyObject*>& unnamed) {
-    // An instance that has tensors as attributes says the most.
+    for (const ObjectWalk::Node& node : walk_.nodes()) {
+      if (node.is_promising) named_.insert(node.object.ptr());
+    }
+    // An instance says more than a container, and one that has tensors as attributes the most.
+    std::ranges::stable_partition(unnamed, [](PyObject* object) {
+      return (Py_TYPE(object)->tp_flags & Py_TPFLAGS_HEAPTYPE) != 0;
+    });
     std::ranges::stable_partition(unnamed, [this](PyObject* object) {
       if ((Py_TYPE(object)->tp_flags & Py_TPFLAGS_HEAPTYPE) == 0) return false;
       bool has_tensor = false;
@@ -281,10 +274,13 @@ class TensorSearch {
       const std::uint64_t before = found_bytes_;
       cycle_start_ = object;
       cycle_end_.reset();
+      leads_to_garbage_ = false;
       walk_.add_root(object, class_name(object));
       walk();
       const std::pair rank(cycle_end_.has_value(), found_bytes_ - before);
-      if (rank.second == 0 || rank <= best) continue;
+      // A cycle may hold its tensors through garbage that an earlier turn has walked.
+      if ((rank.second == 0 && !(rank.first && leads_to_garbage_)) || rank <= best) continue;
+      if (cycle_end_) describe_link(object, cycle);
       best = rank;
       cycle.name = cycle_end_ ? walk_.name_of(*cycle_end_) + walk_.step_from(*cycle_end_, object)
                               : class_name(object);
@@ -296,6 +292,22 @@ class TensorSearch {
     }
     retainers_.resize(first);
     return cycle.bytes >= wanted_bytes_ / 2 ? std::optional(cycle) : std::nullopt;
+  }
+
+  /// The last link of the cycle that begins at `start`: a bound method, or an attribute.
+  void describe_link(nb::handle start, monitor::HolderSeen& cycle) const {
+    const Index end = cycle_end_.value_or(0);
+    const nb::handle last = walk_.nodes()[end].object;
+    const nb::object method =
+        PyMethod_Check(last.ptr()) && PyFunction_Check(PyMethod_GET_FUNCTION(last.ptr()))
+            ? attribute_of(PyMethod_GET_FUNCTION(last.ptr()), "__name__")
+            : nb::object();
+    cycle.link = method.is_valid() ? to_utf8(method.ptr())
+                                   : last_name_in(walk_.name_of(end) + walk_.step_from(end, start));
+    cycle.near.clear();
+    for (const nb::handle object : {start, last}) {
+      if (auto line = constructor_of(object)) cycle.near.push_back(std::move(*line));
+    }
   }
 
   TorchObjects* torch_;
@@ -311,81 +323,10 @@ class TensorSearch {
   std::vector<Index> deferred_;
   PyObject* cycle_start_ = nullptr;
   std::optional<Index> cycle_end_;
+  /// What leads to the blocks and is no garbage.
+  std::unordered_set<PyObject*> named_;
+  bool leads_to_garbage_ = false;
 };
-
-/// Of an object that holds no others. One that has several owners is shared between them.
-std::uint64_t size_of_leaf(nb::handle object) {
-  PyObject* const it = object.ptr();
-  Py_ssize_t size = Py_TYPE(it)->tp_basicsize;
-  if (PyUnicode_Check(it)) size += PyUnicode_GET_LENGTH(it);
-  if (PyBytes_Check(it) || PyByteArray_Check(it)) size += Py_SIZE(it);
-  return static_cast<std::uint64_t>(size / std::max<Py_ssize_t>(Py_REFCNT(it), 1));
-}
-
-/// Growth shows between two searches, so a container that one of them saw only in part would seem
-/// to grow or shrink.
-void forget_unfinished(const ObjectWalk& walk, std::vector<Retainer>& retainers) {
-  const auto& nodes = walk.nodes();
-  std::vector<bool> is_unfinished(nodes.size());
-  for (std::size_t i = nodes.size(); i-- > 0;) {
-    if (nodes[i].progress != ObjectWalk::Progress::done) is_unfinished[i] = true;
-    const Index parent = nodes[i].parent;
-    // The object that owns a long container answers only for its other attributes.
-    if (is_unfinished[i] && parent != ObjectWalk::no_parent &&
-        (nodes[parent].crowd > 0 || nodes[i].crowd == 0)) {
-      is_unfinished[parent] = true;
-    }
-  }
-  for (std::size_t i = 0; i < nodes.size(); ++i) {
-    if (nodes[i].parent != ObjectWalk::no_parent && is_unfinished[nodes[i].parent]) {
-      is_unfinished[i] = true;
-    }
-  }
-  std::erase_if(retainers, [&](const Retainer& retainer) { return is_unfinished[retainer.at]; });
-}
-
-void find_host_holders(const Scopes& scopes, ObjectWalk::Limits limits,
-                       monitor::InspectionResult& found) {
-  limits.second_references = 0;
-  ObjectWalk walk(limits);
-  std::vector<Retainer> retainers;
-  std::unordered_set<PyObject*> counted;
-  const auto expand = [&](Index index) {
-    std::uint64_t bytes = 0;
-    std::vector<nb::object> arrays;
-    walk.expand(index, [&](PyObject* next) {
-      bytes += sizeof(void*) + (PyObject_IS_GC(next) == 0 ? size_of_leaf(next) : 0);
-      if (!is_array(next)) return;
-      arrays.push_back(nb::borrow(next));
-      walk.spend(references_per_array);
-    });
-    for (const nb::object& array : arrays) {
-      const nb::object owner = base_of(array);
-      if (is_array(owner) && counted.insert(owner.ptr()).second) {
-        bytes += nb::cast<std::uint64_t>(owner.attr("nbytes"));
-      }
-    }
-    retainers.push_back({index, bytes});
-  };
-  const auto visit = [&](Index index) {
-    const nb::handle object = walk.nodes()[index].object;
-    if (ObjectWalk::leads_everywhere(object)) return;
-    expand(index);
-    retainers.back().bytes += static_cast<std::uint64_t>(Py_TYPE(object.ptr())->tp_basicsize);
-  };
-  for (const nb::object& globals : scopes.globals) walk.exclude(globals);
-  for (const Scopes::Variables* variables : {&scopes.users, &scopes.libraries}) {
-    walk.add_roots(*variables);
-    walk.run(visit, expand,
-             variables == &scopes.users ? patience_with_variables : ObjectWalk::endless);
-  }
-  if (walk.is_exhausted()) {
-    forget_unfinished(walk, retainers);
-    found.host_search_gave_up_after = walk.references_followed();
-  }
-  std::ranges::move(name_holders(walk, std::move(retainers), most_holders),
-                    std::back_inserter(found.holders));
-}
 
 }  // namespace
 

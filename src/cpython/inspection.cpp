@@ -5,6 +5,7 @@
 #include "cpython/dataset_search.hpp"
 #include "cpython/holder_search.hpp"
 #include "cpython/interpreter_folders.hpp"
+#include "cpython/inventory.hpp"
 #include "cpython/python_frames.h"
 #include "cpython/tensor_classifier.hpp"
 #include "monitor/fit_hooks.hpp"
@@ -23,6 +24,8 @@ struct Inspector {
   TorchObjects torch;
   TensorClassifier classifier{torch};
   bool is_busy = false;
+  /// The address of the error that the last inventory was taken for.
+  const void* inventoried_failure = nullptr;
 };
 
 /// Never destroyed: it holds Python's objects. Guarded by the GIL.
@@ -39,17 +42,20 @@ nb::object exception_in_hand() {
   return nb::steal(value);
 }
 
-monitor::InspectionResult carry_out(const monitor::InspectionRequest& request,
-                                    nb::handle exception) {
+monitor::InspectionResult carry_out(const monitor::InspectionRequest& request, nb::handle exception,
+                                    nb::handle failure) {
   monitor::InspectionResult found;
   const bool needs_scopes =
       request.discover || request.host_holders || !request.growing_blocks.empty();
   if (!needs_scopes && !request.classify) return found;
   note_code_folders(/*may_read_disk=*/true);
   const TorchObjects::NoSideEffects no_side_effects(inspector->torch);
-  const Scopes scopes = needs_scopes ? read_scopes(exception) : Scopes{};
-  if (request.discover) inspector->classifier.discover(scopes);
-  if (request.classify) inspector->classifier.take(found);
+  const Scopes scopes = needs_scopes ? read_scopes(exception, failure) : Scopes{};
+  if (request.discover) inspector->classifier.discover(scopes, found);
+  const bool with_settings = request.inventory || !request.growing_blocks.empty();
+  if (request.classify || with_settings) inspector->classifier.take(found, with_settings);
+  if (request.inventory)
+    found.inventory = take_inventory(inspector->torch, scopes, *request.inventory, found);
   find_holders(inspector->torch, scopes, request, found);
   found.running = scopes.running;
   return found;
@@ -63,8 +69,16 @@ void inspect(InspectionReason reason, nb::handle exception, nb::handle optimizer
     if (optimizer.is_valid() && inspector->classifier.add_optimizer(optimizer)) {
       current().inspections().expect_new_tensors();
     }
-    if (const auto request = current().inspections().begin(reason)) {
-      current().inspections().finish(carry_out(*request, exception));
+    nb::object failure = find_out_of_memory_error(exception);
+    const monitor::ErrorInHand error{failure.is_valid(),
+                                     failure.ptr() != inspector->inventoried_failure};
+    if (const auto request = current().inspections().begin(reason, error)) {
+      if (request->inventory && request->inventory->at_failure) {
+        inspector->inventoried_failure = failure.ptr();
+      } else {
+        failure.reset();
+      }
+      current().inspections().finish(carry_out(*request, exception, failure));
     }
   } catch (const std::exception&) {
     system::warn_once("inspection", "could not look at the program's objects; it goes on");

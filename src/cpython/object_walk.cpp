@@ -6,9 +6,7 @@
 #include <bit>
 
 #include "cpython/frame_walker.hpp"
-#include "cpython/python_frames.h"
 #include "model/fraction.hpp"
-#include "monitor/process.hpp"
 #include "system/system.hpp"
 
 namespace memgauge::cpython {
@@ -16,7 +14,6 @@ namespace {
 
 constexpr std::size_t longest_key = 40;
 constexpr std::size_t most_named_steps = 8;
-constexpr int most_chained_exceptions = 8;
 
 /// A longer container is sampled first. A dictionary may be an object's attributes, all unlike.
 constexpr std::size_t longest_short_sequence = 32;
@@ -41,67 +38,6 @@ bool traverse(nb::handle object, Visitor visit) {
   };
   return Py_TYPE(object.ptr())->tp_traverse(object.ptr(), relay, &visit) == 0;
 }
-
-/// Collects the variables of running threads and of an exception's traceback.
-class ScopeReader {
- public:
-  void read_thread(PyThreadState* thread) { memgauge_visit_running_scopes(thread, &visitor_); }
-
-  void read_traceback(nb::handle exception) {
-    const nb::object first = nb::steal(PyException_GetTraceback(exception.ptr()));
-    std::vector<PyFrameObject*> frames;
-    for (auto* at = reinterpret_cast<PyTracebackObject*>(first.ptr()); at != nullptr;
-         at = at->tb_next) {
-      frames.push_back(at->tb_frame);
-    }
-    std::ranges::reverse(frames);
-    for (PyFrameObject* const frame : frames) memgauge_visit_finished_scope(frame, &visitor_);
-  }
-
-  void add_globals(PyObject* globals) {
-    const auto is_it = [globals](const nb::object& known) { return known.ptr() == globals; };
-    if (std::ranges::none_of(scopes_.globals, is_it))
-      scopes_.globals.push_back(nb::borrow(globals));
-  }
-
-  Scopes finish() && {
-    for (const nb::object& globals : scopes_.globals) {
-      for (const auto [name, value] : nb::borrow<nb::dict>(globals)) {
-        if (!nb::isinstance<nb::str>(name)) continue;
-        std::string text = to_utf8(name.ptr());
-        if (!text.starts_with("__")) scopes_.users.emplace_back(std::move(text), nb::borrow(value));
-      }
-    }
-    return std::move(scopes_);
-  }
-
- private:
-  static void enter(PyCodeObject* code, int line, PyObject* globals, void* context) {
-    auto& self = *static_cast<ScopeReader*>(context);
-    std::string file = to_utf8(code->co_filename);
-    self.in_users_code_ = monitor::current().inspections().is_users_file(file);
-    if (!self.in_users_code_) return;
-    self.add_globals(globals);
-    self.scopes_.running.push_back({std::move(file), static_cast<std::uint32_t>(line), ""});
-  }
-
-  static void variable(PyObject* name, PyObject* value, void* context) {
-    auto& self = *static_cast<ScopeReader*>(context);
-    (self.in_users_code_ ? self.scopes_.users : self.scopes_.libraries)
-        .emplace_back(to_utf8(name), nb::borrow(value));
-  }
-
-  static void operand(std::uintptr_t address, void* context) {
-    auto& self = *static_cast<ScopeReader*>(context);
-    Scopes::Operand& added = self.scopes_.operands.emplace_back();
-    added.address = address;
-    if (self.in_users_code_) added.line = self.scopes_.running.size() - 1;
-  }
-
-  Scopes scopes_;
-  bool in_users_code_ = false;
-  MemgaugeScopeVisitor visitor_{enter, variable, operand, this};
-};
 
 nb::object dictionary_of(nb::handle object) {
   if (PyType_Check(object.ptr())) {
@@ -143,23 +79,13 @@ Py_ssize_t position_of(nb::handle sequence, nb::handle value) {
 
 }  // namespace
 
-Scopes read_scopes(nb::handle exception) {
-  ScopeReader reader;
-  nb::object error = nb::borrow(exception);
-  for (int i = 0; i < most_chained_exceptions; ++i) {
-    if (!error.is_valid() || !PyExceptionInstance_Check(error.ptr())) break;
-    reader.read_traceback(error);
-    error = nb::steal(PyException_GetContext(error.ptr()));
-  }
-  PyThreadState* const own = PyThreadState_Get();
-  reader.read_thread(own);
-  for (PyThreadState* thread = PyInterpreterState_ThreadHead(PyInterpreterState_Get());
-       thread != nullptr; thread = PyThreadState_Next(thread)) {
-    if (thread != own) reader.read_thread(thread);
-  }
-  PyObject* const main = PyDict_GetItemString(PyImport_GetModuleDict(), "__main__");
-  if (main != nullptr && PyModule_Check(main)) reader.add_globals(PyModule_GetDict(main));
-  return std::move(reader).finish();
+std::optional<SourceLine> constructor_of(nb::handle object) {
+  static PyObject* const name = PyUnicode_InternFromString("__init__");
+  PyObject* const function = _PyType_Lookup(Py_TYPE(object.ptr()), name);
+  if (function == nullptr || !PyFunction_Check(function)) return std::nullopt;
+  const auto* const code = reinterpret_cast<PyCodeObject*>(PyFunction_GetCode(function));
+  return SourceLine{to_utf8(code->co_filename), static_cast<std::uint32_t>(code->co_firstlineno),
+                    ""};
 }
 
 std::size_t length_of(nb::handle object) {

@@ -12,36 +12,18 @@
 #include <string>
 #include <vector>
 
-#include "memgauge/report.hpp"
+#include "cpython/scopes.hpp"
 #include "model/ids.hpp"
 
 namespace memgauge::cpython {
 
 namespace nb = nanobind;
 
-/// The variables of every running frame, and of the frames in some exceptions' tracebacks.
-struct Scopes {
-  using Variables = std::vector<std::pair<std::string, nb::object>>;
-
-  /// Innermost first, with globals last.
-  Variables users;
-  Variables libraries;
-  std::vector<nb::object> globals;
-  std::vector<SourceLine> running;
-
-  /// What may be the address of a value that an expression is still working on.
-  struct Operand {
-    std::uintptr_t address = 0;
-    /// A position in `running`, if the expression is the user's.
-    std::optional<std::size_t> line;
-  };
-  std::vector<Operand> operands;
-};
-
-Scopes read_scopes(nb::handle exception);
-
 /// Of a list, tuple, deque, dictionary or set, and zero for anything else.
 std::size_t length_of(nb::handle object);
+
+/// Where the object's class is written, if that is in Python.
+std::optional<SourceLine> constructor_of(nb::handle object);
 
 /// For a class written in C, `name` includes its module.
 bool has_base_named(nb::handle object, std::string_view name);
@@ -134,6 +116,11 @@ class ObjectWalk {
   static bool leads_everywhere(nb::handle object);
 
   [[nodiscard]] bool has_seen(PyObject* object) const { return seen_.contains(object); }
+  /// The walk has found something below it.
+  [[nodiscard]] bool is_promising(PyObject* object) const {
+    const auto at = seen_.find(object);
+    return at != seen_.end() && at->second != no_parent && nodes_[at->second].is_promising;
+  }
   [[nodiscard]] bool is_exhausted() const { return is_stopped_ || is_full(); }
   [[nodiscard]] std::size_t references_followed() const { return references_; }
   [[nodiscard]] const std::vector<Node>& nodes() const { return nodes_; }

@@ -46,14 +46,13 @@ bool sets_size(const OperatorArguments& given, const Source& source) {
 OperatorLayer::OperatorLayer(nb::handle torch, nb::object kernels, nb::object queries,
                              nb::object decode)
     : tensors_(torch),
+      log_(torch),
       kernels_(torch, std::move(kernels)),
       weights_(torch, tensors_, kernels_, queries),
       values_(kernels_, values::budget_from_environment()),
       trace_(tensors_, std::move(decode), steering_),
       skips_weights_(!system::environment_value("MEMGAUGE_REAL_WEIGHTS")),
       queries_(std::move(queries)),
-      overload_type_(torch.attr("_ops").attr("OpOverload")),
-      count_modes_(torch.attr("_C").attr("_len_torch_dispatch_stack")),
       push_mode_(torch.attr("_C").attr("_push_on_torch_dispatch_stack")),
       pop_mode_(torch.attr("_C").attr("_pop_torch_dispatch_stack")),
       is_grad_enabled_(torch.attr("is_grad_enabled")) {}
@@ -91,14 +90,12 @@ const Operator& OperatorLayer::describe(nb::handle overload) {
 
 nb::object OperatorLayer::dispatch(nb::handle mode, nb::handle overload, nb::handle types,
                                    const nb::tuple& args, const nb::dict& kwargs) {
-  // Below us there are only the compiler's modes, whose tensors have no memory.
-  if (nb::cast<int>(count_modes_()) > 0 || !nb::isinstance(overload, overload_type_)) {
-    return overload(*args, **kwargs);
-  }
-  for (const nb::handle type : types) {
-    // The subclass goes first, and we see the operators that it calls.
-    if (tensors_.is_wrapper_type(type)) return nb::borrow(Py_NotImplemented);
-  }
+  return log_.dispatch(overload, types, args, kwargs,
+                       [&] { return handle(mode, overload, args, kwargs); });
+}
+
+nb::object OperatorLayer::handle(nb::handle mode, nb::handle overload, const nb::tuple& args,
+                                 const nb::dict& kwargs) {
   const Operator& op = describe(overload);
   std::optional<TensorReader::NoOverrides> plain(tensors_);
   const OperatorArguments given(op, tensors_, args, kwargs);
@@ -109,7 +106,7 @@ nb::object OperatorLayer::dispatch(nb::handle mode, nb::handle overload, nb::han
       return given.call(op.function);
     }
   } else if (const nb::object cast = weights_.cast_before_upload(given); !cast.is_none()) {
-    return dispatch(mode, overload, types, nb::borrow<nb::tuple>(cast), kwargs);
+    return handle(mode, overload, nb::borrow<nb::tuple>(cast), kwargs);
   }
   const std::optional<Source> source = trace_.operator_runs();
   if (op.rule.handling == Handling::wrapper || !given.are_all_strided || writes_cpu_lists(given)) {

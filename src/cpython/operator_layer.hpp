@@ -9,6 +9,7 @@
 
 #include "cpython/operator_arguments.hpp"
 #include "cpython/operator_kernels.hpp"
+#include "cpython/operator_log.hpp"
 #include "cpython/operator_weights.hpp"
 #include "cpython/value_trace.hpp"
 #include "monitor/steering.hpp"
@@ -47,6 +48,8 @@ class OperatorLayer {
   OperatorLayer(nb::handle torch, nb::object kernels, nb::object queries, nb::object decode);
 
   const Operator& describe(nb::handle overload);
+  nb::object handle(nb::handle mode, nb::handle overload, const nb::tuple& args,
+                    const nb::dict& kwargs);
   nb::object run(nb::handle mode, const OperatorArguments& given,
                  const std::optional<Source>& source);
   nb::object run_inside(nb::handle mode, const OperatorArguments& given);
@@ -71,6 +74,7 @@ class OperatorLayer {
   static inline OperatorLayer* only_layer = nullptr;
 
   TensorReader tensors_;
+  OperatorLog log_;
   CpuKernels kernels_;
   WeightSkipper weights_;
   values::DeviceValues values_;
@@ -81,7 +85,7 @@ class OperatorLayer {
   /// Unless the user has asked for the real weights.
   bool skips_weights_;
   std::uint64_t absent_uploads_ = 0;
-  nb::object queries_, overload_type_, count_modes_, push_mode_, pop_mode_, is_grad_enabled_;
+  nb::object queries_, push_mode_, pop_mode_, is_grad_enabled_;
 };
 
 }  // namespace memgauge::cpython

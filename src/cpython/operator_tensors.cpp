@@ -1,5 +1,7 @@
 #include "cpython/operator_tensors.hpp"
 
+#include <algorithm>
+
 namespace memgauge::cpython {
 namespace {
 
@@ -81,10 +83,12 @@ const TensorReader::TypeFacts& TensorReader::facts_of(nb::handle tensor) const {
   const bool is_complex = is_true(dtype.attr("is_complex"));
   auto category = dtype.is(bool_) ? values::Category::boolean : values::Category::integer;
   if (is_complex || is_true(dtype.attr("is_floating_point"))) category = values::Category::floating;
+  const std::string name = nb::str(dtype).c_str();
   return types_[dtype.ptr()] = {
              {dtype.ptr(), nb::cast<std::uint8_t>(dtype.attr("itemsize")), category},
              is_complex,
-             is_true(property_of(is_quantized_, tensor))};
+             is_true(property_of(is_quantized_, tensor)),
+             name.substr(name.find('.') + 1)};
 }
 
 values::DType TensorReader::type_of(nb::handle tensor) const { return facts_of(tensor).dtype; }
@@ -97,6 +101,19 @@ bool TensorReader::is_large_parameter(nb::handle tensor, std::uint64_t bytes) co
   auto* const type = reinterpret_cast<PyTypeObject*>(parameter_type_.ptr());
   return PyObject_TypeCheck(tensor.ptr(), type) != 0 &&
          elements_in(tensor) * type_of(tensor).size >= bytes;
+}
+
+std::uint64_t TensorReader::storage_of(nb::handle tensor) const {
+  // It raises for a tensor that has no storage, as a sparse one.
+  const nb::object pointer = nb::steal(PyObject_CallOneArg(data_ptr_.ptr(), tensor.ptr()));
+  if (!pointer.is_valid()) {
+    PyErr_Clear();
+    return 0;
+  }
+  const auto address = nb::cast<std::uint64_t>(pointer);
+  if (address == 0 || is_true(property_of(is_nested_, tensor))) return 0;
+  const auto offset = nb::cast<std::uint64_t>(storage_offset_(tensor));
+  return offset == 0 ? address : address - std::min(address, offset * type_of(tensor).size);
 }
 
 TensorPlace TensorReader::place_of(nb::handle tensor) const {

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <unordered_map>
 
 #include "values/layout.hpp"
@@ -49,6 +50,12 @@ class TensorReader {
   /// False for a sparse, nested or quantised tensor.
   [[nodiscard]] bool is_strided(nb::handle tensor) const;
   [[nodiscard]] TensorPlace place_of(nb::handle tensor) const;
+  /// As `place_of` gives it, but zero for a tensor that is not strided.
+  [[nodiscard]] std::uint64_t storage_of(nb::handle tensor) const;
+  /// "float32".
+  [[nodiscard]] const std::string& dtype_name(nb::handle tensor) const {
+    return facts_of(tensor).name;
+  }
   [[nodiscard]] values::DType type_of(nb::handle tensor) const;
   [[nodiscard]] std::uint64_t elements_in(nb::handle tensor) const;
   /// It is an `nn.Parameter` of at least so many bytes.
@@ -59,6 +66,7 @@ class TensorReader {
     values::DType dtype;
     bool is_complex;
     bool is_quantised;
+    std::string name;
   };
   const TypeFacts& facts_of(nb::handle tensor) const;
 

@@ -212,7 +212,7 @@ uint64_t memgauge_call_argument(void) {
 
 static void visit_scope(Frame* frame, int count, const struct MemgaugeScopeVisitor* visitor) {
   PyCodeObject* const code = code_of(frame);
-  visitor->enter(code, line_of(frame), frame->f_globals, visitor->context);
+  visitor->enter(code, offset_of(frame), frame->f_globals, visitor->context);
   for (int index = 0; index < count && index < variable_count(code); ++index) {
     PyObject* const value = contents_of(variable_of(frame, index));
     if (value != NULL) visitor->variable(variable_name(code, index), value, visitor->context);

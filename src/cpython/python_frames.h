@@ -34,7 +34,8 @@ void memgauge_visit_code(void (*visit)(PyCodeObject* code, void* context), void*
 /// Reads variables where they lie. `frame.f_locals` would copy them into a dictionary, which before
 /// Python 3.13 keeps them alive after they are deleted. Needs the GIL.
 struct MemgaugeScopeVisitor {
-  void (*enter)(PyCodeObject* code, int line, PyObject* globals, void* context);
+  /// `offset` is that of the running instruction, in bytes.
+  void (*enter)(PyCodeObject* code, int offset, PyObject* globals, void* context);
   void (*variable)(PyObject* name, PyObject* value, void* context);
   /// An address on a running frame's stack of operands. It may be stale, so never follow it.
   void (*operand)(uintptr_t address, void* context);

@@ -1,8 +1,10 @@
 #include "cpython/tensor_classifier.hpp"
 
 #include <algorithm>
+#include <tuple>
 
 #include "cpython/frame_walker.hpp"
+#include "cpython/model_settings.hpp"
 
 namespace memgauge::cpython {
 namespace {
@@ -15,12 +17,6 @@ constexpr std::size_t most_models = 1024;
 constexpr int deepest_nesting = 3;
 
 nb::object referent_of(const nb::weakref& reference) { return reference(); }
-
-/// Empty unless `object` has such a dictionary.
-nb::dict dictionary_in(nb::handle object, const char* name) {
-  const nb::object found = own_attribute(object, name);
-  return found.is_valid() && PyDict_Check(found.ptr()) ? nb::borrow<nb::dict>(found) : nb::dict();
-}
 
 bool is_long(nb::handle object) { return length_of(object) > longest_container; }
 
@@ -55,7 +51,7 @@ bool TensorClassifier::add_optimizer(nb::handle optimizer) {
   return true;
 }
 
-void TensorClassifier::discover(const Scopes& scopes) {
+void TensorClassifier::discover(const Scopes& scopes, monitor::InspectionResult& result) {
   ObjectWalk walk(discovery_limits);
   for (const nb::object& globals : scopes.globals) walk.exclude(globals);
   std::vector<ObjectWalk::Index> found;
@@ -64,9 +60,15 @@ void TensorClassifier::discover(const Scopes& scopes) {
     if (torch_->is_module(object)) {
       found.push_back(index);
     } else if (torch_->is_optimizer(object)) {
-      add_optimizer(object);
+      // Without groups of its own, it wraps another.
+      own_attribute(object, "param_groups").is_valid() ? void(add_optimizer(object))
+                                                       : walk.expand(index);
     } else if (!ObjectWalk::leads_everywhere(object) && !is_long(object) &&
                !torch_->is_tensor(object)) {
+      if (auto loader = describe_loader(object)) {
+        loader->name = walk.name_of(index);
+        result.settings.push_back(std::move(*loader));
+      }
       walk.expand(index);
     }
   };
@@ -122,13 +124,21 @@ void TensorClassifier::count_parameter(nb::handle tensor, std::optional<std::siz
 }
 
 void TensorClassifier::count_model(nb::handle root, const std::string& name, Tally& tally) const {
-  std::vector<std::pair<nb::object, std::string>> modules{{nb::borrow(root), name}};
+  // With whether a module around it asks for checkpointing.
+  std::vector<std::tuple<nb::object, std::string, bool>> modules{{nb::borrow(root), name, false}};
   for (std::size_t i = 0; i < modules.size(); ++i) {
-    const auto [module, path] = modules[i];
+    auto [module, path, asks] = modules[i];
     if (!torch_->is_module(module) || !tally.modules.insert(module.ptr()).second) continue;
     const std::size_t position = tally.found->modules.size();
     tally.found->modules.push_back(
         {address_of(module.ptr()), Py_TYPE(module.ptr())->tp_name, path});
+    if (tally.with_settings) {
+      asks = asks || asks_for_checkpointing(module);
+      tally.found->modules.back().state = {own_attribute(module, "training").ptr() == Py_False,
+                                           asks};
+      if (auto hook = find_repeated_hook(*torch_, module, path))
+        tally.found->settings.push_back(std::move(*hook));
+    }
     for (const nb::handle parameter : dictionary_in(module, "_parameters").values()) {
       if (tally.owners.try_emplace(parameter.ptr(), position).second) {
         count_parameter(parameter, position, tally);
@@ -143,7 +153,7 @@ void TensorClassifier::count_model(nb::handle root, const std::string& name, Tal
       const std::string step = to_utf8(key.ptr());
       const bool is_wrapping = step == "_orig_mod" || step.ends_with("_wrapped_module");
       modules.emplace_back(nb::borrow(child),
-                           is_wrapping ? path : std::string(path).append(".").append(step));
+                           is_wrapping ? path : std::string(path).append(".").append(step), asks);
     }
   }
 }
@@ -156,6 +166,7 @@ void TensorClassifier::count_optimizer(nb::handle optimizer, Tally& tally) const
         PyDict_Check(group.ptr()) ? PyDict_GetItemString(group.ptr(), "params") : nullptr;
     if (parameters == nullptr || !PyList_Check(parameters)) continue;
     for (const nb::handle parameter : nb::borrow<nb::list>(parameters)) {
+      if (tally.with_settings) tally.optimized.insert(parameter.ptr());
       if (!tally.owners.contains(parameter.ptr())) count_parameter(parameter, std::nullopt, tally);
     }
   }
@@ -166,13 +177,41 @@ void TensorClassifier::count_optimizer(nb::handle optimizer, Tally& tally) const
   }
 }
 
-void TensorClassifier::take(monitor::InspectionResult& found) {
-  Tally tally{&found, {}, {}};
+void TensorClassifier::mark_untrained(Tally& tally) const {
+  std::uint64_t in_models = 0;
+  std::uint64_t outside = 0;
+  for (PyObject* const parameter : tally.optimized) {
+    if (torch_->is_tensor(parameter))
+      (tally.owners.contains(parameter) ? in_models : outside) += torch_->bytes_in_view(parameter);
+  }
+  std::unordered_set<std::uint64_t> untrained;
+  std::uint64_t bytes = 0;
+  for (const auto& [parameter, module] : tally.owners) {
+    if (!torch_->is_tensor(parameter) || tally.optimized.contains(parameter) ||
+        !torch_->requires_gradients(parameter))
+      continue;
+    untrained.insert(torch_->storage_address(parameter));
+    bytes += torch_->bytes_in_view(parameter);
+  }
+  // An optimizer may train a model through copies or shards of its weights, as DeepSpeed's does.
+  constexpr std::uint64_t most_shards = 4096;
+  const bool has_copies = in_models == 0 ? outside * most_shards >= bytes : 2 * outside >= bytes;
+  if (tally.optimized.empty() || has_copies || optimizers_.size() >= most_models) return;
+  for (monitor::TensorSeen& tensor : tally.found->tensors) {
+    tensor.is_untrained = tensor.use == Use::parameter && untrained.contains(tensor.address);
+  }
+}
+
+void TensorClassifier::take(monitor::InspectionResult& found, bool with_settings) {
+  Tally tally{&found, {}, {}, with_settings};
   found.trains = !optimizers_.empty() && std::ranges::any_of(models_, [](const Model& model) {
     return own_attribute(referent_of(model.module), "training").ptr() == Py_True;
   });
   for (const Model& model : models_) count_model(referent_of(model.module), model.name, tally);
   for (const nb::weakref& optimizer : optimizers_) count_optimizer(referent_of(optimizer), tally);
+  if (!with_settings) return;
+  found.has_optimizer = !tally.optimized.empty();
+  mark_untrained(tally);
 }
 
 }  // namespace memgauge::cpython

@@ -20,9 +20,11 @@ class TensorClassifier {
   bool add_optimizer(nb::handle optimizer);
 
   /// Looks a short way from the program's variables.
-  void discover(const Scopes& scopes);
+  /// It adds the loaders that it meets to `result`.
+  void discover(const Scopes& scopes, monitor::InspectionResult& result);
 
-  void take(monitor::InspectionResult& found);
+  /// `with_settings` adds modules' states and hooks, and which parameters are untrained.
+  void take(monitor::InspectionResult& found, bool with_settings);
 
  private:
   struct Model {
@@ -33,10 +35,13 @@ class TensorClassifier {
     monitor::InspectionResult* found;
     std::unordered_set<PyObject*> modules;
     std::unordered_map<PyObject*, std::size_t> owners;
+    bool with_settings = false;
+    std::unordered_set<PyObject*> optimized{};
   };
 
   void count_model(nb::handle root, const std::string& name, Tally& tally) const;
   void count_optimizer(nb::handle optimizer, Tally& tally) const;
+  void mark_untrained(Tally& tally) const;
   void count_parameter(nb::handle tensor, std::optional<std::size_t> module, Tally& tally) const;
   void count(nb::handle value, monitor::TensorSeen as, Tally& tally) const;
 

@@ -18,6 +18,17 @@ std::uint64_t call_for_number(nb::handle method, nb::handle tensor) {
   return result.is_valid() && nb::try_cast(result, number) ? number : 0;
 }
 
+/// Empty for a tensor that has no such list, as a nested one.
+Shape call_for_numbers(nb::handle method, nb::handle tensor) {
+  const nb::object result = or_null(PyObject_CallOneArg(method.ptr(), tensor.ptr()));
+  Shape numbers;
+  if (!result.is_valid()) return numbers;
+  for (const nb::handle number : result) {
+    if (!nb::try_cast(number, numbers.emplace_back())) return {};
+  }
+  return numbers;
+}
+
 nb::object read(nb::handle descriptor, nb::handle tensor) {
   return or_null(Py_TYPE(descriptor.ptr())->tp_descr_get(descriptor.ptr(), tensor.ptr(), nullptr));
 }
@@ -46,6 +57,25 @@ nb::object own_attribute(nb::handle object, const char* name) {
   return names.is_valid() ? nb::borrow(PyDict_GetItemString(names.ptr(), name)) : nb::object();
 }
 
+bool is_array(nb::handle object) {
+  return std::string_view(Py_TYPE(object.ptr())->tp_name) == "numpy.ndarray";
+}
+
+nb::object base_of(nb::handle array) {
+  nb::object owner = nb::borrow(array);
+  while (is_array(owner)) {
+    nb::object base = attribute_of(owner, "base");
+    if (!base.is_valid()) break;
+    owner = std::move(base);
+  }
+  return owner;
+}
+
+nb::dict dictionary_in(nb::handle object, const char* name) {
+  const nb::object found = own_attribute(object, name);
+  return found.is_valid() && PyDict_Check(found.ptr()) ? nb::borrow<nb::dict>(found) : nb::dict();
+}
+
 TorchObjects::TorchObjects(nb::handle torch)
     : tensor_type_(torch.attr("_C").attr("TensorBase")),
       module_type_(torch.attr("nn").attr("Module")),
@@ -60,7 +90,13 @@ TorchObjects::TorchObjects(nb::handle torch)
       numel_(tensor_type_.attr("numel")),
       is_leaf_(tensor_type_.attr("is_leaf")),
       grad_(tensor_type_.attr("grad")),
-      grad_fn_(tensor_type_.attr("grad_fn")) {}
+      grad_fn_(tensor_type_.attr("grad_fn")),
+      size_(tensor_type_.attr("size")),
+      stride_(tensor_type_.attr("stride")),
+      dtype_(tensor_type_.attr("dtype")),
+      requires_grad_(tensor_type_.attr("requires_grad")),
+      backward_hooks_(tensor_type_.attr("_backward_hooks")),
+      use_count_(nb::getattr(tensor_type_, "_use_count", nb::none())) {}
 
 TorchObjects::NoSideEffects::NoSideEffects(const TorchObjects& torch)
     : collector_was_on_(PyGC_Disable() != 0),
@@ -89,6 +125,31 @@ std::uint64_t TorchObjects::storage_address(nb::handle tensor) const {
 std::uint64_t TorchObjects::bytes_in_view(nb::handle tensor) const {
   return call_for_number(numel_, tensor) * call_for_number(element_size_, tensor);
 }
+
+TensorType TorchObjects::type_of(nb::handle tensor) const {
+  const nb::object dtype = read(dtype_, tensor);
+  const std::string name = dtype.is_valid() ? nb::str(dtype).c_str() : "";
+  return {name.substr(name.find('.') + 1), call_for_numbers(size_, tensor)};
+}
+
+TensorType TorchObjects::type_before_expanding(nb::handle tensor) const {
+  TensorType type = type_of(tensor);
+  const Shape strides = call_for_numbers(stride_, tensor);
+  for (std::size_t i = 0; i < std::min(strides.size(), type.shape.size()); ++i) {
+    if (strides[i] == 0) type.shape[i] = 1;
+  }
+  return type;
+}
+
+bool TorchObjects::requires_gradients(nb::handle tensor) const {
+  return read(requires_grad_, tensor).ptr() == Py_True;
+}
+
+bool TorchObjects::is_shared_with_native_code(nb::handle tensor) const {
+  return call_for_number(use_count_, tensor) > 1;
+}
+
+nb::object TorchObjects::hooks_of(nb::handle tensor) const { return read(backward_hooks_, tensor); }
 
 nb::object TorchObjects::gradient_of(nb::handle tensor) const {
   // Asking any other tensor gives a warning.
@@ -123,7 +184,7 @@ std::vector<nb::object> TorchObjects::contents_of(nb::handle saved) {
 }
 
 // Never `_saved_x` of a packed tensor: its hook would run a checkpointed forward pass again.
-std::vector<nb::object> TorchObjects::saved_by(nb::handle node) {
+std::vector<TorchObjects::Saved> TorchObjects::saved_by(nb::handle node) {
   const auto [names, is_new] = saved_names_.try_emplace(Py_TYPE(node.ptr()));
   if (is_new) {
     node.type().inc_ref();  // Its address must not pass to another type.
@@ -132,18 +193,19 @@ std::vector<nb::object> TorchObjects::saved_by(nb::handle node) {
       if (text.starts_with("_raw_saved_") || text == "variable") names->second.push_back(text);
     }
   }
-  std::vector<nb::object> saved;
+  std::vector<Saved> saved;
   for (const std::string& name : names->second) {
     const nb::object raw = attribute_of(node, name.c_str());
     if (!raw.is_valid()) continue;
+    const bool is_result = name.starts_with("_raw_saved_result") || name == "_raw_saved_output";
     const bool is_many = nb::isinstance<nb::tuple>(raw);
     bool all_plain = true;
     bool needs_unpacking = false;
     for (const nb::handle each : is_many ? raw : nb::make_tuple(raw)) {
       if (is_tensor(each) || each.is_none()) {
-        saved.push_back(nb::borrow(each));
+        saved.push_back({nb::borrow(each), is_result});
       } else if (nb::hasattr(each.type(), "data")) {
-        std::ranges::move(contents_of(each), std::back_inserter(saved));
+        for (const nb::object& inner : contents_of(each)) saved.push_back({inner, is_result});
       } else {
         needs_unpacking = true;
         all_plain = all_plain && holds_plain_tensor(each);
@@ -151,10 +213,11 @@ std::vector<nb::object> TorchObjects::saved_by(nb::handle node) {
     }
     if (needs_unpacking && all_plain) {
       saved.push_back(
-          attribute_of(node, name == "_raw_saved_tensors" ? "saved_tensors" : &name[4]));
+          {attribute_of(node, name == "_raw_saved_tensors" ? "saved_tensors" : &name[4]),
+           is_result});
     }
   }
-  std::erase_if(saved, [](const nb::object& each) { return !each.is_valid(); });
+  std::erase_if(saved, [](const Saved& each) { return !each.value.is_valid(); });
   return saved;
 }
 

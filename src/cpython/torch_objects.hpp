@@ -3,8 +3,11 @@
 #include <nanobind/nanobind.h>
 
 #include <cstdint>
+#include <string>
 #include <unordered_map>
 #include <vector>
+
+#include "model/tensor_type.hpp"
 
 namespace memgauge::cpython {
 
@@ -15,6 +18,13 @@ nb::object attribute_of(nb::handle object, const char* name);
 
 /// An entry of the object's own dictionary, or null. It runs none of the program's code.
 nb::object own_attribute(nb::handle object, const char* name);
+
+/// Such an entry that is a dictionary, or else an empty one.
+nb::dict dictionary_in(nb::handle object, const char* name);
+
+bool is_array(nb::handle object);
+/// The NumPy array that owns the memory, or whatever that one was made from.
+nb::object base_of(nb::handle array);
 
 /// Reads PyTorch's objects without running the program's code, dispatching an operator or
 /// unpacking a saved tensor. Use it only while a `NoSideEffects` lives.
@@ -46,7 +56,15 @@ class TorchObjects {
   [[nodiscard]] std::uint64_t storage_address(nb::handle tensor) const;
   [[nodiscard]] std::uint64_t bytes_in_view(nb::handle tensor) const;
 
+  [[nodiscard]] TensorType type_of(nb::handle tensor) const;
+  /// With the length 1 for each dimension that only repeats its elements.
+  [[nodiscard]] TensorType type_before_expanding(nb::handle tensor) const;
+  [[nodiscard]] bool requires_gradients(nb::handle tensor) const;
+  /// Newer PyTorch then holds a reference to the Python object too.
+  [[nodiscard]] bool is_shared_with_native_code(nb::handle tensor) const;
+
   /// Null if there is none.
+  [[nodiscard]] nb::object hooks_of(nb::handle tensor) const;
   [[nodiscard]] nb::object gradient_of(nb::handle tensor) const;
   [[nodiscard]] nb::object graph_of(nb::handle tensor) const;
 
@@ -56,8 +74,13 @@ class TorchObjects {
   static bool is_saved_tensor(nb::handle object);
   /// The tensor in such a box, or what its hooks have made of it and what they keep.
   static std::vector<nb::object> contents_of(nb::handle saved);
+  struct Saved {
+    nb::object value;
+    /// The node's own operator made it.
+    bool is_result = false;
+  };
   /// What a node has saved for the backward pass, as it is stored.
-  std::vector<nb::object> saved_by(nb::handle node);
+  std::vector<Saved> saved_by(nb::handle node);
 
  private:
   static bool is_a(nb::handle object, nb::handle type) {
@@ -67,6 +90,7 @@ class TorchObjects {
   nb::object tensor_type_, module_type_, optimizer_type_, disable_overrides_, plain_dispatch_;
   /// `TensorBase`'s own methods and descriptors, which no subclass can replace.
   nb::object data_ptr_, storage_offset_, element_size_, numel_, is_leaf_, grad_, grad_fn_;
+  nb::object size_, stride_, dtype_, requires_grad_, backward_hooks_, use_count_;
   std::unordered_map<const void*, std::vector<std::string>> saved_names_;
 };
 

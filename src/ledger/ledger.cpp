@@ -20,6 +20,19 @@ void raise_to(Level& highest, Level level) {
   highest.reserved = std::max(highest.reserved, level.reserved);
 }
 
+[[gnu::noinline]] void remember_freed(std::vector<Block>& freed, Block block) {
+  constexpr std::ptrdiff_t most_kept = 4096;
+  if (std::ssize(freed) >= 2 * most_kept) {
+    std::ranges::nth_element(freed, freed.begin() + most_kept, std::greater{}, &Block::size);
+    freed.resize(most_kept);
+  }
+  // Nothing reads these any more, and each checkpoint would store them.
+  block.address = block.peaks_before = block.failures_before = 0;
+  block.device = {};
+  block.state = {};
+  freed.push_back(block);
+}
+
 auto find_stage(auto& open_stages, StageId id) {
   return std::ranges::find(open_stages, id, [](const OpenStage& open) { return open.entry.stage; });
 }
@@ -81,6 +94,8 @@ void Ledger::reach(DeviceState& device, Level level, SiteId site, TextId stage) 
   if (level.allocated > device.peak.allocated) {
     device.peak_moment = {site, state_.steps, state_.time, stage};
     ++device.peak_number;
+    device.peak_round = static_cast<std::uint32_t>(state_.rounds);
+    device.freed_since_peak.clear();
   }
   raise_to(device.peak, level);
   raise_to(device.window, level);
@@ -95,8 +110,15 @@ void Ledger::on(const Event& event) {
 void Ledger::on(const event::Allocate& event) {
   DeviceState& device = use(event.device);
   Block& block = grown_to(state_.blocks, event.block);
-  block = {event.address, event.size,       event.requested,   event.site,
-           event.device,  BlockState::live, device.peak_number};
+  block = {event.address,
+           event.size,
+           event.requested,
+           event.site,
+           event.device,
+           BlockState::live,
+           device.peak_number,
+           device.failure_number,
+           static_cast<std::uint32_t>(state_.rounds)};
   SiteTrend& trend = add_to_site(block).trend;
   trend.largest = std::max(trend.largest, event.requested);
   state_.most_blocks_in_use = std::max(state_.most_blocks_in_use, ++state_.blocks_in_use);
@@ -114,6 +136,9 @@ void Ledger::on(const event::Free& event) {
   block.state = event.pending ? BlockState::pending : BlockState::unused;
   DeviceState& device = use(block.device);
   take_from_site(block);
+  if (block.peaks_before < device.peak_number) remember_freed(device.freed_since_peak, block);
+  if (block.failures_before < device.failure_number)
+    remember_freed(device.freed_since_failure, block);
   --state_.blocks_in_use;
   device.now.allocated = saturating_sub(device.now.allocated, block.size);
   device.requested -= block.requested;
@@ -155,6 +180,23 @@ void Ledger::on(const event::Held& event) {
   }
 }
 
+void Ledger::on(const event::Described& event) {
+  Block* const block = live_block(event.block);
+  if (block == nullptr) return;
+  block->made_by = event.made_by;
+  block->type = event.type;
+}
+
+void Ledger::on(const event::Read& event) {
+  Block* const block = live_block(event.block);
+  if (block == nullptr) return;
+  block->read_after_peak = static_cast<std::uint32_t>(use(block->device).peak_number);
+}
+
+void Ledger::on(const event::Inventory& event) {
+  (event.at_failure ? state_.failure_inventory : state_.peak_inventory) = event;
+}
+
 void Ledger::on(const event::HostRead& event) {
   state_.gauges[event.gauge].add(
       {state_.time, state_.steps, state_.rounds, event.bytes, event.bytes});
@@ -188,6 +230,9 @@ void Ledger::on(const event::SegmentRemove& event) {
 void Ledger::on(const event::OutOfMemory& event) {
   DeviceState& device = use(event.device);
   ++device.ooms;
+  ++device.failure_number;
+  device.freed_since_failure.clear();
+  state_.failure_inventory.reset();
   state_.unclaimed = {};
   // Describing a layout visits every block and site, so a storm of failures shares one.
   const bool shares =
@@ -335,6 +380,9 @@ void Ledger::restart(Time time) {
   state_.holders.clear();
   state_.host_holders.clear();
   state_.gauges.clear();
+  state_.peak_inventory.reset();
+  state_.failure_inventory.reset();
+  for (Block& block : state_.blocks) block.round = 0;
   for (SiteBytes& site : state_.sites) site.trend.forget();
   state_.stages.clear();
   for (const OpenStage& open : state_.open_stages) ++totals_of(open.entry).calls;
@@ -343,6 +391,8 @@ void Ledger::restart(Time time) {
     device.peak_moment = {SiteId::none, 0, time};
     ++device.peak_number;
     device.events = device.retries = device.ooms = 0;
+    device.peak_round = 0;
+    device.freed_since_peak.clear();
     device.last_oom.reset();
     device.fullest.reset();
     device.curve = {};

@@ -57,6 +57,9 @@ class Ledger {
   void on(const event::Collected& event);
   void on(const event::Held& event);
   void on(const event::HostRead& event);
+  void on(const event::Described& event);
+  void on(const event::Read& event);
+  void on(const event::Inventory& event);
   // These matter to a replay, and change no total.
   void on(const event::StreamUse& /*event*/) {}
   void on(const event::Pool& /*event*/) {}

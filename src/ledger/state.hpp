@@ -24,6 +24,15 @@ struct Block {
   BlockState state = BlockState::unused;
   /// Its device's `peak_number` just before it was allocated.
   std::uint64_t peaks_before = 0;
+  /// The same for `failure_number`.
+  std::uint32_t failures_before = 0;
+  /// In which it was allocated.
+  std::uint32_t round = 0;
+  /// See event::Described.
+  TextId made_by{};
+  TextId type{};
+  /// The low half of its device's `peak_number` when it was last read.
+  std::uint32_t read_after_peak = 0;
 };
 
 struct Segment {
@@ -98,7 +107,14 @@ struct DeviceState {
   Moment peak_moment;
   /// Counts new peaks; see SiteBytes.
   std::uint64_t peak_number = 1;
+  std::uint32_t peak_round = 0;
   std::optional<Failure> last_oom;
+  /// Counts failures, and is never reset.
+  std::uint32_t failure_number = 0;
+  /// With the older live blocks, these are what was live at the peak and at the last failure. Of
+  /// very many, the smallest are left out.
+  std::vector<Block> freed_since_peak;
+  std::vector<Block> freed_since_failure;
   /// The reading with the least free memory.
   std::optional<DriverView> fullest;
   std::optional<DriverView> latest_read;
@@ -185,6 +201,9 @@ struct LedgerState {
   std::map<SiteId, event::Held> holders;
   std::map<TextId, HolderReadings> host_holders;
   std::map<event::Gauge, Curve> gauges;
+  /// The latest at a peak, and the one that followed the latest failure.
+  std::optional<event::Inventory> peak_inventory;
+  std::optional<event::Inventory> failure_inventory;
   /// By DeviceId, BlockId and SiteId.
   std::vector<DeviceState> devices;
   std::vector<Block> blocks;

@@ -79,6 +79,7 @@ class Catalog {
   [[nodiscard]] std::optional<TextId> find(std::string_view text) const;
   [[nodiscard]] std::optional<StackId> find(const Frame& frame) const;
   [[nodiscard]] std::optional<SiteId> find(const Site& site) const;
+  [[nodiscard]] std::size_t text_count() const { return texts_.size(); }
   [[nodiscard]] std::size_t frame_count() const { return frames_.size(); }
   [[nodiscard]] std::size_t site_count() const { return sites_.size(); }
   [[nodiscard]] std::optional<DeviceId> find_device(std::string_view name) const;

@@ -5,6 +5,7 @@
 #include <variant>
 
 #include "model/ids.hpp"
+#include "model/inventory.hpp"
 
 namespace memgauge {
 
@@ -161,7 +162,11 @@ enum class Hold : std::uint8_t {
   /// Unreachable objects that refer to each other.
   cycle,
   /// Python objects in a dataset that forked workers read.
-  dataset
+  dataset,
+  /// A module or a tensor that has the same hook `items` times.
+  hooks,
+  /// A DataLoader with `items` workers, which keep `most_items` batches ready.
+  loader
 };
 
 /// A search of the program's objects found what holds a site's blocks, or without a site, what
@@ -176,6 +181,19 @@ struct Held {
   std::optional<std::uint64_t> most_items;
   /// One frame: the line that seems to add to the holder.
   StackId kept_at{};
+};
+
+/// The operator layer saw which operator allocated a block, and if it is a result, its
+/// `TensorType`.
+struct Described {
+  BlockId block{};
+  TextId made_by{};
+  TextId type{};
+};
+
+/// An operator that was given the block has finished.
+struct Read {
+  BlockId block{};
 };
 
 enum class Gauge : std::uint8_t {
@@ -200,6 +218,7 @@ using Event =
                  event::SegmentRemove, event::OutOfMemory, event::CacheRelease, event::Pool,
                  event::Totals, event::Retries, event::Metadata, event::StageBegin, event::StageEnd,
                  event::Step, event::DriverRead, event::Iteration, event::Reassign,
-                 event::Collected, event::Held, event::HostRead>;
+                 event::Collected, event::Held, event::HostRead, event::Described, event::Read,
+                 event::Inventory>;
 
 }  // namespace memgauge

@@ -48,6 +48,8 @@ constexpr std::string_view killed_ranks = "killed_ranks";
 constexpr std::string_view exit_code = "exit_code";
 /// Present once the process is seen to have an optimizer and a model in training mode.
 constexpr std::string_view trains = "trains";
+/// Present once a kernel may have read a tensor without passing the operator layer.
+constexpr std::string_view unseen_kernels = "unseen_kernels";
 /// Present once the process has been warned of growth.
 constexpr std::string_view was_warned = "was_warned";
 /// How many references the last search for tensors' holders, or for host memory's, had followed

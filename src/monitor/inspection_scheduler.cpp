@@ -6,6 +6,7 @@
 
 #include "analysis/findings/baseline_rise.hpp"
 #include "analysis/findings/findings.hpp"
+#include "analysis/library_options.hpp"
 #include "model/kinds.hpp"
 #include "model/metadata.hpp"
 #include "model/size.hpp"
@@ -37,6 +38,22 @@ constexpr std::uint64_t most_prompt_discoveries = 8;
 constexpr std::uint64_t rises_before_search = 6;
 constexpr std::uint64_t smallest_searched_bytes = 8 * mib;
 constexpr std::uint64_t smallest_searched_host_gain = 24 * mib;
+
+std::optional<SourceLine> find_line_of(event::Hold how, std::string_view name,
+                                       std::string_view variable,
+                                       std::span<const SourceLine> anchors) {
+  if (how == event::Hold::hooks) return find_keeping_line(anchors, variable, registers_hook);
+  if (how == event::Hold::loader) {
+    const auto line = find_keeping_line(anchors, "prefetch_factor", mentions);
+    return line ? line : find_keeping_line(anchors, variable, calls);
+  }
+  if (const analysis::Registry* const registry = analysis::find_registry(name)) {
+    for (const std::string_view function : registry->filled_by) {
+      if (auto line = find_keeping_line(anchors, function, calls)) return line;
+    }
+  }
+  return find_keeping_line(anchors, variable, how == event::Hold::dataset ? assigns_to : adds_to);
+}
 
 std::string describe(const Finding& finding) {
   std::string text = finding.rank ? "rank " + std::to_string(*finding.rank) + ": " : "";
@@ -113,14 +130,15 @@ void InspectionScheduler::expect_new_tensors() {
   plan_next({});
 }
 
-std::optional<InspectionRequest> InspectionScheduler::begin(InspectionReason reason) {
+std::optional<InspectionRequest> InspectionScheduler::begin(InspectionReason reason,
+                                                            ErrorInHand error) {
   const bool is_routine = reason == InspectionReason::routine;
   if (is_routine && !events_->tracker().is_inspection_due()) return std::nullopt;
-  const bool has_failed = events_->tracker().begin_inspection();
+  const auto [has_failed, is_at_peak] = events_->tracker().begin_inspection();
   const std::chrono::nanoseconds cpu_time = system::thread_cpu_time();
   const std::scoped_lock lock(*events_);
   if (has_failed && is_routine && ++failures_ <= most_failures) reason = InspectionReason::failure;
-  if (reason == InspectionReason::routine ? !is_due() : !may_inspect()) {
+  if (reason == InspectionReason::routine && !is_at_peak ? !is_due() : !may_inspect()) {
     plan_next(system::CpuBudget::pause_for(system::thread_cpu_time() - cpu_time));
     return std::nullopt;
   }
@@ -139,6 +157,15 @@ std::optional<InspectionRequest> InspectionScheduler::begin(InspectionReason rea
   const bool is_prompt = has_new_modules && ++discoveries_ <= most_prompt_discoveries;
   request.discover = request.classify && (std::has_single_bit(++classifications_) || is_prompt ||
                                           reason != InspectionReason::routine);
+  // By the time the program ends, its handlers may have changed what an earlier look saw.
+  const bool at_failure =
+      is_ending_ && error.is_out_of_memory &&
+      (error.is_new || (!is_routine && !events_->ledger().state().failure_inventory));
+  takes_inventory_ = at_failure || (is_at_peak && !is_ending_ && !has_failed);
+  if (takes_inventory_) {
+    request.inventory = list_live_blocks(*events_, at_failure);
+    request.classify = request.discover = true;
+  }
   analysis::ProcessView view({events_->catalog(), events_->ledger()});
   choose_growing_blocks(view, reason, request);
   request.host_holders = wants_host_holders(view);
@@ -221,6 +248,24 @@ void InspectionScheduler::record_tensors(const InspectionResult& found) {
     events_->devices().assign_use(tensor.address, tensor.use,
                                   tensor.module ? keys.at(*tensor.module) : TextId::none);
   }
+  if (!found.inventory) return;
+  std::unordered_map<TextId, ModuleState> states;
+  for (std::size_t i = 0; i < keys.size(); ++i) {
+    if (keys[i] != TextId::none) states[keys[i]] = found.modules[i].state;
+  }
+  record_inventory(*events_, *found.inventory, states);
+}
+
+/// Each costs a reading of the source, so it is recorded again only when it has doubled.
+void InspectionScheduler::record_settings(const InspectionResult& found) {
+  constexpr std::size_t most_settings = 64;
+  for (const HolderSeen& setting : found.settings) {
+    if (settings_.size() >= most_settings && !settings_.contains(setting.name)) continue;
+    std::uint64_t& recorded = settings_[setting.name];
+    if (setting.items == recorded || (setting.items < 2 * recorded && !is_ending_)) continue;
+    recorded = setting.items;
+    record_holder(setting, found.running);
+  }
 }
 
 void InspectionScheduler::record_holder(const HolderSeen& holder, std::vector<SourceLine> anchors) {
@@ -239,9 +284,7 @@ void InspectionScheduler::record_holder(const HolderSeen& holder, std::vector<So
   }
   lock.unlock();
   const auto line =
-      holder.line ? holder.line
-                  : find_keeping_line(anchors, holder.variable,
-                                      holder.how == event::Hold::dataset ? assigns_to : adds_to);
+      holder.line ? holder.line : find_line_of(holder.how, holder.name, holder.variable, anchors);
   lock.lock();
   event::Held held{SiteId::none, catalog.intern(holder.name), holder.how,   holder.bytes,
                    holder.items, holder.most_items,           StackId::none};
@@ -267,6 +310,7 @@ void InspectionScheduler::finish(const InspectionResult& found) {
   for (std::size_t i = found.holders.size(); i-- > 0;) {
     record_holder(found.holders[i], found.running);
   }
+  record_settings(found);
   std::unique_lock lock(*events_);
   record_tensors(found);
   if (seeks_tensors_) record_ending_of_search(metadata::search_gave_up, found.search_gave_up_after);
@@ -277,7 +321,7 @@ void InspectionScheduler::finish(const InspectionResult& found) {
   const std::vector<Finding> findings =
       is_ending_ ? std::vector<Finding>{} : analysis::examine_live(view);
   if (!findings.empty()) events_->set_metadata(DeviceId::process, metadata::was_warned, "1");
-  if (!seeks_tensors_ && !seeks_host_memory_)
+  if (!seeks_tensors_ && !seeks_host_memory_ && !takes_inventory_)
     budget_.spend(system::thread_cpu_time() - cpu_time_at_begin_);
   plan_next({});
   lock.unlock();

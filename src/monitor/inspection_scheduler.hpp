@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "analysis/findings/growth.hpp"
+#include "monitor/inventory_recorder.hpp"
 #include "recorder/process_stream.hpp"
 #include "system/cpu_budget.hpp"
 
@@ -17,6 +18,13 @@
 namespace memgauge::monitor {
 
 enum class InspectionReason : std::uint8_t { routine, failure, ending };
+
+/// The exception that the program is handling, or has ended with.
+struct ErrorInHand {
+  bool is_out_of_memory = false;
+  /// It is not the one that the last inventory was taken for.
+  bool is_new = false;
+};
 
 struct GrowingBlock {
   SiteId site{};
@@ -37,12 +45,14 @@ struct InspectionRequest {
   GrowingBlocks growing_blocks;
   /// What holds the most host memory other than tensors?
   bool host_holders = false;
+  std::optional<InventoryRequest> inventory;
 };
 
 struct ModuleSeen {
   std::uint64_t address = 0;
   std::string type;
   std::string name;
+  ModuleState state{};
 };
 
 struct TensorSeen {
@@ -50,6 +60,8 @@ struct TensorSeen {
   Use use{};
   /// A position in `InspectionResult::modules`.
   std::optional<std::size_t> module;
+  /// See event::TensorGroup.
+  bool is_untrained = false;
 };
 
 struct HolderSeen {
@@ -65,15 +77,21 @@ struct HolderSeen {
   /// Its line, or else other places to look for that.
   std::optional<SourceLine> line;
   std::vector<SourceLine> near;
+  /// For a cycle: the method or attribute that closes it.
+  std::string link;
   /// A later search may give a better answer.
   bool is_provisional = false;
 };
 
 struct InspectionResult {
   bool trains = false;
+  bool has_optimizer = false;
   std::vector<ModuleSeen> modules;
   std::vector<TensorSeen> tensors;
   std::vector<HolderSeen> holders;
+  /// Repeated hooks, and loaders.
+  std::vector<HolderSeen> settings;
+  std::optional<InventorySeen> inventory;
   /// The references that a search had followed, if it reached a limit before it had its answer.
   std::optional<std::uint64_t> search_gave_up_after;
   std::optional<std::uint64_t> host_search_gave_up_after;
@@ -97,7 +115,7 @@ class InspectionScheduler {
   /// The next inspection classifies tensors, even without a new peak.
   void expect_new_tensors();
   /// Nothing if it is not time. Otherwise `finish` must follow.
-  std::optional<InspectionRequest> begin(InspectionReason reason);
+  std::optional<InspectionRequest> begin(InspectionReason reason, ErrorInHand error = {});
   /// Records the result, and warns of growth.
   void finish(const InspectionResult& found);
 
@@ -116,6 +134,7 @@ class InspectionScheduler {
   void choose_growing_blocks(analysis::ProcessView& view, InspectionReason reason,
                              InspectionRequest& request);
   bool wants_host_holders(const analysis::ProcessView& view);
+  void record_settings(const InspectionResult& found);
   void record_tensors(const InspectionResult& found);
   void record_ending_of_search(std::string_view key, std::optional<std::uint64_t> gave_up_after);
 
@@ -129,6 +148,7 @@ class InspectionScheduler {
   std::chrono::nanoseconds cpu_time_at_begin_{};
   bool seeks_tensors_ = false;
   bool seeks_host_memory_ = false;
+  bool takes_inventory_ = false;
   bool is_ending_ = false;
   std::uint64_t peaks_seen_ = 0;
   std::uint64_t next_round_ = 0;
@@ -141,6 +161,8 @@ class InspectionScheduler {
   std::map<SiteId, std::uint64_t> searched_;
   /// The sites whose holder is provisional.
   std::set<SiteId> provisional_;
+  /// The `items` of each setting when it was last recorded.
+  std::map<std::string, std::uint64_t> settings_;
   std::uint64_t forks_ = 0;
   std::uint64_t host_searches_ = 0;
   std::uint64_t host_gain_searched_ = 0;

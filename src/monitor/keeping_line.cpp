@@ -53,6 +53,31 @@ bool assigns_to(std::string_view line, std::string_view variable) {
   return assignment != absent && find_name(line, variable) < assignment;
 }
 
+bool makes_link(std::string_view line, std::string_view name) {
+  const std::size_t at = find_name(line.substr(0, line.find('#')), name);
+  return at != absent && at > 0 && line[at - 1] == '.' && !calls(line, name);
+}
+
+bool mentions(std::string_view line, std::string_view name) {
+  return find_name(line.substr(0, line.find('#')), name) != absent;
+}
+
+bool calls(std::string_view line, std::string_view function) {
+  const std::size_t at = find_name(line.substr(0, line.find('#')), function);
+  return at != absent && line.substr(at + function.size()).starts_with('(') &&
+         !mentions(line, "def");
+}
+
+bool calls_eval(std::string_view line, std::string_view variable) {
+  return mentions(line, variable) && calls(line, "eval");
+}
+
+bool registers_hook(std::string_view line, std::string_view ending) {
+  line = line.substr(0, line.find('#'));
+  const std::size_t at = line.find(".register_");
+  return at != absent && line.substr(at, line.find('(', at) - at).ends_with(ending);
+}
+
 std::optional<SourceLine> find_keeping_line(std::span<const SourceLine> anchors,
                                             std::string_view variable, decltype(adds_to)* matches) {
   std::map<std::string, std::vector<const SourceLine*>> by_file;

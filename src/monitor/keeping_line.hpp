@@ -13,6 +13,15 @@ bool adds_to(std::string_view line, std::string_view variable);
 
 bool assigns_to(std::string_view line, std::string_view variable);
 
+/// It assigns to an attribute of this name, or takes a method of this name without calling it.
+bool makes_link(std::string_view line, std::string_view name);
+
+bool mentions(std::string_view line, std::string_view name);
+bool calls(std::string_view line, std::string_view function);
+bool calls_eval(std::string_view line, std::string_view variable);
+/// It calls a `register_…` method whose name ends with `ending`.
+bool registers_hook(std::string_view line, std::string_view ending);
+
 /// The line that `matches` for `variable` and is nearest to one of `anchors`, in their files. It
 /// goes by the source's text alone, so it is a guess.
 std::optional<SourceLine> find_keeping_line(std::span<const SourceLine> anchors,

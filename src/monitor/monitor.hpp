@@ -62,6 +62,7 @@ class Monitor {
   ReleaseDecision decide_release(std::string_view device, bool only_under_pressure,
                                  std::optional<std::uint64_t> free);
 
+  recorder::ProcessStream& events() { return events_; }
   tracking::Tracker& tracker() { return tracker_; }
   recorder::Recordings& recordings() { return recordings_; }
   InspectionScheduler& inspections() { return inspections_; }

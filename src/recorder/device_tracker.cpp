@@ -61,6 +61,9 @@ void DeviceTracker::allocate(const tracking::Allocation& call, DeviceId device, 
   if (call.shared) shared_cpu_bytes_ += call.size;
   const std::uint64_t address = device == DeviceId::cpu ? 0 : call.address;
   events_->emit(event::Allocate{block, device, site, address, call.size, call.requested, stage});
+  if (running_operator_ != TextId::none && device != DeviceId::pinned) [[unlikely]] {
+    events_->emit(event::Described{block, running_operator_});
+  }
 }
 
 void DeviceTracker::on(const tracking::UncachedFree& call) {
@@ -103,24 +106,40 @@ void DeviceTracker::on(const probes::BecameReusable& call) {
   blocks.erase_fast(at);
 }
 
-void DeviceTracker::on(const probes::UsedOnStream& call) {
-  for (const Tracked& device : devices_) {  // The stream may be another device's.
-    const auto at = device.blocks.find(call.address);
-    if (at == device.blocks.end() || state_of(at->second) != BlockState::live) continue;
-    events_->emit(event::StreamUse{at->second, call.stream});
+std::optional<BlockId> DeviceTracker::live_block_at(std::uint64_t address) const {
+  for (const Tracked& device : devices_) {
+    const auto at = device.blocks.find(address);
+    if (at != device.blocks.end() && state_of(at->second) == BlockState::live) return at->second;
   }
+  return std::nullopt;
+}
+
+void DeviceTracker::on(const probes::UsedOnStream& call) {
+  // The stream may be another device's.
+  if (const auto block = live_block_at(call.address))
+    events_->emit(event::StreamUse{*block, call.stream});
 }
 
 void DeviceTracker::assign_use(std::uint64_t address, Use use, TextId module) {
-  for (const Tracked& device : devices_) {
-    const auto at = device.blocks.find(address);
-    if (at == device.blocks.end() || state_of(at->second) != BlockState::live) continue;
-    Site site = events_->catalog()[block_of(at->second).site];
-    if (site.use != Use::unknown) continue;
-    site.use = use;
-    if (module != TextId::none || use == Use::workspace) site.module = module;
-    events_->emit(event::Reassign{at->second, events_->catalog().intern(site)});
-  }
+  const auto block = live_block_at(address);
+  if (!block) return;
+  Site site = events_->catalog()[block_of(*block).site];
+  if (site.use != Use::unknown) return;
+  site.use = use;
+  if (module != TextId::none || use == Use::workspace) site.module = module;
+  events_->emit(event::Reassign{*block, events_->catalog().intern(site)});
+}
+
+void DeviceTracker::describe(std::uint64_t address, TextId made_by, TextId type) {
+  const auto block = live_block_at(address);
+  if (block && block_of(*block).type == TextId::none)
+    events_->emit(event::Described{*block, made_by, type});
+}
+
+void DeviceTracker::note_read(std::uint64_t address) {
+  const auto block = live_block_at(address);
+  if (block && events_->catalog()[block_of(*block).site].use == Use::unknown)
+    events_->emit(event::Read{*block});
 }
 
 std::uint64_t DeviceTracker::private_cpu_bytes() const {

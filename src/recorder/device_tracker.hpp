@@ -47,6 +47,12 @@ class DeviceTracker {
   /// Does nothing unless a live block, whose use is not known yet, starts at `address`.
   void assign_use(std::uint64_t address, Use use, TextId module);
 
+  /// For the operator layer. The blocks that are allocated from now on are this operator's.
+  void set_running_operator(TextId name) { running_operator_ = name; }
+  /// These do nothing unless a live block starts at `address`. A block is described only once.
+  void describe(std::uint64_t address, TextId made_by, TextId type);
+  void note_read(std::uint64_t address);
+
   /// Calls `visit(address, block)`.
   template <class Visit>
   void for_each_live_block(Visit visit) const {
@@ -95,6 +101,7 @@ class DeviceTracker {
   [[nodiscard]] const Block& block_of(BlockId block) const {
     return events_->ledger().state().blocks[index_of(block)];
   }
+  [[nodiscard]] std::optional<BlockId> live_block_at(std::uint64_t address) const;
   void retire(BlockId block);
   void free(DeviceId device, const tracking::Free& call);
   /// PyTorch's totals, and the blocks that they leave out.
@@ -116,6 +123,7 @@ class DeviceTracker {
   /// By PyTorch's index, for CUDA and then XPU. DeviceId::process until first used.
   std::array<std::array<DeviceId, probes::TorchDevice::most_indexes>, 2> gpu_ids_{};
   std::uint64_t shared_cpu_bytes_ = 0;
+  TextId running_operator_{};
 };
 
 }  // namespace memgauge::recorder

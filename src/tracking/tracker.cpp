@@ -70,6 +70,11 @@ CallSite Tracker::site_of_request(const Caller& caller) {
   return site_of(caller, stages_.before_allocation(*caller.thread, *caller.stack, caller.autograd));
 }
 
+void Tracker::end_round() {
+  plan_.rounds = saturating_sub(plan_.rounds, 1);
+  peak_watch_.end_round();
+}
+
 bool Tracker::begins_iteration(const Caller& caller, Phase phase, std::uint64_t size) {
   if (phase == Phase::backward || phase == Phase::optimizer) return false;
   const KnownStack& stack = *caller.stack;
@@ -77,7 +82,7 @@ bool Tracker::begins_iteration(const Caller& caller, Phase phase, std::uint64_t 
                                               steps_, StackTable::call_argument})) {
     return false;
   }
-  plan_.rounds = saturating_sub(plan_.rounds, 1);
+  end_round();
   return true;
 }
 
@@ -104,21 +109,24 @@ bool Tracker::begins_iteration(const Caller& caller, Phase phase, std::uint64_t 
   record.begins_iteration = iterates;
   record.totals_kind = call.totals_kind;
   record.totals = call.totals;
-  if (call.totals_kind != probes::TotalsKind::none) note_level(call.device, call.totals.allocated);
+  const bool is_at_peak = call.totals_kind != probes::TotalsKind::none &&
+                          note_level(call.device, site, call.totals.allocated);
   ++allocations_;
   count_change(call.device);
   // A model's objects may be out of reach by the time of any later inspection.
   const bool meets_module =
       !call.adopted && caller.stack->in_module() && !std::exchange(has_met_module_, true);
-  return (iterates || meets_module) && is_due();
+  return is_at_peak || ((iterates || meets_module) && is_due());
 }
 
-void Tracker::note_level(probes::TorchDevice device, std::uint64_t allocated) {
+bool Tracker::note_level(probes::TorchDevice device, const CallSite& site,
+                         std::uint64_t allocated) {
   has_totals_ = true;
   std::uint64_t& peak = peaks_[device.unsigned_index()];
-  if (allocated <= peak) return;
-  peak = allocated;
-  has_new_peak_ = true;
+  const std::uint64_t rise = saturating_sub(allocated, peak);
+  peak += rise;
+  has_new_peak_ |= rise > 0;
+  return peak_watch_.see(site.stack, site.phase, allocated, rise);
 }
 
 void Tracker::add(const probes::SegmentAdded& call) {
@@ -219,7 +227,7 @@ bool Tracker::end_stage(StageId stage) {
 void Tracker::count_step() {
   ring_.push(event::Step{});
   ++steps_;
-  plan_.rounds = saturating_sub(plan_.rounds, 1);
+  end_round();
   note_training();
 }
 
@@ -284,7 +292,7 @@ bool Tracker::is_due() {
 bool Tracker::is_inspection_due() {
   const std::scoped_lock lock(mutex_);
   ring_.clock().now();
-  return has_failed_ || is_due();
+  return has_failed_ || peak_watch_.is_due() || is_due();
 }
 
 void Tracker::plan_inspection(const InspectionPlan& plan) {
@@ -292,15 +300,16 @@ void Tracker::plan_inspection(const InspectionPlan& plan) {
   plan_ = plan;
 }
 
-bool Tracker::begin_inspection() {
+InspectionTriggers Tracker::begin_inspection() {
   const std::scoped_lock lock(mutex_);
   has_new_peak_ = false;
-  return std::exchange(has_failed_, false);
+  return {std::exchange(has_failed_, false), peak_watch_.take_is_due()};
 }
 
 void Tracker::restart() {
   const std::scoped_lock lock(mutex_);
   peaks_ = {};
+  peak_watch_ = {};
   plan_ = {};
 }
 

@@ -8,6 +8,7 @@
 #include <thread>
 
 #include "probes/observation.hpp"
+#include "tracking/peak_watch.hpp"
 #include "tracking/record_ring.hpp"
 #include "tracking/stack_table.hpp"
 #include "tracking/stage_tracker.hpp"
@@ -27,6 +28,13 @@ struct InspectionPlan {
   Time latest = 0;
   /// In place of `latest`, if no allocator gives its totals, so that only the ledger knows peaks.
   Time latest_without_totals = 0;
+};
+
+/// What has happened since the last inspection.
+struct InspectionTriggers {
+  bool has_failed = false;
+  /// See PeakWatch.
+  bool is_at_peak = false;
 };
 
 /// All that a hook does: it finds the thread's stack and stage, and adds a record to the ring. The
@@ -86,8 +94,8 @@ class Tracker {
 
   bool is_inspection_due();
   void plan_inspection(const InspectionPlan& plan);
-  /// Call as an inspection begins. True if a request has failed since the last one.
-  bool begin_inspection();
+  /// Call as an inspection begins.
+  InspectionTriggers begin_inspection();
   /// There has been a backward pass or a step.
   bool has_trained();
   /// A recording has begun, whose peaks count from now.
@@ -138,7 +146,9 @@ class Tracker {
   CallSite site_of_request(const Caller& caller);
   bool begins_iteration(const Caller& caller, Phase phase, std::uint64_t size);
   void count_change(probes::TorchDevice device) { changes_ += device.is_gpu() ? 1U : 0U; }
-  void note_level(probes::TorchDevice device, std::uint64_t allocated);
+  /// True if the program is at its peak again.
+  bool note_level(probes::TorchDevice device, const CallSite& site, std::uint64_t allocated);
+  void end_round();
   void count_step();
   void note_training();
   [[nodiscard]] std::uint64_t running_collection() const;
@@ -164,6 +174,7 @@ class Tracker {
   StackTable stacks_{ring_};
   /// The highest allocated bytes of each GPU, by PyTorch's index and its own totals.
   std::array<std::uint64_t, probes::TorchDevice::most_indexes> peaks_{};
+  PeakWatch peak_watch_;
   bool has_met_module_ = false;
   StageTracker stages_{ring_};
   StepCounter step_counter_;

@@ -10,7 +10,7 @@ import sys
 
 import click
 
-from memgauge import Report, _core, _metadata, _recording, _release
+from memgauge import Report, _core, _metadata, _recording, _release, _torch
 from memgauge.cli import launchers, program
 from memgauge.cli.options import RunsProgram, program_argument
 from memgauge.cli.progress import read_run
@@ -43,6 +43,11 @@ from memgauge.cli.report import write_page
     metavar="ADDRESS",
     help="Where to serve them. Default: 127.0.0.1, this machine only.",
 )
+@click.option(
+    "--operators",
+    is_flag=True,
+    help="Record every tensor's operator, shape and last use. It slows the job.",
+)
 @click.option("--libtorch", is_flag=True, help="Also record C++ programs that CMD starts.")
 @program_argument
 def run(
@@ -51,6 +56,7 @@ def run(
     release: str | None,
     metrics_port: int | None,
     metrics_host: str | None,
+    operators: bool,
     libtorch: bool,
     command: tuple[str, ...],
 ) -> int:
@@ -68,6 +74,8 @@ def run(
         os.environ.update(_recording.size_setting(max_size))
     if metrics_host is not None and metrics_port is None:
         raise _core.Error("--metrics-host needs --metrics-port")
+    if operators and _core.is_portable:
+        raise _core.Error("--operators needs Linux")
     server = None
     if metrics_port is not None:
         from memgauge.cli.metrics_server import MetricsServer
@@ -81,6 +89,8 @@ def run(
     program.monitor(environment, folder)
     if release:
         environment[_release.POLICY_VARIABLE] = release
+    if operators:
+        environment[_torch.OPERATORS_VARIABLE] = "1"
     if _core.is_portable:
         from memgauge.cli.portable import supervise
 

@@ -9,11 +9,22 @@ from collections.abc import Iterator
 from rich.text import Text
 
 from memgauge._core import format_size as size
-from memgauge._report_data import Breakdown, Device, Finding, Host, Place, Process
+from memgauge._report_data import (
+    Breakdown,
+    Device,
+    Finding,
+    Host,
+    Line,
+    Peak,
+    Place,
+    Process,
+    Tensors,
+)
 from memgauge.render.rows import row
 from memgauge.render.text import count, location, printable, source_line
 
 _MOST_MODULES = 10
+_MOST_TENSOR_ROWS = 12
 _MOST_INNER_LINES = 5
 # CPU tensors beside a GPU, and the host's side pools, are worth a mention from here up.
 _SMALLEST_MENTION = 1 << 20
@@ -62,19 +73,61 @@ def place_lines(place: Place, process: Process) -> Iterator[Text]:
         yield row("", ", ".join(filter(None, parts)))
 
 
-def category_lines(device: Device) -> Iterator[Text]:
-    peak = device.at_peak
-    if not peak.categories or not device.peak_allocated:
+def named_parts(peak: Peak) -> list[tuple[str, int]]:
+    """The categories, largest first, with the parts of "other" that have names taken out of it."""
+    named = {"data": peak.data, "buffers": peak.buffers, "cuBLAS workspaces": peak.workspaces}
+    parts = Counter({**(peak.categories or {}), **named})
+    parts["other"] -= sum(named.values())
+    return [(name, n) for name, n in parts.most_common() if n > 0]
+
+
+def category_lines(device: Device, *, at_failure: bool = False) -> Iterator[Text]:
+    failure = device.at_failure if at_failure else None
+    peak = failure or device.at_peak
+    if not peak.categories or not (terms := [f"{size(n)} {name}" for name, n in named_parts(peak)]):
         return
-    parts = {**peak.categories, "cuBLAS workspaces": peak.workspaces}
-    parts["other"] -= peak.workspaces
-    terms = [f"{size(n)} {name}" for name, n in Counter(parts).most_common() if n]
     if "categories" in device.estimates:
         terms[-1] += " (estimate)"
-    split = 3 if len(terms) > 4 else 4
-    yield row("At peak", ", ".join(terms[:split]) + ("," if terms[split:] else ""))
+    split = (len(terms) + 1) // 2 if len(terms) > 4 else 4
+    label = "At error" if failure else "At peak"
+    yield row(label, ", ".join(terms[:split]) + ("," if terms[split:] else ""))
     if terms[split:]:
         yield row("", ", ".join(terms[split:]))
+
+
+def tensor_type(tensors: Tensors) -> str:
+    return "" if tensors.shape is None else f"{tensors.dtype}{tensors.shape}"
+
+
+def never_read_text(device: Device) -> str:
+    unread = device.at_peak.never_read
+    if not unread or unread < device.peak_allocated / 100:
+        return ""
+    without = size(device.peak_allocated - unread)
+    return f"{size(unread)} is never read again; freed in time, this peak would be {without}"
+
+
+def tensor_lines(device: Device) -> Iterator[Text]:
+    rows = device.at_peak.tensors
+    if not any(each.shape is not None for each in rows):
+        return
+    for position, each in enumerate(rows[:_MOST_TENSOR_ROWS]):
+        kind = tensor_type(each) or "unknown shape"
+        is_made = each.category in ("activations", "temporaries", "data", None)
+        parts = [
+            f"{each.count:,} x {kind}" if each.count else kind,
+            f"from {each.operator}" if each.operator and is_made else each.category,
+            each.module and f"in {each.module}",
+            is_made and each.file and f"at {location(each)}",
+            is_made and each.holder and f"held by {each.holder}",
+            "never read again" if each.read_again is False else "",
+        ]
+        text = ", ".join(part for part in parts if part)
+        yield row("" if position else "Tensors", f"{size(each.bytes):>9}  {text}")
+    if rest := rows[_MOST_TENSOR_ROWS:]:
+        yield row("", f"{size(sum(each.bytes for each in rest)):>9}  in smaller groups")
+    if unread := never_read_text(device):
+        yield row("", unread)
 
 
 def trend_lines(device: Device, process: Process) -> Iterator[Text]:
@@ -85,14 +138,16 @@ def trend_lines(device: Device, process: Process) -> Iterator[Text]:
     yield row("Trend", f"{level} after each of the last {count(process.steps // 2, 'step')}")
 
 
-def no_line(device: Device) -> str:
+def no_line(device: Device, line: Line) -> str:
+    if line.is_workspace:
+        return "cuBLAS workspaces"
     return "no Python line" if device.source == "snapshot" else "before memgauge, or not in Python"
 
 
 def line_lines(device: Device, process: Process, most: int, *, inside: bool) -> Iterator[Text]:
     lines = device.at_peak.lines
     shown = lines[:most]
-    places = [location(line) or no_line(device) for line in shown]
+    places = [location(line) or no_line(device, line) for line in shown]
     width = max((len(p) for p, line in zip(places, shown, strict=True) if line.file), default=0)
     for position, (place, line) in enumerate(zip(places, shown, strict=True)):
         code = source_line(line, process.started)

@@ -75,7 +75,7 @@ class Summary:
         return Headline(*title, self.describe_run())
 
     def headline_of(self, finding: Finding) -> Headline:
-        title = finding.kind.replace("_", " ").upper()
+        title = (finding.cause or finding.kind).replace("_", " ").upper()
         if finding.severity == "error" and finding.kind != "host_limit":
             title = f"OUT OF MEMORY: {title}"
         who = f"{name_of(finding)}: " if len(self.working) > 1 and finding.pid is not None else ""

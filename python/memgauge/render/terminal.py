@@ -77,8 +77,8 @@ def _evidence_lines(finding: Finding, started: float) -> Iterator[Text]:
 def _mentions(summary: Summary) -> Iterator[Text]:
     findings = summary.others
     # Every rank tends to have the same findings.
-    firsts = {(each.kind, each.severity): each for each in reversed(findings)}
-    shown = [each for each in findings if firsts[each.kind, each.severity] is each]
+    firsts = {(each.kind, each.cause, each.severity): each for each in reversed(findings)}
+    shown = [each for each in findings if firsts[each.kind, each.cause, each.severity] is each]
     for finding in shown[:_MOST_OTHER_FINDINGS]:
         text = summary.headline_of(finding).text
         where = f" ({location(finding)})" if finding.file else ""
@@ -112,7 +112,8 @@ def _main_figures(
         if verdict is None:
             yield from details.place_lines(main.at_peak, focus)
         if always_lines or not on_host:
-            yield from details.category_lines(main)
+            died_here = verdict is not None and verdict.severity == "error"
+            yield from details.category_lines(main, at_failure=died_here)
         if verdict is None or always_lines:
             yield from details.line_lines(main, focus, 3, inside=False)
     if verdict is None:
@@ -132,6 +133,9 @@ def _all_figures(report: ReportData, focus: Process) -> Iterator[Text]:
         yield details.peak_line(device)
         yield from details.place_lines(device.at_peak, focus)
         yield from details.category_lines(device)
+        if device.at_failure is not None:
+            yield from details.category_lines(device, at_failure=True)
+        yield from details.tensor_lines(device)
         yield from details.module_lines(device)
         yield from details.line_lines(device, focus, _MOST_LINES, inside=True)
         yield from details.trend_lines(device, focus)

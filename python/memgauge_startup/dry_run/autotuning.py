@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from memgauge_startup.dry_run.patching import replace
+from memgauge_startup.patching import replace
 
 _INDUCTOR_SEARCHES = (
     "max_autotune",

@@ -9,7 +9,7 @@ from __future__ import annotations
 from typing import Any
 
 from memgauge import _metadata
-from memgauge_startup.dry_run.patching import replace
+from memgauge_startup.patching import replace
 
 
 def accept_lengths_on_cpu(torch: Any) -> None:

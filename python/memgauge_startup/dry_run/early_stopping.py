@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from memgauge_startup.dry_run.patching import replace
+from memgauge_startup.patching import replace
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

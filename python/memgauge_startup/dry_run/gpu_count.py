@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from memgauge import _core
-from memgauge_startup.dry_run.patching import replace
+from memgauge_startup.patching import replace
 
 
 def _require(index: int) -> None:

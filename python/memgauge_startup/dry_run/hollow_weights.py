@@ -15,7 +15,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, BinaryIO
 
 from memgauge_startup.dry_run import guard
-from memgauge_startup.dry_run.patching import replace
+from memgauge_startup.patching import replace
 
 # Buffers and a quantised model's settings are smaller than this, and steer the loading.
 _LARGEST_FETCHED_TENSOR = 64 << 10

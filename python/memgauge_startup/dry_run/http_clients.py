@@ -13,7 +13,7 @@ import threading
 
 from memgauge_startup.dry_run import guard
 from memgauge_startup.dry_run.http_rules import Request
-from memgauge_startup.dry_run.patching import replace
+from memgauge_startup.patching import replace
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

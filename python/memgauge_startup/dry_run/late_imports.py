@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from types import FrameType
 from typing import Any
 
-from memgauge_startup.dry_run.patching import replace
+from memgauge_startup.patching import replace
 
 
 def _list_path() -> str:

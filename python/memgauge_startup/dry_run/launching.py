@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from memgauge_startup import launchers
-from memgauge_startup.dry_run.patching import replace
+from memgauge_startup.patching import replace
 
 
 def _gpus() -> int:

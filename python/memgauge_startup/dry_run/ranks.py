@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from memgauge_startup.dry_run.patching import replace
+from memgauge_startup.patching import replace
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable
 from typing import Any
 
-from memgauge_startup.dry_run.patching import replace
+from memgauge_startup.patching import replace
 
 
 def _holes_in(path: Any) -> list[tuple[int, int]]:

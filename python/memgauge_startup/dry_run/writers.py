@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from memgauge_startup import NOTEBOOK_REFUSAL
 from memgauge_startup.dry_run import guard
-from memgauge_startup.dry_run.patching import replace
+from memgauge_startup.patching import replace
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

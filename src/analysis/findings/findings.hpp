@@ -3,6 +3,7 @@
 #include <optional>
 #include <vector>
 
+#include "analysis/causes/causes.hpp"
 #include "analysis/failure.hpp"
 #include "analysis/findings/growth.hpp"
 #include "analysis/process_view.hpp"
@@ -25,7 +26,8 @@ std::optional<Finding> diagnose_fragmentation(ProcessView& view, const FatalOom&
                                               const PeakReport& peak);
 std::optional<Finding> diagnose_batch_spike(ProcessView& view, const FatalOom& oom,
                                             const std::vector<Growth>& growths);
-Finding diagnose_too_large(ProcessView& view, const FatalOom& oom, const PeakReport& peak);
+Finding diagnose_too_large(ProcessView& view, const FatalOom& oom, const LiveMemory& live,
+                           const PeakReport& peak);
 
 /// Replaces a guess at the fix for fragmentation by what replays have shown.
 void apply_replay_result(const ReplayResult& replayed, Finding& finding);
@@ -41,6 +43,15 @@ std::optional<Finding> find_gc_cycle(ProcessView& view, const Growth& growth);
 std::optional<Finding> find_caught_oom(ProcessView& view, DeviceId device, bool died_here);
 std::optional<Finding> find_alloc_retries(ProcessView& view, DeviceId device);
 std::optional<Finding> find_wasteful_release(ProcessView& view);
+
+/// The notes for a run that survived its peak.
+std::vector<Finding> find_waste(ProcessView& view, const LiveMemory& peak,
+                                const std::vector<Explanation>& causes);
+
+/// The growth is only a DataLoader's queue that fills.
+bool is_loaders_queue(ProcessView& view, const Growth& growth);
+/// `has_grown` says that there is such growth on the device.
+std::optional<Finding> find_prefetch(ProcessView& view, DeviceId device, bool has_grown);
 
 /// Host memory that is not tensors.
 std::optional<Finding> find_host_leak(ProcessView& view);

@@ -3,6 +3,7 @@
 
 #include "analysis/findings/baseline_rise.hpp"
 #include "analysis/findings/findings.hpp"
+#include "analysis/library_options.hpp"
 #include "analysis/wording.hpp"
 #include "model/fraction.hpp"
 #include "model/metadata.hpp"
@@ -126,6 +127,8 @@ std::optional<Finding> find_host_leak(ProcessView& view) {
     finding.where = view.user_code().line_of(holder->kept_at);
     finding.advice =
         "keep less in `" + *finding.holder + "`: write its items out, or drop old ones";
+    if (const Registry* const registry = find_registry(*finding.holder))
+      finding.advice = registry->advice;
     finding.evidence.push_back({"Held by", "`" + *finding.holder + "`"});
     if (finding.where) finding.evidence.push_back({"", "", finding.where});
   } else {

@@ -95,6 +95,8 @@ void explain_kill(const Report& report, const FinalHostState* ending, Finding& f
     finding.advice = growth->advice;
     finding.where = growth->where;
     finding.holder = growth->holder;
+    finding.cause = growth->cause;
+    finding.bytes_at_stake = growth->bytes_at_stake;
     finding.bytes_per_step = growth->bytes_per_step;
     finding.per_iteration = growth->per_iteration;
     return;

@@ -80,6 +80,12 @@ Finding describe(const ProcessReport& parent, std::span<const WorkerGain* const>
   finding.advice = copies ? "keep the dataset in a few NumPy arrays, tensors or Arrow tables, "
                             "not in many Python objects"
                           : "look for a cache in the dataset: each worker fills a copy of its own";
+  if (!copies && is_most_of(most.freed, most.allocated)) {
+    finding.advice = "set MALLOC_MMAP_THRESHOLD_=131072, or let workers restart with each epoch";
+    finding.evidence.push_back(
+        {"Why", format_size(most.freed) +
+                    " of it is freed, and malloc has not returned it to the kernel"});
+  }
   const auto dataset = std::ranges::find_if(datasets, [&parent](const SharedDataset& each) {
     return each.hostname == parent.hostname && each.pid == parent.pid;
   });
@@ -120,6 +126,9 @@ std::optional<WorkerGain> measure_worker(ProcessView& view) {
   gain.pid = view.metadata().number<std::int64_t>(metadata::pid).value_or(0);
   gain.bytes = saturating_sub(own.latest, value_at(own, &Sample::time, begin));
   gain.allocated = saturating_sub(allocated_by(end) + tensors, allocated_by(begin));
+  const Curve& free = view.gauge(event::Gauge::malloc_free);
+  if (!free.samples.empty())
+    gain.freed = saturating_sub(free.latest, value_at(free, &Sample::time, begin));
   gain.still_shared = saturating_sub(anonymous.latest + tensors, unshared.latest);
   const bool copies = gradual_gain(unshared) >= gain.allocated + smallest_worker_gain;
   const bool keeps = std::min(gain.bytes, gain.allocated) >= smallest_allocated_gain &&

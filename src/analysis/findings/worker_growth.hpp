@@ -15,6 +15,8 @@ struct WorkerGain {
   std::uint64_t bytes = 0;
   /// The part of `bytes` that it allocated, rather than copied from its parent.
   std::uint64_t allocated = 0;
+  /// The part of `allocated` that it freed, and malloc kept.
+  std::uint64_t freed = 0;
   /// What it could still copy.
   std::uint64_t still_shared = 0;
   /// Its busiest line, which is normally in the dataset's `__getitem__`.

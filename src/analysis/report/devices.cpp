@@ -117,7 +117,8 @@ DeviceReport describe_device(ProcessView& view, DeviceId id) {
   } else {
     report.unknown.try_emplace("breakdown", "no driver was read for this device");
   }
-  report.at_peak = describe_peak(view, id);
+  report.at_peak = describe_memory(view, live_at_peak(view, id));
+  if (const auto live = live_at_failure(view, id)) report.at_failure = describe_memory(view, *live);
   return report;
 }
 

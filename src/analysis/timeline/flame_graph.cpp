@@ -59,7 +59,9 @@ std::vector<FlameNode> build_flame_graph(ProcessView& view, DeviceId device, Lea
   for (const auto& [site, bytes] : sites_at_peak(view, device)) {
     nodes[0].bytes += bytes;
     std::uint32_t at = 0;
-    for (const StackId id : frames_of_note(view, view.cause_of(site))) {
+    // A workspace belongs to cuBLAS, and not to the line that first needed it.
+    const StackId stack = catalog[site].use == Use::workspace ? StackId::none : view.cause_of(site);
+    for (const StackId id : frames_of_note(view, stack)) {
       const Frame& frame = catalog[id];
       const LineIndex line =
           lines.index_of(SourceLine{catalog[frame.file], frame.line, catalog[frame.function]});

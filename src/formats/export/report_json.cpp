@@ -29,6 +29,7 @@ Json json_of(const LineBytes& line) {
   Json json = line_json(line.where);
   json["bytes"] = line.bytes;
   json["in_backward"] = line.in_backward;
+  json["is_workspace"] = line.is_workspace;
   json["inside"] = Json::array();
   for (const LibraryLine& inner : line.inside) json["inside"].push_back(json_of(inner));
   return json;
@@ -45,6 +46,16 @@ Json json_of(const std::optional<FailedRequest>& request) {
                {"outside", or_null(request->outside)},
                {"context", or_null(request->context)},
                {"other_processes", or_null(request->other_processes)}});
+  return json;
+}
+
+Json json_of(const TensorRow& row) {
+  Json json{{"shape", or_null(row.shape)},          {"dtype", or_null(row.dtype)},
+            {"count", or_null(row.count)},          {"bytes", row.bytes},
+            {"category", or_null(row.category)},    {"operator", or_null(row.made_by)},
+            {"module", or_null(row.module)},        {"holder", or_null(row.holder)},
+            {"read_again", or_null(row.read_again)}};
+  json.update(line_json(row.where));
   return json;
 }
 
@@ -160,8 +171,14 @@ Json json_of(const PeakReport& peak) {
   Json json = json_of(peak.place);
   json.update({{"categories", json_of(peak.categories)},
                {"workspaces", peak.workspaces},
+               {"buffers", peak.buffers},
+               {"data", peak.data},
+               {"from_this_pass", or_null(peak.from_this_pass)},
+               {"from_earlier", or_null(peak.from_earlier)},
+               {"never_read", or_null(peak.never_read)},
                {"modules", json_of(peak.modules)},
                {"lines", json_of(peak.lines)},
+               {"tensors", json_of(peak.tensors)},
                {"unknown", peak.unknown}});
   return json;
 }
@@ -169,6 +186,7 @@ Json json_of(const PeakReport& peak) {
 Json json_of(const Finding& finding) {
   constexpr std::array replays{"not_run", "cured", "no_cure", "unfaithful"};
   Json json{{"kind", kind_names.at(index_of(finding.kind))},
+            {"cause", finding.cause ? Json(cause_names.at(index_of(*finding.cause))) : Json()},
             {"severity", severity_names.at(index_of(finding.severity))},
             {"summary", finding.summary},
             {"advice", finding.advice},
@@ -178,6 +196,7 @@ Json json_of(const Finding& finding) {
             {"device", finding.device}};
   json.update(line_json(finding.where));
   json.update({{"holder", or_null(finding.holder)},
+               {"bytes_at_stake", or_null(finding.bytes_at_stake)},
                {"bytes_per_step", or_null(finding.bytes_per_step)},
                {"per_iteration", finding.per_iteration},
                {"fail_step", or_null(finding.fail_step)},
@@ -219,6 +238,7 @@ Json json_of(const DeviceReport& device) {
           {"allocator_settings", or_null(device.allocator_settings)},
           {"memory_fraction", or_null(device.memory_fraction)},
           {"at_peak", json_of(device.at_peak)},
+          {"at_failure", device.at_failure ? json_of(*device.at_failure) : Json()},
           {"breakdown", json_of(device.breakdown)},
           {"unknown", device.unknown},
           {"estimates", device.estimates}};

@@ -91,6 +91,10 @@ RECORD(18, event::Collected, f(1, r.block), f(2, r.collection))
 RECORD(19, event::Held, f(1, r.site), f(2, r.name), f(3, r.how), f(4, r.bytes), f(5, r.items),
        f(6, r.most_items), f(7, r.kept_at))
 RECORD(20, event::HostRead, f(1, r.gauge), f(2, r.bytes))
+RECORD(30, event::Described, f(1, r.block), f(2, r.made_by), f(3, r.type))
+RECORD(31, event::Read, f(1, r.block))
+RECORD(32, event::Inventory, f(1, r.at_failure), f(2, r.has_optimizer), f(3, r.backward_follows),
+       f(4, r.optimizer_line), f(5, r.eval_line), f(6, r.round), f(7, r.groups), f(8, r.operands))
 
 // Definitions.
 RECORD(21, TextRecord, f(1, r.text))
@@ -106,13 +110,19 @@ RECORD(25, AllocationKey, f(1, r.device), f(2, r.site), f(3, r.stage), f(4, r.si
 RECORD(26, LedgerState, f(1, r.time), f(2, r.steps), f(3, r.rounds), f(4, r.cache_releases),
        f(5, r.releases), f(6, r.unclaimed), f(7, r.blocks_in_use), f(8, r.most_blocks_in_use),
        f(9, r.holders), f(10, r.host_holders), f(11, r.gauges), f(12, r.open_stages),
-       f(13, r.stages), f(14, r.at_step_edge))
+       f(13, r.stages), f(14, r.at_step_edge), f(15, r.peak_inventory), f(16, r.failure_inventory))
 RECORD(27, DeviceRecord, f(1, r.device), f(2, r.state))
 RECORD(28, Block, f(1, r.device), f(2, r.site), f(3, r.state), f(4, r.address), f(5, r.size),
-       f(6, r.requested), f(7, r.peaks_before))
+       f(6, r.requested), f(7, r.peaks_before), f(8, r.failures_before), f(9, r.round),
+       f(10, r.made_by), f(11, r.type), f(12, r.read_after_peak))
 RECORD(29, SiteRecord, f(1, r.device), f(2, r.site), f(3, r.at_peak), f(4, r.trend), f(5, r.run))
 
 // Stored inside the above.
+FIELDS(event::TensorGroup, f(1, r.site), f(2, r.requested), f(3, r.round), f(4, r.type),
+       f(5, r.made_by), f(6, r.left), f(7, r.right), f(8, r.saved_for), f(9, r.retention),
+       f(10, r.holder), f(11, r.kept_at), f(12, r.last_read), f(13, r.in_eval_mode),
+       f(14, r.asks_for_checkpointing), f(15, r.is_untrained), f(16, r.count))
+FIELDS(event::Operand, f(1, r.name), f(2, r.type), f(3, r.is_read))
 FIELDS(Level, f(1, r.allocated), f(2, r.reserved))
 FIELDS(Sample, f(1, r.time), f(2, r.step), f(3, r.round), f(4, r.low), f(5, r.high))
 FIELDS(Curve, f(1, r.samples), f(2, r.stride), f(3, r.readings_left), f(4, r.latest))
@@ -136,7 +146,9 @@ FIELDS(DeviceState, f(1, r.used), f(2, r.now), f(3, r.peak), f(4, r.window), f(5
        f(11, r.peak_moment), f(12, r.peak_number), f(13, r.last_oom), f(14, r.fullest),
        f(15, r.latest_read), f(16, r.curve), f(17, r.peak_since_sample), f(18, r.segments_added),
        f(19, r.driver_microseconds), f(20, r.collections), f(21, r.last_collection),
-       f(22, r.last_collected), f(23, r.most_collected), f(24, r.segments), f(25, r.metadata))
+       f(22, r.last_collected), f(23, r.most_collected), f(24, r.segments), f(25, r.metadata),
+       f(26, r.peak_round), f(27, r.failure_number), f(28, r.freed_since_peak),
+       f(29, r.freed_since_failure))
 FIELDS(Span, f(1, r.begin), f(2, r.end), f(3, r.peak), f(4, r.peak_active))
 FIELDS(OpenStage, f(1, r.entry), f(2, r.spans))
 FIELDS(StageTotals::OnDevice, f(1, r.highest), f(2, r.retained), f(3, r.most_retained))

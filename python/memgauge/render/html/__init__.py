@@ -23,7 +23,17 @@ from memgauge.render.summary import Summary, ending_of, name_of
 SIGNATURE = b'<meta name="generator" content="memgauge'
 
 _FOLDER = Path(__file__).parent
-_SCRIPTS = ("common", "series", "readout", "timeline", "flame", "segments", "ranks", "main")
+_SCRIPTS = (
+    "common",
+    "series",
+    "readout",
+    "timeline",
+    "flame",
+    "segments",
+    "ranks",
+    "tables",
+    "main",
+)
 _MOST_RANKS_DRAWN = 64
 
 

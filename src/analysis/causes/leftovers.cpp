@@ -1,0 +1,239 @@
+// Memory that the program has finished with, and still holds.
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "analysis/causes/causes.hpp"
+#include "analysis/library_options.hpp"
+#include "analysis/wording.hpp"
+#include "model/fraction.hpp"
+#include "model/size.hpp"
+
+namespace memgauge::analysis {
+namespace {
+
+using event::Retention;
+
+bool is_let_go(const LiveGroup& group) {
+  return group.seen.retention == Retention::unused_variable ||
+         group.seen.retention == Retention::garbage;
+}
+
+/// Gives the explanation its holder and that one's line, and returns the holder in backquotes.
+std::string name_holder(ProcessView& view, Explanation& found) {
+  const event::TensorGroup& seen = with_main_holder(found.groups).seen;
+  if (seen.holder == TextId::none) return "its holder";
+  found.holder = view.catalog()[seen.holder];
+  found.where = view.user_code().line_of(seen.kept_at);
+  return "`" + *found.holder + "`";
+}
+
+/// "del opt, model": the unused variables that hold a tenth or more, the largest first.
+std::string deletion_for(const ProcessView& view, const Explanation& found) {
+  std::map<TextId, std::uint64_t> by_variable;
+  for (const LiveGroup& group : found.groups) {
+    if (group.seen.retention == Retention::unused_variable)
+      by_variable[group.seen.holder] += group.bytes;
+  }
+  std::vector<std::pair<TextId, std::uint64_t>> ranked(by_variable.begin(), by_variable.end());
+  std::ranges::stable_sort(ranked, std::greater{}, [](const auto& each) { return each.second; });
+  std::string names;
+  for (const auto& [name, bytes] : ranked) {
+    if (names.empty() || bytes >= Fraction{1, 10}.of(found.bytes))
+      names += (names.empty() ? "" : ", ") + view.catalog()[name];
+  }
+  return "`del " + names + "`";
+}
+
+/// The round in which a line that had built a model before built one again, if the first has not
+/// run since.
+std::optional<std::uint32_t> round_of_rebuilding(ProcessView& view, const LiveMemory& live) {
+  std::map<StackId, std::uint32_t> newest;
+  const auto builds = [](const Site& site) {
+    return site.phase == Phase::none && site.stack != StackId::none;
+  };
+  for (const LiveGroup& group : live.groups) {
+    if (builds(group.site) && group.count > 0)
+      newest[group.site.stack] = std::max(newest[group.site.stack], group.round);
+  }
+  if (live.request > 0 && builds(live.site)) newest[live.site.stack] = live.round;
+  std::optional<std::uint32_t> round;
+  std::set<TextId> modules;
+  for (const LiveGroup& group : live.groups) {
+    if (group.site.use != Use::parameter || !builds(group.site) || group.count == 0 ||
+        group.round + 1 >= newest[group.site.stack])
+      continue;
+    round = std::max(round.value_or(0), newest[group.site.stack]);
+    modules.insert(group.site.module);
+  }
+  const std::vector<SiteBytes>& sites = view.state().sites;
+  for (std::size_t i = 0; round && i < sites.size(); ++i) {
+    const Site& site = view.catalog()[static_cast<SiteId>(i)];
+    const bool ran = site.phase == Phase::forward && sites[i].trend.round > *round &&
+                     sites[i].trend.round <= live.round + 1 && sites[i].trend.largest > 0;
+    if (ran && site.module != TextId::none && modules.contains(site.module)) return std::nullopt;
+  }
+  return round;
+}
+
+}  // namespace
+
+Explanation explain_exception(ProcessView& view, const LiveMemory& live) {
+  Explanation found{Cause::exception};
+  for (const LiveGroup& group : live.groups) {
+    if (group.seen.retention == Retention::exception) found.add(group);
+  }
+  if (found.bytes == 0) return found;
+  const std::string holder = name_holder(view, found);
+  const bool is_being_handled = holder.ends_with(" being handled`");
+  found.summary = "the traceback of a caught exception keeps " + format_size(found.bytes) +
+                  " of the failed attempt alive";
+  found.why =
+      is_being_handled
+          ? "this code runs inside `except`, where Python still holds every frame of that attempt"
+          : holder + " holds the exception, and through it every frame of that attempt";
+  found.advice = is_being_handled
+                     ? "only set a flag inside `except`, and try again after that block"
+                     : "keep the error's text, str(error), and not the exception itself";
+  return found;
+}
+
+Explanation explain_earlier_model(ProcessView& view, const LiveMemory& live) {
+  const std::optional<std::uint32_t> rebuilt = round_of_rebuilding(view, live);
+  std::set<StackId> builders;
+  for (const LiveGroup& group : live.groups) {
+    if (group.site.use == Use::parameter && group.round >= rebuilt)
+      builders.insert(group.site.stack);
+  }
+  Explanation found{Cause::earlier_model};
+  bool has_weights = false;
+  for (const LiveGroup& group : live.groups) {
+    // A model from another line, such as a teacher, may serve every trial.
+    const bool is_trials = group.site.use != Use::parameter ||
+                           builders.contains(group.site.stack) ||
+                           group.site.stack == live.site.stack;
+    if (!group.is_models() ||
+        !(is_let_go(group) || (rebuilt && group.round < *rebuilt && is_trials)))
+      continue;
+    has_weights |= group.site.use == Use::parameter;
+    found.add(group);
+  }
+  if (found.bytes == 0) return found;
+  const std::string holder = name_holder(view, found);
+  const Retention retention = with_main_holder(found.groups).seen.retention;
+  found.summary = std::string(has_weights ? "a model that is no longer used"
+                                          : "the state of an optimizer that is no longer used") +
+                  " still takes " + format_size(found.bytes);
+  if (retention == Retention::garbage) {
+    found.why =
+        "nothing refers to it but the cycle " + holder + ", which only Python's collector frees";
+    found.advice = "call gc.collect() before building the next model, or break that cycle";
+  } else if (retention == Retention::unused_variable) {
+    found.why = holder + " still refers to it, and is not read again";
+    found.advice =
+        "add " + deletion_for(view, found) + " after its last use, and then gc.collect()";
+  } else {
+    found.why = "the line that built it has built another since, and " + holder +
+                " still refers to the old one";
+    found.advice =
+        "keep only the results in " + holder + ", or move each finished model to the CPU";
+  }
+  return found;
+}
+
+Explanation explain_checkpoint_copy(ProcessView& view, const LiveMemory& live) {
+  // A checkpoint may have another precision than the model.
+  std::set<std::uint64_t> weight_sizes;
+  std::uint64_t weights = 0;
+  for (const LiveGroup& group : live.groups) {
+    if (group.site.use != Use::parameter || is_let_go(group)) continue;
+    weight_sizes.insert({group.requested / 2, group.requested, 2 * group.requested});
+    weights += group.bytes;
+  }
+  Explanation found{Cause::checkpoint_copy};
+  std::uint64_t like_weights = 0;
+  std::uint64_t count = 0;
+  bool is_loaded = false;
+  for (const LiveGroup& group : live.groups) {
+    if (group.site.use != Use::unknown || group.site.phase != Phase::none) continue;
+    const bool is_like = weight_sizes.contains(group.requested);
+    const bool is_from_loader = loads_checkpoint(view, group.site.stack);
+    if (!is_from_loader && !(is_like && group.seen.retention == Retention::unused_variable))
+      continue;
+    found.add(group);
+    is_loaded |= is_from_loader;
+    like_weights += is_like ? group.bytes : 0;
+    count += group.count;
+  }
+  // One batch may have a weight's size by chance.
+  const bool is_state = is_loaded || (count > 2 && found.bytes >= Fraction{2, 5}.of(weights));
+  if (!is_state || !is_most_of(like_weights, found.bytes)) return {found.cause};
+  if (live.request > 0 && loads_checkpoint(view, live.site.stack)) found.add(request_of(live));
+  name_holder(view, found);
+  found.summary = "a loaded checkpoint takes " + format_size(found.bytes) +
+                  " beside the model that it was copied into";
+  found.advice = is_loaded ? "load it with map_location=\"cpu\"" : "load it on the CPU";
+  if (with_main_holder(found.groups).seen.retention == Retention::unused_variable)
+    found.advice += ", or add " + deletion_for(view, found) + " after load_state_dict";
+  return found;
+}
+
+Explanation explain_hooks(ProcessView& view, const LiveMemory& live) {
+  const event::Held* most = nullptr;
+  std::vector<std::string> modules;
+  for (const auto& [name, readings] : view.state().host_holders) {
+    if (readings.latest.how != event::Hold::hooks) continue;
+    modules.push_back(view.catalog()[name]);
+    if (most == nullptr || readings.latest.items > most->items) most = &readings.latest;
+  }
+  Explanation found{Cause::hooks};
+  for (const LiveGroup& group : live.groups) {
+    if (most == nullptr || !group.is_earlier || group.is_models()) continue;
+    const std::string module = view.module_of(group.site_id).value_or("") + ".";
+    const bool is_hooked = std::ranges::any_of(
+        modules, [&module](const std::string& each) { return module.starts_with(each + "."); });
+    if (is_hooked || view.catalog()[group.seen.holder].find("_hooks[") != std::string::npos)
+      found.add(group);
+  }
+  if (most == nullptr || found.bytes == 0) return found;
+  name_holder(view, found);
+  found.where = view.user_code().line_of(most->kept_at);
+  found.summary = "hooks that are registered again and again keep " + format_size(found.bytes);
+  found.why =
+      "`" + view.catalog()[most->name] + "` has the same hook at least " + how_often(most->items);
+  found.advice =
+      "register the hook once, or keep the handle that this call returns and call its remove()";
+  return found;
+}
+
+Explanation explain_kept_after_use(ProcessView& view, const LiveMemory& live,
+                                   const std::vector<Explanation>& others) {
+  std::set<std::pair<SiteId, std::uint32_t>> explained;
+  for (const Explanation& other : others) {
+    for (const LiveGroup& group : other.groups) explained.emplace(group.site_id, group.round);
+  }
+  const StackId running_call = model_call_of(view, live.site.stack);
+  Explanation found{Cause::kept_after_use};
+  for (const LiveGroup& group : live.groups) {
+    if (group.seen.retention != Retention::unused_variable || group.is_models() ||
+        explained.contains({group.site_id, group.round}))
+      continue;
+    // What a forward pass has just made may also be held by the operator that is running.
+    const bool is_at_work =
+        !group.is_earlier && live.site.phase == Phase::forward &&
+        (running_call == StackId::none || running_call == model_call_of(view, group.site.stack) ||
+         group.seen.saved_for != TextId::none);
+    if (!is_at_work) found.add(group);
+  }
+  if (found.bytes == 0) return found;
+  const std::string holder = name_holder(view, found);
+  const std::uint32_t last_read = with_main_holder(found.groups).seen.last_read;
+  found.summary = holder + " keeps " + format_size(found.bytes) +
+                  " alive, though the program does not read it again";
+  found.advice = "add " + deletion_for(view, found) +
+                 (last_read == 0 ? " after this line"
+                                 : " after its last use, on line " + std::to_string(last_read));
+  return found;
+}
+
+}  // namespace memgauge::analysis

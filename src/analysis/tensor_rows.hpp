@@ -1,0 +1,21 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "analysis/live_memory.hpp"
+
+namespace memgauge::analysis {
+
+/// Like tensors together, across layers. Largest first, and then one blank row for all the rest.
+std::vector<TensorRow> tensor_rows(ProcessView& view, std::span<const LiveGroup> groups,
+                                   Phase during);
+
+/// "model.layers.*.mlp" for "model.layers.3.mlp", and "cache[*]" for "cache[3]".
+std::string without_layer_numbers(std::string_view name);
+
+/// "12 x float32[8, 1024] from gelu".
+std::string describe_tensors(const TensorRow& row);
+
+}  // namespace memgauge::analysis

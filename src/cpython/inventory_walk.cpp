@@ -1,0 +1,205 @@
+#include "cpython/inventory_walk.hpp"
+
+#include <frameobject.h>
+
+#include <algorithm>
+
+#include "cpython/graph_nodes.hpp"
+#include "cpython/python_frames.h"
+#include "model/fraction.hpp"
+
+namespace memgauge::cpython {
+namespace {
+
+using event::Retention;
+
+constexpr ObjectWalk::Limits inventory_limits{500'000, 5'000'000, std::chrono::milliseconds(600)};
+/// Of all the blocks. A smaller one is named only by the variable that leads to it.
+constexpr Fraction least_named_share{1, 1000};
+/// A view that has this many times its block's bytes was expanded for a broadcast.
+constexpr std::uint64_t least_expansion = 16;
+constexpr std::size_t most_expanded_views = 8;
+
+/// Where the frame that caught the exception is now, or was last.
+std::optional<SourceLine> handler_line(nb::handle exception) {
+  const nb::object traceback = PyTraceBack_Check(exception.ptr())
+                                   ? nb::borrow(exception)
+                                   : nb::steal(PyException_GetTraceback(exception.ptr()));
+  if (!traceback.is_valid()) return std::nullopt;
+  PyFrameObject* const frame = reinterpret_cast<PyTracebackObject*>(traceback.ptr())->tb_frame;
+  PyCodeObject* const code = memgauge_frame_code(frame);
+  if (code == nullptr) return std::nullopt;
+  return line_in(reinterpret_cast<PyObject*>(code), memgauge_frame_offset(frame));
+}
+
+}  // namespace
+
+InventoryWalk::InventoryWalk(TorchObjects& torch, const Scopes& scopes,
+                             const monitor::InventoryRequest& request, monitor::InventorySeen& seen)
+    : torch_(&torch), scopes_(&scopes), request_(&request), seen_(&seen), walk_(inventory_limits) {
+  for (const nb::object& globals : scopes.globals) walk_.exclude(globals);
+  for (const Scopes::Variables* variables : {&scopes.users, &scopes.libraries}) {
+    for (const auto& [name, value] : *variables) ++variables_[value.ptr()];
+  }
+}
+
+void InventoryWalk::add(nb::handle object, const std::string& name, Keeper keeper) {
+  const auto index = static_cast<Index>(walk_.nodes().size());
+  walk_.add_root(object, name);
+  if (walk_.nodes().size() > index) keepers_[index] = std::move(keeper);
+}
+
+/// A long container whose first items lead to no block is data, and is left.
+void InventoryWalk::run() {
+  walk_.run([this](Index index) { visit(index); },
+            [this](Index index) {
+              if (walk_.nodes()[index].is_promising) expand(index);
+            });
+}
+
+void InventoryWalk::run_from_exceptions() {
+  enters_exceptions_ = true;
+  for (const nb::object& error : scopes_->caught) {
+    add(error, std::string("the ") + Py_TYPE(error.ptr())->tp_name + " being handled",
+        {Retention::exception, handler_line(error)});
+  }
+  for (const Index index : exceptions_) {
+    keepers_[index] = {Retention::exception, handler_line(walk_.nodes()[index].object)};
+    expand(index);
+  }
+  run();
+}
+
+void InventoryWalk::visit(Index index) {
+  const nb::handle object = walk_.nodes()[index].object;
+  if (walk_.nodes()[index].is_graph) {
+    visit_graph_node(index);
+  } else if (torch_->is_tensor(object)) {
+    visit_tensor(index);
+  } else if (!enters_exceptions_ &&
+             (PyExceptionInstance_Check(object.ptr()) || PyTraceBack_Check(object.ptr()))) {
+    exceptions_.push_back(index);
+    return;
+  } else if (ObjectWalk::leads_everywhere(object)) {
+    return;
+  } else if (optimizer_name_.empty() && torch_->is_optimizer(object)) {
+    optimizer_name_ = last_name_in(walk_.name_of(index));
+  }
+  expand(index);
+}
+
+void InventoryWalk::expand(Index index) {
+  std::vector<nb::object> boxes;
+  walk_.expand(index, [&boxes](PyObject* next) {
+    if (TorchObjects::is_saved_tensor(next)) boxes.push_back(nb::borrow(next));
+  });
+  for (const nb::object& box : boxes) {
+    for (const nb::object& inner : TorchObjects::contents_of(box)) walk_.add(inner, index);
+  }
+}
+
+void InventoryWalk::visit_graph_node(Index index) {
+  const nb::handle node = walk_.nodes()[index].object;
+  for (const auto& [saved, is_result] : torch_->saved_by(node)) {
+    walk_.add(saved, index);
+    if (!torch_->is_tensor(saved)) continue;
+    monitor::BlockSeen* const block =
+        describe(saved, is_result ? nb::borrow(node) : torch_->graph_of(saved));
+    if (block != nullptr && (block->saved_for.empty() || !is_result))
+      block->saved_for = operator_of(node);
+  }
+  for (const nb::object& next : TorchObjects::next_nodes(node)) walk_.add(next, index, true);
+}
+
+void InventoryWalk::visit_tensor(Index index) {
+  const nb::handle tensor = walk_.nodes()[index].object;
+  const nb::object node = torch_->graph_of(tensor);
+  if (describe(tensor, node) != nullptr) {
+    tensors_.emplace_back(index, torch_->storage_address(tensor));
+    walk_.mark_promising(index);
+  }
+  if (node.is_valid()) walk_.add(node, index, true);
+  if (const nb::object gradient = torch_->gradient_of(tensor); gradient.is_valid())
+    walk_.add(gradient, index);
+}
+
+monitor::BlockSeen* InventoryWalk::describe(nb::handle tensor, nb::handle made_by) {
+  const auto live = request_->blocks.find(torch_->storage_address(tensor));
+  if (live == request_->blocks.end()) return nullptr;
+  monitor::BlockSeen& block = seen_->blocks[live->first];
+  if (!block.type.empty() && !block.made_by.empty()) return &block;
+  const std::uint64_t bytes = torch_->bytes_in_view(tensor);
+  if (bytes >= least_expansion * live->second.requested &&
+      bytes >= least_named_share.of(request_->bytes) &&
+      seen_->operands.size() < most_expanded_views) {
+    const std::string type = torch_->type_before_expanding(tensor).text();
+    if (std::ranges::count(seen_->operands, type, &monitor::OperandSeen::type) == 0)
+      seen_->operands.push_back({"", type});
+  }
+  const nb::object source = made_by.is_valid() ? skip_views(made_by) : nb::object();
+  if (source.is_valid() && block.made_by.empty()) block.made_by = operator_of(source);
+  if (bytes != live->second.requested || (!block.type.empty() && !source.is(made_by)))
+    return &block;
+  const TensorType type = torch_->type_of(tensor);
+  block.type = type.text();
+  if (source.is_valid()) {
+    if (const auto inputs = broadcast_inputs(source, type))
+      std::tie(block.left, block.right) = *inputs;
+  }
+  return &block;
+}
+
+/// Its count of references is higher than the variables and the objects of this walk account for.
+bool InventoryWalk::has_unseen_owner(Index index) const {
+  const ObjectWalk::Node& node = walk_.nodes()[index];
+  if (node.is_graph) return false;
+  // The walk has a reference, and `Scopes` has one beside each variable's.
+  Py_ssize_t known =
+      1 + static_cast<Py_ssize_t>(node.met) - (node.parent == ObjectWalk::no_parent ? 1 : 0);
+  if (const auto named = variables_.find(node.object.ptr()); named != variables_.end())
+    known += 2 * named->second;
+  if (torch_->is_tensor(node.object) && torch_->is_shared_with_native_code(node.object)) ++known;
+  return Py_REFCNT(node.object.ptr()) > known;
+}
+
+std::string InventoryWalk::holder_of(Index index, Index root, bool is_in_graph,
+                                     std::uint64_t block) const {
+  if (keepers_.at(root).retention != Retention::in_use) return walk_.name_of(root);
+  if (is_in_graph) return "autograd graph";
+  const monitor::InventoryRequest::LiveBlock& live = request_->blocks.at(block);
+  const bool is_notable =
+      live.use == Use::unknown && live.requested >= least_named_share.of(request_->bytes);
+  return walk_.name_of(is_notable ? index : root);
+}
+
+void InventoryWalk::finish() {
+  struct Way {
+    Index root = 0;
+    bool is_in_graph = false;
+    /// Something that the walk has not seen may keep it too.
+    bool is_shared = false;
+  };
+  const auto& nodes = walk_.nodes();
+  std::vector<Way> ways(nodes.size());
+  for (Index i = 0; i < nodes.size(); ++i) {
+    Way& way = ways[i] = keepers_.contains(i) ? Way{i} : ways[nodes[i].parent];
+    way.is_in_graph |= nodes[i].is_graph;
+    const Retention retention = keepers_.at(way.root).retention;
+    way.is_shared |= retention != Retention::in_use && walk_.is_exhausted();
+    way.is_shared |= retention == Retention::unused_variable && has_unseen_owner(i);
+  }
+  for (const auto& [index, address] : tensors_) {
+    monitor::BlockSeen& block = seen_->blocks[address];
+    const Way& way = ways[index];
+    if (block.retention == Retention::unknown) {
+      const Keeper& keeper = keepers_.at(way.root);
+      block.retention = keeper.retention;
+      block.holder = holder_of(index, way.root, way.is_in_graph, address);
+      block.kept_at = keeper.line;
+      block.last_read = keeper.last_read;
+    }
+    if (way.is_shared) block.retention = Retention::in_use;
+  }
+}
+
+}  // namespace memgauge::cpython

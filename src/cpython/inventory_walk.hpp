@@ -1,0 +1,68 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "cpython/object_walk.hpp"
+#include "cpython/torch_objects.hpp"
+#include "monitor/inventory_recorder.hpp"
+
+namespace memgauge::cpython {
+
+/// Describes the tensors that some variables lead to. A block goes to the first variables that
+/// reach it, so walk from those in use first.
+class InventoryWalk {
+ public:
+  /// How the blocks below a variable are kept.
+  struct Keeper {
+    event::Retention retention = event::Retention::in_use;
+    std::optional<SourceLine> line{};
+    std::uint32_t last_read = 0;
+  };
+
+  InventoryWalk(TorchObjects& torch, const Scopes& scopes, const monitor::InventoryRequest& request,
+                monitor::InventorySeen& seen);
+
+  void add(nb::handle object, const std::string& name, Keeper keeper);
+  /// From the variables that were added.
+  void run();
+  /// From the exceptions that were met, and those that the program is handling.
+  void run_from_exceptions();
+  /// Says what keeps each block that was reached.
+  void finish();
+
+  /// The user's name for the first optimizer that was met.
+  [[nodiscard]] const std::string& optimizer_name() const { return optimizer_name_; }
+
+ private:
+  using Index = ObjectWalk::Index;
+
+  void visit(Index index);
+  void visit_graph_node(Index index);
+  void visit_tensor(Index index);
+  /// Null unless the tensor is in one of the blocks.
+  monitor::BlockSeen* describe(nb::handle tensor, nb::handle made_by);
+  void expand(Index index);
+  [[nodiscard]] bool has_unseen_owner(Index index) const;
+  [[nodiscard]] std::string holder_of(Index index, Index root, bool is_in_graph,
+                                      std::uint64_t block) const;
+
+  TorchObjects* torch_;
+  const Scopes* scopes_;
+  const monitor::InventoryRequest* request_;
+  monitor::InventorySeen* seen_;
+  ObjectWalk walk_;
+  /// By the object at which they begin.
+  std::unordered_map<Index, Keeper> keepers_;
+  /// How many variables name an object.
+  std::unordered_map<PyObject*, Py_ssize_t> variables_;
+  /// Each tensor that was reached, and its block.
+  std::vector<std::pair<Index, std::uint64_t>> tensors_;
+  std::vector<Index> exceptions_;
+  bool enters_exceptions_ = false;
+  std::string optimizer_name_;
+};
+
+}  // namespace memgauge::cpython
