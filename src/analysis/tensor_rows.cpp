@@ -50,6 +50,8 @@ std::vector<TensorRow> tensor_rows(ProcessView& view, std::span<const LiveGroup>
                   .module = view.module_of(group.site_id),
                   .holder = unless_empty(view.catalog()[group.seen.holder]),
                   .read_again = group.read_again};
+    // Many names lead to a weight, and which of them a search met first is chance.
+    if (group.is_models() && group.seen.retention == event::Retention::in_use) row.holder.reset();
     if (group.site.use != Use::workspace) {
       row.made_by = unless_empty(group.made_by);
       row.where = view.user_code().line_of(view.cause_of(group.site_id));

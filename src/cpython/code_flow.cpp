@@ -162,10 +162,16 @@ std::vector<bool> CodeFlow::reachable_from(std::size_t start, std::string_view v
   return is_reached;
 }
 
+std::size_t CodeFlow::start_of_statement() const {
+  std::size_t at = running_;
+  while (at > 0 && !instructions_[at - 1].ends_statement) --at;
+  return at;
+}
+
 bool CodeFlow::is_being_read(std::string_view variable) const {
-  for (std::size_t at = running_ + 1; at-- > 0;) {
+  // One instruction may both end a statement and begin the next.
+  for (std::size_t at = std::max<std::size_t>(start_of_statement(), 1) - 1; at <= running_; ++at) {
     if (has_name(instructions_[at].reads, variable)) return true;
-    if (at < running_ && instructions_[at].ends_statement) break;
   }
   return false;
 }
@@ -211,7 +217,7 @@ std::optional<bool> CodeFlow::leads_to_backward() const {
     head = target;
     end = at;
   }
-  for (std::size_t at = running_; at < end; ++at) {
+  for (std::size_t at = start_of_statement(); at < end; ++at) {
     if (suggests_backward(instructions_[at].attribute) ||
         std::ranges::any_of(instructions_[at].reads, suggests_backward))
       return true;

@@ -49,6 +49,7 @@ class CodeFlow {
                                                  std::string_view variable) const;
   [[nodiscard]] std::uint32_t last_line(std::vector<std::string> Instruction::* names,
                                         std::string_view variable) const;
+  [[nodiscard]] std::size_t start_of_statement() const;
   void note_globals_of_functions(nb::handle code);
 
   nb::object code_;

@@ -188,6 +188,7 @@ class TensorSearch {
     if (const nb::object node = torch_->graph_of(tensor); node.is_valid())
       walk_.add(node, index, true);
     if (const nb::object gradient = torch_->gradient_of(tensor); gradient.is_valid()) {
+      walk_.admit(gradient);  // It may have been taken for a tensor that only C++ holds.
       walk_.add(gradient, index);
     }
   }
@@ -197,8 +198,9 @@ class TensorSearch {
     std::vector<nb::object> opaque;
     walk_.expand(index, [&](PyObject* next) {
       if (next == cycle_start_ && !cycle_end_) cycle_end_ = index;
-      leads_to_garbage_ |=
-          cycle_start_ != nullptr && walk_.is_promising(next) && !named_.contains(next);
+      if (const auto known = first_garbage_ ? walk_.find(next) : std::nullopt) {
+        leads_to_garbage_ |= known >= first_garbage_ && walk_.nodes()[*known].is_promising;
+      }
       if (is_array(next) || TorchObjects::is_saved_tensor(next)) opaque.push_back(nb::borrow(next));
     });
     for (const nb::object& box : opaque) {
@@ -248,9 +250,7 @@ class TensorSearch {
   }
 
   std::optional<monitor::HolderSeen> walk_garbage(std::vector<PyObject*>& unnamed) {
-    for (const ObjectWalk::Node& node : walk_.nodes()) {
-      if (node.is_promising) named_.insert(node.object.ptr());
-    }
+    first_garbage_ = static_cast<Index>(walk_.nodes().size());
     // An instance says more than a container, and one that has tensors as attributes the most.
     std::ranges::stable_partition(unnamed, [](PyObject* object) {
       return (Py_TYPE(object)->tp_flags & Py_TPFLAGS_HEAPTYPE) != 0;
@@ -323,8 +323,7 @@ class TensorSearch {
   std::vector<Index> deferred_;
   PyObject* cycle_start_ = nullptr;
   std::optional<Index> cycle_end_;
-  /// What leads to the blocks and is no garbage.
-  std::unordered_set<PyObject*> named_;
+  std::optional<Index> first_garbage_;
   bool leads_to_garbage_ = false;
 };
 

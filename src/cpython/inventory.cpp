@@ -1,6 +1,7 @@
 #include "cpython/inventory.hpp"
 
 #include <algorithm>
+#include <map>
 #include <unordered_set>
 #include <utility>
 
@@ -150,6 +151,23 @@ bool backward_follows(const Scopes& scopes) {
   return false;
 }
 
+/// A list of results may keep the models of earlier trials.
+void find_lines_that_keep_weights(const Scopes& scopes, const InventoryRequest& request,
+                                  InventorySeen& seen) {
+  constexpr std::size_t most_variables = 8;
+  std::map<std::string, std::optional<SourceLine>> lines;
+  for (auto& [address, block] : seen.blocks) {
+    if (block.retention != Retention::in_use || request.blocks.at(address).use != Use::parameter)
+      continue;
+    if (!lines.contains(block.holder)) {
+      if (lines.size() == most_variables) continue;
+      lines[block.holder] =
+          monitor::find_keeping_line(scopes.running, block.holder, monitor::adds_to);
+    }
+    block.kept_at = lines[block.holder];
+  }
+}
+
 /// What no variable leads to may be garbage. Only a search of every object can tell.
 void search_for_unreached(TorchObjects& torch, const Scopes& scopes,
                           const InventoryRequest& request,
@@ -201,6 +219,7 @@ InventorySeen take_inventory(TorchObjects& torch, const Scopes& scopes,
     seen.optimizer_line =
         monitor::find_keeping_line(scopes.running, walk.optimizer_name(), monitor::assigns_to);
   }
+  find_lines_that_keep_weights(scopes, request, seen);
   if (request.at_failure) list_operands(torch, scopes, seen);
   search_for_unreached(torch, scopes, request, classified, seen);
   for (const monitor::TensorSeen& tensor : classified.tensors) {

@@ -46,7 +46,22 @@ InventoryWalk::InventoryWalk(TorchObjects& torch, const Scopes& scopes,
 void InventoryWalk::add(nb::handle object, const std::string& name, Keeper keeper) {
   const auto index = static_cast<Index>(walk_.nodes().size());
   walk_.add_root(object, name);
+  const bool is_unused = keeper.retention == Retention::unused_variable;
+  const std::uint32_t line = keeper.line ? keeper.line->line : 0;
+  if (is_unused && !first_unused_) first_unused_ = index;
   if (walk_.nodes().size() > index) keepers_[index] = std::move(keeper);
+  if (const auto at = walk_.find(object.ptr()); is_unused && at && at >= first_unused_)
+    keepers_.at(*at).variables.emplace(line, name);
+}
+
+void InventoryWalk::note_second_way(PyObject* object, Index from) {
+  const auto known = first_unused_ && !enters_exceptions_ ? walk_.find(object) : std::nullopt;
+  if (known && known >= first_unused_) second_ways_.emplace_back(*known, from);
+}
+
+void InventoryWalk::follow(nb::handle object, Index from, bool is_graph) {
+  note_second_way(object.ptr(), from);
+  walk_.add(object, from, is_graph);
 }
 
 /// A long container whose first items lead to no block is data, and is left.
@@ -90,25 +105,26 @@ void InventoryWalk::visit(Index index) {
 
 void InventoryWalk::expand(Index index) {
   std::vector<nb::object> boxes;
-  walk_.expand(index, [&boxes](PyObject* next) {
+  walk_.expand(index, [&](PyObject* next) {
+    note_second_way(next, index);
     if (TorchObjects::is_saved_tensor(next)) boxes.push_back(nb::borrow(next));
   });
   for (const nb::object& box : boxes) {
-    for (const nb::object& inner : TorchObjects::contents_of(box)) walk_.add(inner, index);
+    for (const nb::object& inner : TorchObjects::contents_of(box)) follow(inner, index);
   }
 }
 
 void InventoryWalk::visit_graph_node(Index index) {
   const nb::handle node = walk_.nodes()[index].object;
   for (const auto& [saved, is_result] : torch_->saved_by(node)) {
-    walk_.add(saved, index);
+    follow(saved, index);
     if (!torch_->is_tensor(saved)) continue;
     monitor::BlockSeen* const block =
         describe(saved, is_result ? nb::borrow(node) : torch_->graph_of(saved));
     if (block != nullptr && (block->saved_for.empty() || !is_result))
       block->saved_for = operator_of(node);
   }
-  for (const nb::object& next : TorchObjects::next_nodes(node)) walk_.add(next, index, true);
+  for (const nb::object& next : TorchObjects::next_nodes(node)) follow(next, index, true);
 }
 
 void InventoryWalk::visit_tensor(Index index) {
@@ -118,9 +134,9 @@ void InventoryWalk::visit_tensor(Index index) {
     tensors_.emplace_back(index, torch_->storage_address(tensor));
     walk_.mark_promising(index);
   }
-  if (node.is_valid()) walk_.add(node, index, true);
+  if (node.is_valid()) follow(node, index, true);
   if (const nb::object gradient = torch_->gradient_of(tensor); gradient.is_valid())
-    walk_.add(gradient, index);
+    follow(gradient, index);
 }
 
 monitor::BlockSeen* InventoryWalk::describe(nb::handle tensor, nb::handle made_by) {
@@ -164,12 +180,39 @@ bool InventoryWalk::has_unseen_owner(Index index) const {
 
 std::string InventoryWalk::holder_of(Index index, Index root, bool is_in_graph,
                                      std::uint64_t block) const {
-  if (keepers_.at(root).retention != Retention::in_use) return walk_.name_of(root);
+  std::string names;
+  for (const auto& [line, name] : keepers_.at(root).variables)
+    names += (names.empty() ? "" : ", ") + name;
+  if (keepers_.at(root).retention != Retention::in_use)
+    return names.empty() ? walk_.name_of(root) : names;
   if (is_in_graph) return "autograd graph";
   const monitor::InventoryRequest::LiveBlock& live = request_->blocks.at(block);
   const bool is_notable =
       live.use == Use::unknown && live.requested >= least_named_share.of(request_->bytes);
   return walk_.name_of(is_notable ? index : root);
+}
+
+void InventoryWalk::join_variables(const std::vector<Index>& roots) {
+  std::set<std::pair<Index, Index>> shared;
+  for (const auto& [to, from] : second_ways_) {
+    if (walk_.nodes()[to].is_promising) shared.emplace(roots[to], roots[from]);
+  }
+  std::unordered_map<std::uint64_t, Index> first_root;
+  for (const auto& [index, address] : tensors_)
+    shared.emplace(first_root.try_emplace(address, roots[index]).first->second, roots[index]);
+  // One variable may lead to another's objects only through a third's.
+  for (bool has_changed = true; std::exchange(has_changed, false);) {
+    for (const auto& [holder, other] : shared) {
+      Keeper& keeper = keepers_.at(holder);
+      const Keeper& rival = keepers_.at(other);
+      if (holder == other || keeper.variables.empty() || rival.variables.empty()) continue;
+      if (rival.variables.begin()->first < keeper.variables.begin()->first)
+        keeper.line = rival.line;
+      keeper.last_read = std::max(keeper.last_read, rival.last_read);
+      for (const auto& variable : rival.variables)
+        has_changed |= keeper.variables.insert(variable).second;
+    }
+  }
 }
 
 void InventoryWalk::finish() {
@@ -188,6 +231,9 @@ void InventoryWalk::finish() {
     way.is_shared |= retention != Retention::in_use && walk_.is_exhausted();
     way.is_shared |= retention == Retention::unused_variable && has_unseen_owner(i);
   }
+  std::vector<Index> roots(ways.size());
+  std::ranges::transform(ways, roots.begin(), &Way::root);
+  join_variables(roots);
   for (const auto& [index, address] : tensors_) {
     monitor::BlockSeen& block = seen_->blocks[address];
     const Way& way = ways[index];

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <string>
 #include <unordered_map>
 #include <vector>
@@ -20,6 +21,8 @@ class InventoryWalk {
     event::Retention retention = event::Retention::in_use;
     std::optional<SourceLine> line{};
     std::uint32_t last_read = 0;
+    /// For unused variables: all that must be deleted together, and the line that assigns each.
+    std::set<std::pair<std::uint32_t, std::string>> variables{};
   };
 
   InventoryWalk(TorchObjects& torch, const Scopes& scopes, const monitor::InventoryRequest& request,
@@ -39,12 +42,16 @@ class InventoryWalk {
  private:
   using Index = ObjectWalk::Index;
 
+  void follow(nb::handle object, Index from, bool is_graph = false);
+  void note_second_way(PyObject* object, Index from);
   void visit(Index index);
   void visit_graph_node(Index index);
   void visit_tensor(Index index);
   /// Null unless the tensor is in one of the blocks.
   monitor::BlockSeen* describe(nb::handle tensor, nb::handle made_by);
   void expand(Index index);
+  /// Where two unused variables lead to one block, each gets the names of both.
+  void join_variables(const std::vector<Index>& roots);
   [[nodiscard]] bool has_unseen_owner(Index index) const;
   [[nodiscard]] std::string holder_of(Index index, Index root, bool is_in_graph,
                                       std::uint64_t block) const;
@@ -60,6 +67,9 @@ class InventoryWalk {
   std::unordered_map<PyObject*, Py_ssize_t> variables_;
   /// Each tensor that was reached, and its block.
   std::vector<std::pair<Index, std::uint64_t>> tensors_;
+  /// References to objects that unused variables had reached before: to which, and from which.
+  std::vector<std::pair<Index, Index>> second_ways_;
+  std::optional<Index> first_unused_;
   std::vector<Index> exceptions_;
   bool enters_exceptions_ = false;
   std::string optimizer_name_;

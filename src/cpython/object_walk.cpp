@@ -152,6 +152,11 @@ void ObjectWalk::add(nb::handle object, Index parent, bool is_graph) {
 
 void ObjectWalk::exclude(nb::handle object) { seen_.try_emplace(object.ptr(), no_parent); }
 
+void ObjectWalk::admit(nb::handle object) {
+  if (const auto at = seen_.find(object.ptr()); at != seen_.end() && at->second == no_parent)
+    seen_.erase(at);
+}
+
 /// The wall's clock is much cheaper to read, and never runs slower than the processor's.
 bool ObjectWalk::is_out_of_time() {
   const auto now = std::chrono::steady_clock::now();

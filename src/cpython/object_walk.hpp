@@ -92,6 +92,8 @@ class ObjectWalk {
   void add(nb::handle object, Index parent, bool is_graph = false);
   /// The walk will never enter it.
   void exclude(nb::handle object);
+  /// Undoes `exclude`.
+  void admit(nb::handle object);
 
   /// Adds what the object refers to, or the next part of that. `see` must not run Python.
   void expand(Index index, const std::function<void(PyObject*)>& see = {});
@@ -116,10 +118,10 @@ class ObjectWalk {
   static bool leads_everywhere(nb::handle object);
 
   [[nodiscard]] bool has_seen(PyObject* object) const { return seen_.contains(object); }
-  /// The walk has found something below it.
-  [[nodiscard]] bool is_promising(PyObject* object) const {
+  /// Nothing if the object has not been reached, or is excluded.
+  [[nodiscard]] std::optional<Index> find(PyObject* object) const {
     const auto at = seen_.find(object);
-    return at != seen_.end() && at->second != no_parent && nodes_[at->second].is_promising;
+    return at == seen_.end() || at->second == no_parent ? std::nullopt : std::optional(at->second);
   }
   [[nodiscard]] bool is_exhausted() const { return is_stopped_ || is_full(); }
   [[nodiscard]] std::size_t references_followed() const { return references_; }

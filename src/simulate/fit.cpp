@@ -21,8 +21,10 @@ constexpr std::uint64_t least_inference_passes = 10;
 constexpr std::uint64_t least_inference_events = 100'000;
 constexpr int most_gpus = 16;
 
-bool is_growth(const Finding& finding) {
-  return finding.kind == Kind::leak || finding.kind == Kind::gc_cycle;
+bool grows_without_end(const Finding& finding) {
+  // An evaluation's logits stop growing when its data ends.
+  return (finding.kind == Kind::leak || finding.kind == Kind::gc_cycle) &&
+         finding.cause != Cause::logits;
 }
 
 std::uint64_t steps_of(const Report& report) {
@@ -157,10 +159,11 @@ void blame_size(const HighestPeak& need, std::uint64_t capacity, Finding& verdic
   verdict.kind = Kind::too_large;
   verdict.summary = "the job's tensors take " + format_size(need.allocated) + ", and " +
                     verdict.device + " has " + format_size(capacity) + " for them";
-  verdict.advice = "use a smaller batch or shorter sequences, or activation checkpointing";
+  verdict.advice = "use a smaller batch or shorter sequences";
   verdict.replay = Replay::no_cure;
   verdict.cured_by.reset();
-  verdict.evidence.resize(std::min<std::size_t>(verdict.evidence.size(), 2));
+  const auto split = std::ranges::find(verdict.evidence, "Capacity", &Evidence::label);
+  if (split != verdict.evidence.end()) verdict.evidence.erase(split + 1, verdict.evidence.end());
 }
 
 std::string describe_fitting(const Report& report, const Fit& fit) {
@@ -222,7 +225,7 @@ bool exceeds_any_setting(const Report& failed, const Report& unbounded) {
 
 std::optional<std::uint64_t> steps_to_measure_need(const Report& report) {
   if (report.outcome != Outcome::device_oom) return std::nullopt;
-  if (!report.findings.empty() && is_growth(report.findings.front())) return std::nullopt;
+  if (!report.findings.empty() && grows_without_end(report.findings.front())) return std::nullopt;
   return steps_of(report) + steps_after_failure;
 }
 

@@ -249,7 +249,12 @@ TEST(PublicApi, EnumsKeepTheirNumbers) {
                               Kind::fragmentation, Kind::batch_spike, Kind::too_large,
                               Kind::host_leak, Kind::worker_growth, Kind::rank_imbalance,
                               Kind::growing, Kind::alloc_retries, Kind::wasteful_release,
-                              Kind::caught_oom));
+                              Kind::caught_oom, Kind::waste));
+  EXPECT_TRUE(count_from_zero(Cause::graph_without_backward, Cause::kept_after_use,
+                              Cause::checkpoint_copy, Cause::earlier_model, Cause::exception,
+                              Cause::untrained_gradients, Cause::checkpointing_off,
+                              Cause::optimizer_temporaries, Cause::logits, Cause::attention_matrix,
+                              Cause::broadcast, Cause::hooks, Cause::prefetch));
   EXPECT_TRUE(count_from_zero(Severity::error, Severity::warning, Severity::note));
   EXPECT_TRUE(count_from_zero(Replay::not_run, Replay::cured, Replay::no_cure, Replay::unfaithful));
 }

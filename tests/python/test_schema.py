@@ -44,6 +44,7 @@ PARTS = {
     "Categories": (None, "report.md", "Device"),
     "LineBytes": ("Line", "report.md", "Device"),
     "LibraryLine": ("LibraryLine", "report.md", "Device"),
+    "TensorRow": ("Tensors", "report.md", "Tensors"),
     "ModuleBytes": ("Module", "report.md", "Device"),
     "FailedRequest": ("FailedRequest", "report.md", "Device"),
     "AfterSteps": (None, "report.md", "Device"),
@@ -65,6 +66,8 @@ def keys_of_struct(name):
             keys |= keys_of_struct(INLINED[member])
         elif f"{name}.{member}" not in NOT_IN_JSON:
             keys.add(member)
+    if name == "TensorRow":
+        return keys - {"made_by"} | {"operator"}
     if name == "Report":
         return keys - {"is_virtual", "caveats"} | {"virtual", "schema"}
     return keys | {"caveats"} if name == "Fit" else keys

@@ -112,10 +112,10 @@ def tensor_lines(device: Device) -> Iterator[Text]:
     if not any(each.shape is not None for each in rows):
         return
     for position, each in enumerate(rows[:_MOST_TENSOR_ROWS]):
-        kind = tensor_type(each) or "unknown shape"
+        blocks = count(each.count, "block") if each.count else "blocks"
         is_made = each.category in ("activations", "temporaries", "data", None)
         parts = [
-            f"{each.count:,} x {kind}" if each.count else kind,
+            blocks if each.shape is None else f"{each.count:,} x {tensor_type(each)}",
             f"from {each.operator}" if each.operator and is_made else each.category,
             each.module and f"in {each.module}",
             is_made and each.file and f"at {location(each)}",

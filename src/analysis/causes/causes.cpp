@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <map>
+#include <tuple>
 
 #include "analysis/library_options.hpp"
 #include "analysis/tensor_rows.hpp"
@@ -10,6 +11,7 @@
 namespace memgauge::analysis {
 
 bool Explanation::is_unneeded() const {
+  if (piles_up) return true;
   return cause != Cause::optimizer_temporaries && cause != Cause::logits &&
          cause != Cause::attention_matrix && cause != Cause::broadcast;
 }
@@ -72,7 +74,8 @@ const LiveGroup& with_main_holder(const std::vector<LiveGroup>& groups) {
   std::map<TextId, std::uint64_t> by_holder;
   for (const LiveGroup& group : groups) by_holder[group.seen.holder] += group.bytes;
   return *std::ranges::max_element(groups, {}, [&by_holder](const LiveGroup& group) {
-    return std::pair(group.seen.holder != TextId::none, by_holder[group.seen.holder]);
+    return std::tuple(group.seen.holder != TextId::none, by_holder[group.seen.holder],
+                      group.seen.kept_at != StackId::none);
   });
 }
 

@@ -21,6 +21,8 @@ struct Explanation {
   std::optional<std::string> holder{};
   std::optional<std::string> why{};
   std::vector<LiveGroup> groups{};
+  /// A loop collects it.
+  bool piles_up = false;
 
   void add(const LiveGroup& group) {
     groups.push_back(group);

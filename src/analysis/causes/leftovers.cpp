@@ -8,6 +8,7 @@
 #include "analysis/wording.hpp"
 #include "model/fraction.hpp"
 #include "model/size.hpp"
+#include "model/text.hpp"
 
 namespace memgauge::analysis {
 namespace {
@@ -23,7 +24,9 @@ bool is_let_go(const LiveGroup& group) {
 std::string name_holder(ProcessView& view, Explanation& found) {
   const event::TensorGroup& seen = with_main_holder(found.groups).seen;
   if (seen.holder == TextId::none) return "its holder";
-  found.holder = view.catalog()[seen.holder];
+  const std::string& names = view.catalog()[seen.holder];
+  found.holder =
+      seen.retention == Retention::unused_variable ? names.substr(0, names.find(',')) : names;
   found.where = view.user_code().line_of(seen.kept_at);
   return "`" + *found.holder + "`";
 }
@@ -37,10 +40,14 @@ std::string deletion_for(const ProcessView& view, const Explanation& found) {
   }
   std::vector<std::pair<TextId, std::uint64_t>> ranked(by_variable.begin(), by_variable.end());
   std::ranges::stable_sort(ranked, std::greater{}, [](const auto& each) { return each.second; });
+  std::vector<std::string_view> variables;
   std::string names;
-  for (const auto& [name, bytes] : ranked) {
-    if (names.empty() || bytes >= Fraction{1, 10}.of(found.bytes))
-      names += (names.empty() ? "" : ", ") + view.catalog()[name];
+  for (const auto& [holder, bytes] : ranked) {
+    if (!names.empty() && bytes < Fraction{1, 10}.of(found.bytes)) break;
+    for (const std::string_view name : split(view.catalog()[holder], ',')) {
+      if (std::ranges::count(variables, trimmed(name)) > 0) continue;
+      names.append(names.empty() ? "" : ", ").append(variables.emplace_back(trimmed(name)));
+    }
   }
   return "`del " + names + "`";
 }

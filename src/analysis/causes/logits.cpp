@@ -53,9 +53,23 @@ std::optional<TensorType> find_logits(const ProcessView& view, const LiveMemory&
   return largest;
 }
 
+Explanation explain_collected(ProcessView& view, const LiveMemory& live) {
+  Explanation found{Cause::logits};
+  for (const LiveGroup& group : live.groups) {
+    if (collects_predictions(view, group.site.stack)) found.add(group);
+  }
+  if (live.request > 0 && collects_predictions(view, live.site.stack)) found.add(request_of(live));
+  found.piles_up = true;
+  found.summary = "evaluation collects every batch's logits on the GPU, which needs " +
+                  format_size(found.bytes) + (live.request > 0 ? " so far" : "");
+  found.advice = "keep only what the metrics need of them, on the CPU";
+  return found;
+}
+
 }  // namespace
 
 Explanation explain_logits(ProcessView& view, const LiveMemory& live) {
+  if (Explanation collected = explain_collected(view, live); collected.bytes > 0) return collected;
   Explanation found{Cause::logits};
   const std::optional<TensorType> logits = find_logits(view, live);
   const std::uint64_t width = logits ? logits->from_end(0) : 0;
@@ -72,8 +86,7 @@ Explanation explain_logits(ProcessView& view, const LiveMemory& live) {
     builds_graph |= !group.site.without_gradients;
     found.add(group);
   }
-  if (live.request > 0 &&
-      (is_copy(request_of(live)) || collects_predictions(view, live.site.stack))) {
+  if (live.request > 0 && is_copy(request_of(live))) {
     builds_graph |= !live.site.without_gradients;
     found.add(request_of(live));
   }

@@ -4,7 +4,6 @@
 #include <iterator>
 #include <set>
 
-#include "analysis/library_options.hpp"
 #include "analysis/peak.hpp"
 #include "model/fraction.hpp"
 #include "model/size.hpp"
@@ -30,15 +29,6 @@ std::optional<Finding> examine_growth(ProcessView& view, const Growth& growth, b
 /// Gives growth the cause that holds most of its blocks.
 void add_cause(ProcessView& view, const LiveMemory& live, const std::vector<Explanation>& causes,
                const Growth& growth, Finding& finding) {
-  if (growth.sites.empty()) return;
-  const StackId largest =
-      view.catalog()[std::ranges::max(growth.sites, {}, &SiteAmount::second).first].stack;
-  if (collects_predictions(view, largest)) {
-    finding.cause = Cause::logits;
-    finding.bytes_at_stake = growth.gained;
-    finding.advice = library_advice(view, largest, Cause::logits).value_or(finding.advice);
-    return;
-  }
   std::set<StackId> growing;
   for (const auto& [site, gained] : growth.sites) growing.insert(view.catalog()[site].stack);
   for (const Explanation& each : causes) {
@@ -57,7 +47,8 @@ void add_cause(ProcessView& view, const LiveMemory& live, const std::vector<Expl
     } else {
       finding.cause = each.cause;
       finding.bytes_at_stake = each.bytes;
-      if (each.cause == Cause::exception || !growth.holder) finding.advice = each.advice;
+      if (each.cause == Cause::exception || each.piles_up || !growth.holder)
+        finding.advice = each.advice;
     }
     return;
   }
