@@ -10,6 +10,15 @@ constexpr std::array registries{
              {"figure", "subplots"},
              "call plt.close(fig) after saving each figure: pyplot keeps every figure until then"}};
 
+constexpr std::string_view no_hidden_states =
+    "if you need only the last layer's, use last_hidden_state and leave out "
+    "output_hidden_states=True";
+constexpr std::array optional_outputs{
+    OptionalOutput{"transformers/cache_utils.py", "", "the key-value cache",
+                   "unless you go on to generate from it, call the model with use_cache=False"},
+    OptionalOutput{"", "['hidden_states'][", "every layer's hidden states", no_hidden_states},
+    OptionalOutput{"", "all_hidden_states[", "every layer's hidden states", no_hidden_states}};
+
 struct LibraryOption {
   std::optional<Cause> cause;
   /// The start of a frame's import path, and its function if that matters.
@@ -20,6 +29,9 @@ struct LibraryOption {
 
 /// The first that matches is given.
 constexpr std::array library_options{
+    LibraryOption{std::nullopt, "transformers/generation/", "",
+                  "generate for fewer prompts at a time, lower max_new_tokens, or pass "
+                  "cache_implementation=\"offloaded\""},
     LibraryOption{Cause::logits, "transformers/trainer.py", "evaluation_loop",
                   "give Trainer a preprocess_logits_for_metrics that returns logits.argmax(-1), or "
                   "set eval_accumulation_steps=1 to collect on the CPU"},
@@ -48,6 +60,19 @@ const Registry* find_registry(std::string_view holder) {
   const auto* const found = std::ranges::find_if(
       registries, [holder](const Registry& each) { return holder.starts_with(each.holder); });
   return found == registries.end() ? nullptr : found;
+}
+
+const OptionalOutput* find_optional_output(ProcessView& view, StackId stack,
+                                           std::string_view holder) {
+  const auto* const found = std::ranges::find_if(optional_outputs, [&](const OptionalOutput& each) {
+    return each.path.empty() ? holder.find(each.holder) != std::string_view::npos
+                             : view.runs(stack, each.path);
+  });
+  return found == optional_outputs.end() || generates_text(view, stack) ? nullptr : found;
+}
+
+bool generates_text(ProcessView& view, StackId stack) {
+  return view.runs(stack, "transformers/generation/");
 }
 
 std::optional<std::string> library_advice(ProcessView& view, StackId stack,

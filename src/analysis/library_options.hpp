@@ -21,6 +21,22 @@ struct Registry {
 /// May be null.
 const Registry* find_registry(std::string_view holder);
 
+/// Something that a library makes and keeps during a forward pass, unless it is told not to.
+struct OptionalOutput {
+  /// The start of the import path of a frame that makes it, or else a part of its holder's name.
+  std::string_view path;
+  std::string_view holder;
+  std::string_view name;
+  std::string_view advice;
+};
+
+/// May be null.
+const OptionalOutput* find_optional_output(ProcessView& view, StackId stack,
+                                           std::string_view holder);
+
+/// `stack` is in a library's loop that generates text, whose cache is meant to grow.
+bool generates_text(ProcessView& view, StackId stack);
+
 /// The fix in the words of a library that `stack` runs. Without a cause, it is for a job that is
 /// simply too large.
 std::optional<std::string> library_advice(ProcessView& view, StackId stack,

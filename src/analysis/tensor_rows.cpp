@@ -87,7 +87,8 @@ std::string describe_tensors(const TensorRow& row) {
   if (row.shape)
     text = (count > 1 ? grouped(count) + " x " : "") + row.dtype.value_or("") +
            format_shape(*row.shape);
-  return format_size(row.bytes) + " in " + text + (row.made_by ? " from " + *row.made_by : "");
+  return format_size(row.bytes) + ": " + text + (row.made_by ? " from " + *row.made_by : "") +
+         (row.module ? " in " + *row.module : "");
 }
 
 }  // namespace memgauge::analysis

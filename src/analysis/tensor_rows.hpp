@@ -15,7 +15,7 @@ std::vector<TensorRow> tensor_rows(ProcessView& view, std::span<const LiveGroup>
 /// "model.layers.*.mlp" for "model.layers.3.mlp", and "cache[*]" for "cache[3]".
 std::string without_layer_numbers(std::string_view name);
 
-/// "12 x float32[8, 1024] from gelu".
+/// "384 KiB: 12 x float32[8, 1024] from gelu in model.*.mlp".
 std::string describe_tensors(const TensorRow& row);
 
 }  // namespace memgauge::analysis

@@ -110,6 +110,7 @@ void walk_variables(const Scopes& scopes, InventoryWalk& walk) {
 }
 
 void list_operands(TorchObjects& torch, const Scopes& scopes, InventorySeen& seen) {
+  std::unordered_set<PyObject*> listed;
   const bool is_exact = !failed_operators_inputs().empty();
   std::ranges::move(std::exchange(failed_operators_inputs(), {}),
                     std::back_inserter(seen.operands));
@@ -121,6 +122,7 @@ void list_operands(TorchObjects& torch, const Scopes& scopes, InventorySeen& see
       if (!torch.is_tensor(value) || torch.storage_address(value) == 0 ||
           seen.operands.size() >= most_operands)
         return;
+      if (!listed.insert(value.ptr()).second) return;
       seen.operands.push_back(
           {name, torch.type_before_expanding(value).text(), is_read && !is_exact && frames == 0});
     };

@@ -240,7 +240,12 @@ void InventoryWalk::finish() {
     if (block.retention == Retention::unknown) {
       const Keeper& keeper = keepers_.at(way.root);
       block.retention = keeper.retention;
-      block.holder = holder_of(index, way.root, way.is_in_graph, address);
+      block.holder =
+          holder_of(index, way.root,
+                    way.is_in_graph || (!block.saved_for.empty() &&
+                                        request_->blocks.at(address).use == Use::unknown &&
+                                        !block.made_by.empty()),
+                    address);
       block.kept_at = keeper.line;
       block.last_read = keeper.last_read;
     }

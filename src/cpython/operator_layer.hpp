@@ -18,7 +18,7 @@
 
 namespace memgauge::cpython {
 
-/// The work of the dispatch mode in `dry_run/operators.py`: it runs each operator on the virtual
+/// The work of the dispatch mode in `dispatch_mode.py`: it runs each operator on the virtual
 /// GPU as usual, records its values, and answers the program's reads. Being native, it adds no
 /// frame to stacks or tracebacks. A process has one, which is never destroyed.
 class OperatorLayer {

@@ -68,6 +68,11 @@ std::optional<std::uint64_t> Search::steps_of(Trial trial) const {
 
 std::optional<Search::Trial> Search::next() const {
   const bool all_are_full = !trusts_short_trials_ || (full_steps_ && *full_steps_ <= short_steps);
+  if (fitting_.empty() && !trusts_short_trials_ && failing_ > low_) {
+    // The edge is usually just below the one that short trials found.
+    const std::int64_t retreat = std::int64_t{1} << std::min(3 * (-run_ - 1), 40);
+    return Trial{std::max(low_, failing_ - retreat), true};
+  }
   if (fitting_.empty()) {
     return failing_ > low_ ? std::optional(Trial{low_, all_are_full}) : std::nullopt;
   }
@@ -88,6 +93,7 @@ void Search::record(Trial trial, std::optional<HighestPeak> peak) {
   run_ = std::min(run_, 0) - 1;
   if (!fitting_.contains(trial.value)) return;
   trusts_short_trials_ = false;
+  run_ = -1;
   std::erase_if(fitting_, [](const auto& each) { return !each.second.is_full; });
 }
 

@@ -30,12 +30,21 @@ History read_bytes(const std::string& bytes, const Watchers& watch = {}) {
 }
 
 /// The report, without what only says how complete the details were.
-std::string figures_of(History history) {
+std::string figures_of(History history, bool with_past_blocks = true) {
   history.lost_events = history.damaged_places = 0;
   history.truncated = false;
   analysis::ReportBuilder builder;
   builder.add(std::move(history));
-  return memgauge::to_json(std::move(builder).finish({}));
+  Report report = std::move(builder).finish({});
+  for (DeviceReport& device : report.processes.at(0).devices) {
+    if (with_past_blocks) continue;
+    device.at_failure.reset();
+    PeakReport& peak = device.at_peak;
+    peak.tensors.clear();
+    peak.unknown.clear();
+    peak.from_this_pass = peak.from_earlier = std::nullopt;
+  }
+  return memgauge::to_json(report);
 }
 
 /// An event in terms that do not depend on any numbering.
@@ -272,7 +281,8 @@ TEST(Recording, EveryVersionOpensWhole) {
     ASSERT_TRUE(bytes.starts_with(file_header(version)));
     Written written(1, small_chunks, 1000);
     EXPECT_EQ(events_in(bytes), written.events);
-    EXPECT_EQ(figures_of(read_bytes(bytes)), figures_of(std::move(written.truth)));
+    // Their checkpoints have each site's bytes at the peak, but not its blocks.
+    EXPECT_EQ(figures_of(read_bytes(bytes), false), figures_of(std::move(written.truth), false));
   }
 }
 

@@ -193,6 +193,29 @@ DEATHS = {
         """,
         "kept_after_use", "`del outputs, first`", ("argmax())", "argmax()); del outputs, first"),
     ),
+    "gradients during evaluation": (
+        """
+        model = mlp(4096, 5)
+        opt = torch.optim.SGD(model.parameters())
+        for _ in range(3):
+            opt.zero_grad()
+            model(torch.rand(8, 4096)).sum().backward()
+            opt.step()
+        with torch.no_grad():
+            model(torch.rand(9000, 4096))  # change
+        """,
+        "kept_after_use", "zero_grad(", ("with torch", "opt.zero_grad()\nwith torch"),
+    ),
+    "a key-value cache": (
+        """
+        from transformers import LlamaConfig, LlamaModel
+        sizes = {"hidden_size": 256, "intermediate_size": 256, "num_attention_heads": 4}
+        model = LlamaModel(LlamaConfig(**sizes))
+        with torch.no_grad():
+            model(torch.ones(64, 512, dtype=torch.long))  # change
+        """,
+        "kept_after_use", "use_cache=False", ("torch.long))", "torch.long), use_cache=False)"),
+    ),
     "a column against a row": (
         """
         model = nn.Linear(16, 1)
@@ -381,3 +404,17 @@ def test_a_trainer_that_collects_logits_is_told_its_own_option(box):
     verdict = verdict_of(run(box, source, 1024, dies=True)[1])
     assert verdict["cause"] == "logits"
     assert "preprocess_logits_for_metrics" in verdict["advice"]
+
+
+def test_a_first_forward_pass_that_leaves_holes_is_not_called_fragmented(box):
+    body = """
+        class Layer(nn.Module):
+            def forward(self, x):
+                return x.repeat(1, 3)[:, :2048].clone().exp()
+        model = nn.Sequential(nn.Linear(2048, 2048), *[Layer() for _ in range(40)])
+        model(torch.rand(7000, 2048)).sum().backward()
+    """
+    _, report = run(box, program(body), 1024, dies=True)
+    failure = device_of(report["processes"][0])["last_oom"]
+    assert failure["allocated"] + failure["bytes"] < 1024 * MiB
+    assert verdict_of(report)["kind"] == "too_large"

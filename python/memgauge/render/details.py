@@ -104,7 +104,10 @@ def never_read_text(device: Device) -> str:
     if not unread or unread < device.peak_allocated / 100:
         return ""
     without = size(device.peak_allocated - unread)
-    return f"{size(unread)} is never read again; freed in time, this peak would be {without}"
+    text = f"{size(unread)} is never read again; freed in time, this peak would be {without}"
+    placed = (each for each in device.at_peak.tensors if each.read_again is False and each.file)
+    largest = next(placed, None)
+    return f"{text}. The most is from {location(largest)}" if largest else text
 
 
 def tensor_lines(device: Device) -> Iterator[Text]:

@@ -17,9 +17,14 @@ bool Explanation::is_unneeded() const {
 }
 
 std::vector<Explanation> find_causes(ProcessView& view, const LiveMemory& live) {
-  constexpr std::array unneeded{
-      explain_exception, explain_earlier_model,          explain_checkpoint_copy,
-      explain_hooks,     explain_graph_without_backward, explain_untrained_gradients};
+  constexpr std::array unneeded{explain_exception,
+                                explain_earlier_model,
+                                explain_checkpoint_copy,
+                                explain_hooks,
+                                explain_graph_without_backward,
+                                explain_untrained_gradients,
+                                explain_optional_outputs,
+                                explain_applied_gradients};
   constexpr std::array costly{explain_optimizer_temporaries, explain_logits,
                               explain_attention_matrix, explain_broadcast};
   std::vector<Explanation> found;
@@ -53,9 +58,7 @@ void apply_explanation(ProcessView& view, const LiveMemory& live, const Explanat
   const auto described =
       std::ranges::find_if(rows, [](const TensorRow& row) { return row.shape.has_value(); });
   if (described != rows.end()) {
-    finding.evidence.push_back(
-        {"Tensors",
-         describe_tensors(*described) + (described->module ? " in " + *described->module : "")});
+    finding.evidence.push_back({"Tensors", describe_tensors(*described)});
   }
   if (!explanation.where) return;
   finding.where = explanation.where;

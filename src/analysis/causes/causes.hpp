@@ -47,6 +47,8 @@ Explanation explain_exception(ProcessView& view, const LiveMemory& live);
 Explanation explain_earlier_model(ProcessView& view, const LiveMemory& live);
 Explanation explain_checkpoint_copy(ProcessView& view, const LiveMemory& live);
 Explanation explain_hooks(ProcessView& view, const LiveMemory& live);
+Explanation explain_optional_outputs(ProcessView& view, const LiveMemory& live);
+Explanation explain_applied_gradients(ProcessView& view, const LiveMemory& live);
 /// It leaves out the groups that `others` have.
 Explanation explain_kept_after_use(ProcessView& view, const LiveMemory& live,
                                    const std::vector<Explanation>& others);

@@ -41,6 +41,19 @@ BackwardPasses find_backward_passes(const ProcessView& view, const LiveMemory& l
   return passes;
 }
 
+/// The graph has weights that no optimizer has, and none that one has.
+bool trains_nothing(const LiveMemory& live, const std::vector<LiveGroup>& graph) {
+  std::set<TextId> modules;
+  for (const LiveGroup& group : graph) modules.insert(group.site.module);
+  bool has_untrained = false;
+  for (const LiveGroup& group : live.groups) {
+    if (group.site.use != Use::parameter || !modules.contains(group.site.module)) continue;
+    if (!group.seen.is_untrained) return false;
+    has_untrained = true;
+  }
+  return has_untrained;
+}
+
 std::string main_module_of(const ProcessView& view, const std::vector<LiveGroup>& groups) {
   std::map<std::string, std::uint64_t> by_pattern;
   std::optional<std::string> shared;
@@ -78,7 +91,9 @@ Explanation explain_graph_without_backward(ProcessView& view, const LiveMemory& 
   const bool has_ended = live.request == 0 && view.state().rounds > std::uint64_t{live.round} + 1;
   const bool never_trains = !passes.any && !live.inventory->has_optimizer;
   if (found.bytes == 0 ||
-      !(has_ended || (!live.inventory->backward_follows && (is_all_in_eval_mode || never_trains))))
+      !(has_ended || (!live.inventory->backward_follows &&
+                      (is_all_in_eval_mode || never_trains ||
+                       (view.state().steps > 0 && trains_nothing(live, found.groups))))))
     return {found.cause};
   found.where = view.user_code().line_of(
       std::ranges::max_element(by_call, {}, [](const auto& each) { return each.second; })->first);

@@ -131,6 +131,9 @@ Explanation explain_earlier_model(ProcessView& view, const LiveMemory& live) {
   found.summary = std::string(has_weights ? "a model that is no longer used"
                                           : "the state of an optimizer that is no longer used") +
                   " still takes " + format_size(found.bytes);
+  // An optimizer that has done its work is of no earlier trial.
+  if (!has_weights && !rebuilt && retention == Retention::unused_variable)
+    found.cause = Cause::kept_after_use;
   if (retention == Retention::garbage) {
     found.why =
         "nothing refers to it but the cycle " + holder + ", which only Python's collector frees";
@@ -175,10 +178,14 @@ Explanation explain_checkpoint_copy(ProcessView& view, const LiveMemory& live) {
   // One batch may have a weight's size by chance.
   const bool is_state = is_loaded || (count > 2 && found.bytes >= Fraction{2, 5}.of(weights));
   if (!is_state || !is_most_of(like_weights, found.bytes)) return {found.cause};
-  if (live.request > 0 && loads_checkpoint(view, live.site.stack)) found.add(request_of(live));
   name_holder(view, found);
-  found.summary = "a loaded checkpoint takes " + format_size(found.bytes) +
-                  " beside the model that it was copied into";
+  if (live.request > 0 && loads_checkpoint(view, live.site.stack)) {
+    found.add(request_of(live));
+    found.bytes = std::max(found.bytes, weights);  // The rest was about to be loaded.
+    found.holder.reset();
+  }
+  found.summary =
+      "a loaded checkpoint takes " + format_size(found.bytes) + " beside the model's own weights";
   found.advice = is_loaded ? "load it with map_location=\"cpu\"" : "load it on the CPU";
   if (with_main_holder(found.groups).seen.retention == Retention::unused_variable)
     found.advice += ", or add " + deletion_for(view, found) + " after load_state_dict";
@@ -210,6 +217,51 @@ Explanation explain_hooks(ProcessView& view, const LiveMemory& live) {
       "`" + view.catalog()[most->name] + "` has the same hook at least " + how_often(most->items);
   found.advice =
       "register the hook once, or keep the handle that this call returns and call its remove()";
+  return found;
+}
+
+Explanation explain_optional_outputs(ProcessView& view, const LiveMemory& live) {
+  // Only a failure makes it worth asking the user whether they are needed.
+  std::map<const OptionalOutput*, Explanation> by_output;
+  for (const LiveGroup& group : live.groups) {
+    if (live.request == 0 || group.is_models() || group.seen.saved_for != TextId::none) continue;
+    const OptionalOutput* const output =
+        find_optional_output(view, group.site.stack, view.catalog()[group.seen.holder]);
+    if (output == nullptr) continue;
+    if (group.is_earlier) return {Cause::kept_after_use};  // The program passes it on.
+    by_output[output].add(group);
+  }
+  if (by_output.empty()) return {Cause::kept_after_use};
+  auto& [output, found] =
+      *std::ranges::max_element(by_output, {}, [](const auto& each) { return each.second.bytes; });
+  found.cause = Cause::kept_after_use;
+  found.summary = "the model keeps " + std::string(output->name) +
+                  " to return: " + format_size(found.bytes) + " so far";
+  found.advice = output->advice;
+  return found;
+}
+
+Explanation explain_applied_gradients(ProcessView& view, const LiveMemory& live) {
+  Explanation found{Cause::kept_after_use};
+  const LedgerState& state = view.state();
+  if (live.request == 0 || state.steps == 0 || !live.site.without_gradients) return found;
+  for (std::size_t i = 0; i < state.sites.size(); ++i) {
+    // A backward pass since the last step has added to them, and the next step needs that.
+    const SiteTrend& trend = state.sites[i].trend;
+    if (view.catalog()[static_cast<SiteId>(i)].phase == Phase::backward &&
+        trend.step == state.steps && trend.largest > 0)
+      return found;
+  }
+  for (const LiveGroup& group : live.groups) {
+    if (group.site.use == Use::gradient && group.seen.retention == Retention::in_use)
+      found.add(group);
+  }
+  // A teacher's or a target's pass is part of the step, whose backward pass needs as much again.
+  if (live.inventory == nullptr || live.inventory->backward_follows) return {found.cause};
+  found.where = view.line_of(live.moment.site);
+  found.summary =
+      format_size(found.bytes) + " of gradients is still there, though the optimizer has used them";
+  found.advice = "call optimizer.zero_grad(set_to_none=True) before this evaluation";
   return found;
 }
 

@@ -16,7 +16,8 @@ std::optional<Finding> find_caught_oom(ProcessView& view, DeviceId id, bool died
   if (caught == 0 || !device.last_oom) return std::nullopt;
   Finding finding = view.new_finding(Kind::caught_oom, Severity::note, id);
   finding.summary = counted(caught, "out-of-memory error") + " on " + finding.device +
-                    (died_here ? " caught before the last" : " caught, recovered");
+                    (died_here ? " caught before the last, by the program or inside PyTorch"
+                               : " caught, recovered");
   finding.advice = "nothing, if the program expects them; each one empties the cache";
   if (died_here) return finding;
   if (const Failure& last = *device.last_oom; last.moment.step == view.state().steps &&

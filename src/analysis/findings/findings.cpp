@@ -4,6 +4,7 @@
 #include <iterator>
 #include <set>
 
+#include "analysis/library_options.hpp"
 #include "analysis/peak.hpp"
 #include "model/fraction.hpp"
 #include "model/size.hpp"
@@ -103,6 +104,10 @@ Finding find_verdict(ProcessView& view, const FatalOom& oom, const LiveMemory& l
     return finding;
   };
   if (auto finding = diagnose_outside_memory(view, oom)) return std::move(*finding);
+  // The line that failed is the first to look at.
+  if (const auto copy = std::ranges::find(causes, Cause::checkpoint_copy, &Explanation::cause);
+      copy != causes.end() && loads_checkpoint(view, oom.site.stack))
+    return explained(*copy);
   const auto unneeded = std::ranges::find_if(causes, &Explanation::is_unneeded);
   if (unneeded != causes.end() && unneeded->bytes >= large_unneeded_share.of(oom.usable_capacity))
     return explained(*unneeded);
@@ -139,6 +144,18 @@ void add_growths_and_waste(std::vector<Finding>& findings, ProcessView& view, De
   if (!leaks) std::ranges::move(find_waste(view, peak, causes), std::back_inserter(findings));
 }
 
+/// Without a key-value cache that only grows within one call, which ends at a set length.
+std::vector<Growth> growths_to_judge(ProcessView& view, DeviceId device) {
+  std::vector<Growth> growths = measure_growth(view, device);
+  std::erase_if(growths, [&view](const Growth& growth) {
+    return !growth.piles_up && !growth.sites.empty() &&
+           generates_text(
+               view,
+               view.catalog()[std::ranges::max(growth.sites, {}, &SiteAmount::second).first].stack);
+  });
+  return growths;
+}
+
 /// Leaves out a DataLoader's queue, and says whether there was one.
 bool drop_loaders_queue(ProcessView& view, std::vector<Growth>& growths) {
   return std::erase_if(
@@ -153,7 +170,7 @@ std::vector<Finding> examine_process(ProcessView& view, const ProcessReport& pro
   if (oom && !is_accelerator(oom->device)) add(findings, diagnose_outside_memory(view, *oom));
   const std::optional<Finding> refusal = find_refused_host_request(view, process);
   for (const DeviceId device : view.used_devices()) {
-    std::vector<Growth> growths = measure_growth(view, device);
+    std::vector<Growth> growths = growths_to_judge(view, device);
     const bool has_queue = drop_loaders_queue(view, growths);
     if (growths.empty()) add(findings, find_prefetch(view, device, has_queue));
     const bool died_here = oom && oom->device == device;
@@ -181,7 +198,7 @@ std::vector<Finding> examine_process(ProcessView& view, const ProcessReport& pro
 std::vector<Finding> examine_live(ProcessView& view) {
   std::vector<Finding> findings;
   for (const DeviceId device : view.used_devices()) {
-    std::vector<Growth> growths = measure_growth(view, device);
+    std::vector<Growth> growths = growths_to_judge(view, device);
     drop_loaders_queue(view, growths);
     for (const Growth& growth : growths)
       add(findings, examine_growth(view, growth, /*is_running=*/true));

@@ -16,6 +16,21 @@ constexpr std::size_t most_blocking_lines = 2;
 /// the same size have passed.
 constexpr Fraction least_cache_if_proven{1, 50};
 constexpr Fraction least_cache{1, 8};
+/// A forward pass that has never ended may be far from its peak.
+constexpr Fraction least_cache_in_first_pass{1, 3};
+
+/// An earlier pass got past the line that failed, and went on to its end.
+bool has_passed_before(const ProcessView& view, const FatalOom& oom) {
+  const LedgerState& state = view.state();
+  const std::size_t site = index_of(oom.failure->moment.site);
+  if (site >= state.sites.size()) return false;
+  const SiteTrend& trend = state.sites[site].trend;
+  const bool has_run =
+      trend.largest_before > 0 || (trend.largest > 0 && trend.round < oom.failure->round);
+  // Before the first step, a loop that builds a graph is still inside one pass.
+  return has_run &&
+         (state.steps > 0 || oom.site.phase != Phase::forward || oom.site.without_gradients);
+}
 
 void describe_blocking_tensors(ProcessView& view, const PartlyUsedSegment& segment, Phase during,
                                Finding& finding) {
@@ -88,9 +103,12 @@ std::optional<Finding> diagnose_fragmentation(ProcessView& view, const FatalOom&
   if (oom.failure == nullptr || oom.missing_bytes() > 0) return std::nullopt;
   if (first_step_need(view, oom, peak) > oom.usable_capacity) return std::nullopt;
   // A step that is new, or larger than any before, would only have failed a moment later.
-  const bool is_proven = oom.failure->round >= 2 && !oom.has_larger_requests();
-  if (oom.cached() < (is_proven ? least_cache_if_proven : least_cache).of(oom.usable_capacity))
-    return std::nullopt;
+  const bool has_passed = has_passed_before(view, oom);
+  const bool is_proven = oom.failure->round >= 2 && !oom.has_larger_requests() &&
+                         (has_passed || view.state().steps > 0);
+  Fraction least = is_proven ? least_cache_if_proven : least_cache;
+  if (!has_passed && oom.site.phase == Phase::forward) least = least_cache_in_first_pass;
+  if (oom.cached() < least.of(oom.usable_capacity)) return std::nullopt;
 
   const OomLayout& layout = oom.failure->layout;
   Finding finding = new_verdict(view, oom, Kind::fragmentation);

@@ -182,6 +182,17 @@ std::optional<Finding> diagnose_growth(ProcessView& view, const FatalOom& oom,
   if (growth.kind == GrowthKind::larger_steps) return std::nullopt;
   const bool is_garbage = growth.kind == GrowthKind::garbage;
   if (is_part_of_step(view, growth)) return std::nullopt;
+  // A buffer that is still filling would end the job soon, whatever ended it now.
+  if (const auto bound = bound_of(growth);
+      bound && saturating_sub(view.device(oom.device).peak.allocated, growth.gained) + *bound >
+                   oom.usable_capacity) {
+    Finding finding = new_verdict(view, oom, Kind::leak);
+    finding.summary = subject_of(view, growth) + format_rate(growth) + ", up to " +
+                      format_size(*bound) + ", which does not fit";
+    finding.advice = advice_for(view, growth);
+    describe_growth(view, growth, finding);
+    return finding;
+  }
   // A short loop is a poor suspect beside a large cache that could not be used.
   if (growth.kind == GrowthKind::by_iteration && growth.rises < fewest_rises &&
       oom.missing_bytes() == 0 && oom.cached() >= large_cache_share.of(oom.usable_capacity)) {

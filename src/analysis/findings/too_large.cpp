@@ -13,6 +13,7 @@ namespace {
 constexpr Fraction filling_model_share{3, 4};
 /// With less, the need and the capacity would print as nearly the same figure.
 constexpr Fraction visible_excess{1, 50};
+constexpr Fraction notable_cache_share{1, 8};
 constexpr std::uint64_t adam_states = 2;
 
 /// Whether most of the weights have 16 bits or fewer.
@@ -39,6 +40,10 @@ std::string advice_for(ProcessView& view, const FatalOom& oom, const LiveMemory&
   const std::uint64_t model = bytes.parameters + bytes.gradients + bytes.optimizer;
   if (model > filling_model_share.of(oom.usable_capacity) ||
       (site.phase == Phase::none && is_most_of(model, oom.usable_capacity))) {
+    if (view.runs(site.stack, "torch/nn/modules/module.py", "_apply") && !has_small_weights(live)) {
+      return "the model itself fills the GPU: cast it to 16 bits before you move it there, or "
+             "quantise or shard it";
+    }
     return std::string("the model itself fills the GPU: use ") +
            (has_small_weights(live) ? "" : "16-bit or ") + "quantised weights, or shard it";
   }
@@ -91,6 +96,13 @@ Finding diagnose_too_large(ProcessView& view, const FatalOom& oom, const LiveMem
   if (live.request > 0 && live.inventory != nullptr) {
     finding.evidence.push_back(
         {"Cause", "no leftovers or single operation were found that explain it"});
+  }
+  if (oom.failure != nullptr && oom.missing_bytes() == 0 &&
+      oom.cached() >= notable_cache_share.of(oom.usable_capacity)) {
+    finding.evidence.push_back(
+        {"Cache",
+         "expandable_segments:True might pass this request, but this pass has never run to its "
+         "end; `memgauge fit` shows all that it needs"});
   }
   if (peak.tensors.empty() || !peak.tensors.front().shape) {
     list_lines(finding, "Largest", peak.lines);
