@@ -49,8 +49,8 @@ struct LineBytes {
   std::vector<LibraryLine> inside;
   /// Of what the line calls. It tends to stay the same when the line moves. Not in the JSON.
   std::uint64_t signature = 0;
-  /// It is no line, but what cuBLAS keeps to work in.
-  bool is_workspace = false;
+  /// The part of `bytes` that cuBLAS keeps to work in, because this line was the first to need it.
+  std::uint64_t workspaces = 0;
 };
 
 struct ModuleBytes {

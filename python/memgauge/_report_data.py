@@ -61,7 +61,7 @@ class Line(Located):
 
     bytes: int
     in_backward: int
-    is_workspace: bool
+    workspaces: int
     inside: list[LibraryLine]
 
 

@@ -58,8 +58,8 @@ PeakReport describe_memory(ProcessView& view, const LiveMemory& live) {
     by_module[view.module_of(group.site_id)] += group.bytes;
     if (site.use == Use::buffer) peak.buffers += group.bytes;
     if (is_data(site)) peak.data += group.bytes;
-    site.use == Use::workspace ? void(peak.workspaces += group.bytes)
-                               : void(amounts.emplace_back(group.site_id, group.bytes));
+    if (site.use == Use::workspace) peak.workspaces += group.bytes;
+    amounts.emplace_back(group.site_id, group.bytes);
     if (site.use != Use::unknown) continue;
     by_age.at(group.is_earlier ? 1 : 0) += group.bytes;
     knows_ages &= group.count > 0 || group.bytes < most_unlisted_share.of(live.bytes);
@@ -70,11 +70,6 @@ PeakReport describe_memory(ProcessView& view, const LiveMemory& live) {
   for (const auto& [name, bytes] : by_module) peak.modules.push_back({name, bytes});
   std::ranges::stable_sort(peak.modules, std::greater{}, &ModuleBytes::bytes);
   peak.lines = view.by_line(amounts);
-  if (peak.workspaces > 0) {
-    const auto place =
-        std::ranges::upper_bound(peak.lines, peak.workspaces, std::greater{}, &LineBytes::bytes);
-    peak.lines.insert(place, {std::nullopt, peak.workspaces, 0, {}, 0, /*is_workspace=*/true});
-  }
   peak.tensors = tensor_rows(view, live.groups, live.site.phase);
   if (knows_ages) {
     peak.from_this_pass = by_age[0];

@@ -113,6 +113,7 @@ std::vector<LineBytes> ProcessView::by_line(std::span<const SiteAmount> amounts)
   struct Totals {
     std::uint64_t bytes = 0;
     std::uint64_t in_backward = 0;
+    std::uint64_t workspaces = 0;
     std::map<SourceLine, std::uint64_t> inside;
     /// The highest of its sites', which a changed size or one more site seldom changes.
     std::uint64_t signature = 0;
@@ -124,13 +125,16 @@ std::vector<LineBytes> ProcessView::by_line(std::span<const SiteAmount> amounts)
     totals.bytes += bytes;
     const std::size_t module = std::hash<std::string>{}(module_of(site).value_or(""));
     totals.signature = std::max(totals.signature, mix(user_code_.callees_of(stack), module));
+    if (catalog()[site].use == Use::workspace) totals.workspaces += bytes;
     if (catalog()[site].phase == Phase::backward) totals.in_backward += bytes;
     if (const auto inner = user_code_.package_line_of(stack)) totals.inside[*inner] += bytes;
   }
   std::vector<LineBytes> lines;
   for (const auto& [where, totals] : by_line) {
     auto& inside =
-        lines.emplace_back(LineBytes{where, totals.bytes, totals.in_backward, {}, totals.signature})
+        lines
+            .emplace_back(LineBytes{
+                where, totals.bytes, totals.in_backward, {}, totals.signature, totals.workspaces})
             .inside;
     for (const auto& [inner, part] : totals.inside) inside.push_back({inner, part});
     std::ranges::stable_sort(inside, std::greater{}, &LibraryLine::bytes);

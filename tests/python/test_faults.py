@@ -216,6 +216,7 @@ BESIDE = {
     """,
     "pdb": """
         import io, pdb
+        import torch._dynamo  # The first step would import it, line by line.
         commands = io.StringIO("break steady.py:17\\n" + "c\\np step\\n" * 3 + "clear 1\\nc\\n")
         said = io.StringIO()
         pdb.Pdb(stdin=commands, stdout=said).runcall(train)

@@ -263,3 +263,24 @@ def test_a_snapshot_without_a_trace_gets_no_history(box, open_page):
     assert "no history" in box.memgauge("report", "still.pickle", "--html", "page.html").stdout
     page = open_page(box.folder / "page.html")
     assert (page.is_visible("#timeline"), page.is_visible("#segments")) == (False, True)
+
+
+def test_the_table_of_tensors_has_the_reports_rows_and_sorts(box, open_page):
+    script = PROGRAMS.parent / "causes/attention_math_path.py"
+    box.run(script, gpu=["--capacity", "2GiB"], status=1)
+    rows = device_of(box.main_process())["at_failure"]["tensors"]
+    page = open_page(box.folder / "out/report.html")
+    assert "ATTENTION MATRIX" in page.inner_text("h1")
+    table = page.locator(".panel:not([hidden]) [data-table=tensors]")
+    assert "float32[64, 1024, 1024]" in table.locator("tbody tr").first.inner_text()
+    sizes = "[data-table=tensors] td:nth-child(1)"
+    assert values(page, sizes) == [row["bytes"] for row in rows]
+    table.get_by_role("button", name="Size").click()
+    assert values(page, sizes) == sorted(row["bytes"] for row in rows)
+    table.get_by_role("button", name="Count").click()
+    counts = sorted((row["count"] for row in rows if row["count"]), reverse=True)
+    assert values(page, "[data-table=tensors] td:nth-child(2)") == counts
+    table.get_by_role("button", name="Operator").click()
+    operators = table.locator("td:nth-child(5)").all_inner_texts()
+    assert operators[0] == min(filter(None, operators))
+    assert operators[-1] == ""

@@ -56,9 +56,7 @@ def check_common_rows(device, script):
     data = [row_of(peak, [rows, 512], category="data") for rows in (3000, 6000)]
     assert [each["holder"] for each in data] == ["table", "spare"]
     assert peak["data"] >= sum(each["bytes"] for each in data)
-    assert peak["workspaces"] == sum(
-        line["bytes"] for line in peak["lines"] if line["is_workspace"]
-    )
+    assert peak["workspaces"] == sum(line["workspaces"] for line in peak["lines"])
     return data
 
 

@@ -141,14 +141,26 @@ def trend_lines(device: Device, process: Process) -> Iterator[Text]:
     yield row("Trend", f"{level} after each of the last {count(process.steps // 2, 'step')}")
 
 
+def lines_of(peak: Peak) -> list[Line]:
+    """With cuBLAS's workspaces apart from the lines that happened to need them first."""
+    workspaces = sum(line.workspaces for line in peak.lines)
+    blank = {"file": None, "line": None, "function": None, "in_backward": 0, "inside": []}
+    lines = [Line(blank | {"bytes": workspaces, "workspaces": workspaces})]
+    for line in peak.lines:
+        own = line.bytes - line.workspaces
+        parts = {"bytes": own, "in_backward": min(line.in_backward, own), "workspaces": 0}
+        lines.append(Line(line.to_dict() | parts))
+    return sorted((line for line in lines if line.bytes), key=lambda line: -line.bytes)
+
+
 def no_line(device: Device, line: Line) -> str:
-    if line.is_workspace:
+    if line.workspaces:
         return "cuBLAS workspaces"
     return "no Python line" if device.source == "snapshot" else "before memgauge, or not in Python"
 
 
 def line_lines(device: Device, process: Process, most: int, *, inside: bool) -> Iterator[Text]:
-    lines = device.at_peak.lines
+    lines = lines_of(device.at_peak)
     shown = lines[:most]
     places = [location(line) or no_line(device, line) for line in shown]
     width = max((len(p) for p, line in zip(places, shown, strict=True) if line.file), default=0)

@@ -80,6 +80,14 @@ void describe_moment(const ProcessView& view, const LiveMemory& live, const Peak
                      format_size(rest) + " model, optimizer and workspaces"});
 }
 
+/// A program may hold data on purpose and never read it, as to reserve memory.
+bool comes_before_fragmentation(const Explanation& explanation) {
+  std::uint64_t data = 0;
+  for (const LiveGroup& group : explanation.groups) data += is_data(group.site) ? group.bytes : 0;
+  return explanation.is_unneeded() &&
+         (explanation.cause != Cause::kept_after_use || !is_most_of(data, explanation.bytes));
+}
+
 /// Takes the growth that is to blame, if any is, out of `growths`.
 Finding find_verdict(ProcessView& view, const FatalOom& oom, const LiveMemory& live,
                      const PeakReport& in_use, std::vector<Growth>& growths) {
@@ -108,7 +116,7 @@ Finding find_verdict(ProcessView& view, const FatalOom& oom, const LiveMemory& l
   if (const auto copy = std::ranges::find(causes, Cause::checkpoint_copy, &Explanation::cause);
       copy != causes.end() && loads_checkpoint(view, oom.site.stack))
     return explained(*copy);
-  const auto unneeded = std::ranges::find_if(causes, &Explanation::is_unneeded);
+  const auto unneeded = std::ranges::find_if(causes, comes_before_fragmentation);
   if (unneeded != causes.end() && unneeded->bytes >= large_unneeded_share.of(oom.usable_capacity))
     return explained(*unneeded);
   const bool is_dead_memory = unneeded != causes.end() && unneeded->bytes >= oom.cached();

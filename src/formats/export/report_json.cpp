@@ -29,7 +29,7 @@ Json json_of(const LineBytes& line) {
   Json json = line_json(line.where);
   json["bytes"] = line.bytes;
   json["in_backward"] = line.in_backward;
-  json["is_workspace"] = line.is_workspace;
+  json["workspaces"] = line.workspaces;
   json["inside"] = Json::array();
   for (const LibraryLine& inner : line.inside) json["inside"].push_back(json_of(inner));
   return json;

@@ -6,6 +6,7 @@ from harness import PROGRAMS, last_json, stages_of
 
 TRAINING = """
     import importlib, json, sys, torch
+    sys.modules["tensorflow"] = None  # TensorBoard would take seconds to import it.
     from memgauge.integrations.lightning import GPUMemMonitor
     L = importlib.import_module(sys.argv[1])
     loggers = importlib.import_module(sys.argv[1] + ".loggers")
