@@ -106,9 +106,10 @@ std::vector<CodeFlow::Instruction> CodeFlow::decode(nb::handle code) {
       instruction.target =
           name.find("BACKWARD") == std::string_view::npos ? next + argument : next - argument;
     }
+    instruction.is_loop_head = name == "FOR_ITER";
     instruction.falls_through = !is_terminal(name);
     instruction.ends_statement =
-        name.starts_with("STORE_") || name == "POP_TOP" || name == "FOR_ITER";
+        name.starts_with("STORE_") || name == "POP_TOP" || instruction.is_loop_head;
   }
   return decoded;
 }
@@ -162,22 +163,36 @@ std::vector<bool> CodeFlow::reachable_from(std::size_t start, std::string_view v
   return is_reached;
 }
 
-std::size_t CodeFlow::start_of_statement() const {
-  std::size_t at = running_;
+std::size_t CodeFlow::start_of_statement(std::size_t at) const {
   while (at > 0 && !instructions_[at - 1].ends_statement) --at;
   return at;
 }
 
-bool CodeFlow::is_being_read(std::string_view variable) const {
+bool CodeFlow::statement_reads(std::size_t end, std::string_view variable) const {
   // One instruction may both end a statement and begin the next.
-  for (std::size_t at = std::max<std::size_t>(start_of_statement(), 1) - 1; at <= running_; ++at) {
+  for (std::size_t at = std::max<std::size_t>(start_of_statement(end), 1) - 1; at <= end; ++at) {
     if (has_name(instructions_[at].reads, variable)) return true;
   }
   return false;
 }
 
+bool CodeFlow::is_being_read(std::string_view variable) const {
+  return statement_reads(running_, variable);
+}
+
+/// An exception drops the loop's iterator, and nothing then shows that it needed the variable.
+bool CodeFlow::is_being_iterated(std::string_view variable) const {
+  for (std::size_t at = 0; at < running_; ++at) {
+    const Instruction& each = instructions_[at];
+    if (each.is_loop_head && each.target > running_ && statement_reads(at, variable)) return true;
+  }
+  return false;
+}
+
 bool CodeFlow::may_be_read(std::string_view variable) const {
-  if (reads_by_name_ || has_name(shared_, variable) || is_being_read(variable)) return true;
+  if (reads_by_name_ || has_name(shared_, variable) || is_being_read(variable) ||
+      is_being_iterated(variable))
+    return true;
   const std::vector<bool> is_reached = reachable_from(running_, variable);
   for (std::size_t at = 0; at < is_reached.size(); ++at) {
     if (is_reached[at] && has_name(instructions_[at].reads, variable)) return true;
@@ -217,7 +232,7 @@ std::optional<bool> CodeFlow::leads_to_backward() const {
     head = target;
     end = at;
   }
-  for (std::size_t at = start_of_statement(); at < end; ++at) {
+  for (std::size_t at = start_of_statement(running_); at < end; ++at) {
     if (suggests_backward(instructions_[at].attribute) ||
         std::ranges::any_of(instructions_[at].reads, suggests_backward))
       return true;

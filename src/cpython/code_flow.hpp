@@ -41,6 +41,7 @@ class CodeFlow {
     std::optional<std::size_t> target;
     bool falls_through = true;
     bool ends_statement = false;
+    bool is_loop_head = false;
   };
 
   static std::vector<Instruction> decode(nb::handle code);
@@ -49,7 +50,10 @@ class CodeFlow {
                                                  std::string_view variable) const;
   [[nodiscard]] std::uint32_t last_line(std::vector<std::string> Instruction::* names,
                                         std::string_view variable) const;
-  [[nodiscard]] std::size_t start_of_statement() const;
+  [[nodiscard]] std::size_t start_of_statement(std::size_t at) const;
+  /// Up to the instruction `end`.
+  [[nodiscard]] bool statement_reads(std::size_t end, std::string_view variable) const;
+  [[nodiscard]] bool is_being_iterated(std::string_view variable) const;
   void note_globals_of_functions(nb::handle code);
 
   nb::object code_;

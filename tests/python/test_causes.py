@@ -318,6 +318,12 @@ LOOK_ALIKES = {
         for _ in range(5):
             model(torch.rand(SIZE, 2048)).sum().backward()
     """,
+    "a single epoch over batches on the GPU": """
+        model = mlp(2048, 12)
+        batches = [torch.rand(SIZE, 2048) for _ in range(5)]
+        for batch in batches:
+            model(batch).sum().backward()
+    """,
     "a softmax over an image's classes": """
         model = nn.Conv2d(3, 24, 1)
         for _ in range(5):

@@ -78,7 +78,8 @@ def assert_figures_match(page, report):
     peak = device["at_peak"]
     categories = sorted(filter(None, peak["categories"].values()), reverse=True)
     assert values(page, "[data-table=categories]") == categories
-    assert values(page, "[data-table=lines]") == [line["bytes"] for line in peak["lines"]]
+    lines = [peak["workspaces"], *(line["bytes"] - line["workspaces"] for line in peak["lines"])]
+    assert values(page, "[data-table=lines]") == sorted(filter(None, lines), reverse=True)
     stages = [each for each in process["stages"] if each["device"] == device["device"]]
     assert values(page, "[data-table=stages]")[::2] == [stage["peak"] for stage in stages]
     assert max(drawn_bytes(page, "allocated")) == device["peak_allocated"]

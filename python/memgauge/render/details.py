@@ -144,7 +144,8 @@ def trend_lines(device: Device, process: Process) -> Iterator[Text]:
 def lines_of(peak: Peak) -> list[Line]:
     """With cuBLAS's workspaces apart from the lines that happened to need them first."""
     workspaces = sum(line.workspaces for line in peak.lines)
-    blank = {"file": None, "line": None, "function": None, "in_backward": 0, "inside": []}
+    blank: dict[str, object] = dict.fromkeys(("file", "line", "function"))
+    blank |= {"in_backward": 0, "inside": []}
     lines = [Line(blank | {"bytes": workspaces, "workspaces": workspaces})]
     for line in peak.lines:
         own = line.bytes - line.workspaces

@@ -36,6 +36,8 @@ std::optional<event::Held> growing_holder(const ProcessView& view) {
   std::optional<event::Held> holder;
   std::uint64_t most = smallest_holder_gain;
   for (const auto& [name, readings] : view.state().host_holders) {
+    // A loader or a module with hooks may have the same name, and has no bytes.
+    if (readings.first.bytes == 0) continue;
     const std::uint64_t gain = saturating_sub(readings.latest.bytes, readings.first.bytes);
     // The first search was made in the loop, where the line is easiest to find.
     if (gain > most) holder = readings.first;

@@ -4,7 +4,8 @@ import json
 import sys
 from pathlib import Path
 
-from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+sys.modules["tensorflow"] = None  # TensorBoard would take seconds to import it.
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator  # noqa: E402
 
 scalars = {}
 for file in sorted(Path(sys.argv[1]).rglob("events.out.tfevents.*")):
