@@ -171,6 +171,7 @@ bench: build
 	if command -v perf; then python benchmarks/hook_share.py; fi
 	python benchmarks/values_cost.py
 	python benchmarks/large_jobs.py
+	memgauge emulate memgauge run benchmarks/inventory_pause.py
 	memgauge emulate --values python benchmarks/operator_agreement.py
 	python benchmarks/footprint.py $(BUILD)/tests/cpp/busy_job
 

@@ -143,29 +143,33 @@ nb::object WeightSkipper::run(const OperatorArguments& given) {
   const bool is_skipped = !result.is_none();
   if (!is_skipped) result = given.call(given.op->function);
   if (weights_.is_empty()) return result;
-  without_raising([&] {
-    for (const auto& [tensor, parameter, is_on_gpu] : given.tensors) {
-      if (!parameter->is_written) continue;
-      if (is_skipped || reads_absent) {
-        mark_absent(tensor, is_skipped);
-      } else if (rule.overwrites && is_absent(tensor) &&
-                 tensors_->place_of(tensor).layout.is_dense()) {
-        weights_.set_absent(range_of(tensor), false);
-      }
-    }
-    if (is_skipped || reads_absent) {
-      const bool is_several = PyTuple_Check(result.ptr()) || PyList_Check(result.ptr());
-      for (const nb::handle each : is_several ? result : nb::make_tuple(result))
-        mark_absent(each, is_skipped);
-    }
-    // Not truth values or bytes: an initialisation checks its draws, and a loader probes its file.
-    const bool is_number = PyFloat_Check(result.ptr()) != 0;
-    if (reads_absent && (is_number || rule.handling == values::Handling::product ||
-                         rule.reads_length || rule.calls_readers)) {
-      monitor::current().set_metadata("", std::string(metadata::guessed_prefix) + "weights", "0");
-    }
-  });
+  without_raising([&] { note_results(given, result, is_skipped, reads_absent); });
   return result;
+}
+
+void WeightSkipper::note_results(const OperatorArguments& given, nb::handle result, bool is_skipped,
+                                 bool reads_absent) {
+  const values::OperatorRule& rule = given.op->rule;
+  for (const auto& [tensor, parameter, is_on_gpu] : given.tensors) {
+    if (!parameter->is_written) continue;
+    if (is_skipped || reads_absent) {
+      mark_absent(tensor, is_skipped);
+    } else if (rule.overwrites && is_absent(tensor) &&
+               tensors_->place_of(tensor).layout.is_dense()) {
+      weights_.set_absent(range_of(tensor), false);
+    }
+  }
+  if (is_skipped || reads_absent) {
+    const bool is_several = PyTuple_Check(result.ptr()) || PyList_Check(result.ptr());
+    for (const nb::handle each : is_several ? nb::borrow(result) : nb::make_tuple(result))
+      mark_absent(each, is_skipped);
+  }
+  // Not truth values or bytes: an initialisation checks its draws, and a loader probes its file.
+  const bool is_number = PyFloat_Check(result.ptr()) != 0;
+  if (reads_absent && (is_number || rule.handling == values::Handling::product ||
+                       rule.reads_length || rule.calls_readers)) {
+    monitor::current().set_metadata("", std::string(metadata::guessed_prefix) + "weights", "0");
+  }
 }
 
 nb::object WeightSkipper::cast_before_upload(const OperatorArguments& given) {

@@ -45,6 +45,8 @@ class WeightSkipper {
   void mark_absent(nb::handle tensor, bool is_unwritten);
   bool skips(const OperatorArguments& given, bool reads_absent);
   nb::object make_results(const OperatorArguments& given);
+  void note_results(const OperatorArguments& given, nb::handle result, bool is_skipped,
+                    bool reads_absent);
 
   const TensorReader* tensors_;
   CpuKernels* kernels_;

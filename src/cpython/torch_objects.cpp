@@ -183,8 +183,7 @@ std::vector<nb::object> TorchObjects::contents_of(nb::handle saved) {
   return contents;
 }
 
-// Never `_saved_x` of a packed tensor: its hook would run a checkpointed forward pass again.
-std::vector<TorchObjects::Saved> TorchObjects::saved_by(nb::handle node) {
+const std::vector<std::string>& TorchObjects::saved_names_of(nb::handle node) {
   const auto [names, is_new] = saved_names_.try_emplace(Py_TYPE(node.ptr()));
   if (is_new) {
     node.type().inc_ref();  // Its address must not pass to another type.
@@ -193,8 +192,13 @@ std::vector<TorchObjects::Saved> TorchObjects::saved_by(nb::handle node) {
       if (text.starts_with("_raw_saved_") || text == "variable") names->second.push_back(text);
     }
   }
+  return names->second;
+}
+
+// Never `_saved_x` of a packed tensor: its hook would run a checkpointed forward pass again.
+std::vector<TorchObjects::Saved> TorchObjects::saved_by(nb::handle node) {
   std::vector<Saved> saved;
-  for (const std::string& name : names->second) {
+  for (const std::string& name : saved_names_of(node)) {
     const nb::object raw = attribute_of(node, name.c_str());
     if (!raw.is_valid()) continue;
     const bool is_result = name.starts_with("_raw_saved_result") || name == "_raw_saved_output";

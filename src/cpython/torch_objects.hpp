@@ -83,6 +83,7 @@ class TorchObjects {
   std::vector<Saved> saved_by(nb::handle node);
 
  private:
+  const std::vector<std::string>& saved_names_of(nb::handle node);
   static bool is_a(nb::handle object, nb::handle type) {
     return PyObject_TypeCheck(object.ptr(), reinterpret_cast<PyTypeObject*>(type.ptr())) != 0;
   }

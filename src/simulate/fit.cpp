@@ -76,7 +76,7 @@ std::string obstacle_in(const Report& report, bool was_refused = false) {
     return "the virtual GPU has no stand-in for " + report.stop->detail +
            "; run that line on the CPU, or leave it out, to measure the rest";
   }
-  if (const auto count = gpus_asked_for(report)) {
+  if (const auto count = gpus_asked_for(report); count && report.stop) {
     return "the program asks for cuda:" + report.stop->detail + " and has fewer GPUs; " +
            (*count > most_gpus ? "there can be at most 16"
                                : "it needs --count " + std::to_string(*count) +

@@ -90,11 +90,10 @@ Explanation explain_graph_without_backward(ProcessView& view, const LiveMemory& 
   // In a pass that did not end, a backward pass may have been about to come.
   const bool has_ended = live.request == 0 && view.state().rounds > std::uint64_t{live.round} + 1;
   const bool never_trains = !passes.any && !live.inventory->has_optimizer;
-  if (found.bytes == 0 ||
-      !(has_ended || (!live.inventory->backward_follows &&
-                      (is_all_in_eval_mode || never_trains ||
-                       (view.state().steps > 0 && trains_nothing(live, found.groups))))))
-    return {found.cause};
+  const bool looks_like_inference = is_all_in_eval_mode || never_trains ||
+                                    (view.state().steps > 0 && trains_nothing(live, found.groups));
+  const bool is_sure = has_ended || (looks_like_inference && !live.inventory->backward_follows);
+  if (found.bytes == 0 || !is_sure) return {found.cause};
   found.where = view.user_code().line_of(
       std::ranges::max_element(by_call, {}, [](const auto& each) { return each.second; })->first);
   found.summary = format_size(found.bytes) + " is saved for a backward pass that never comes";

@@ -168,8 +168,8 @@ Explanation explain_checkpoint_copy(ProcessView& view, const LiveMemory& live) {
     if (group.site.use != Use::unknown || group.site.phase != Phase::none) continue;
     const bool is_like = weight_sizes.contains(group.requested);
     const bool is_from_loader = loads_checkpoint(view, group.site.stack);
-    if (!is_from_loader && !(is_like && group.seen.retention == Retention::unused_variable))
-      continue;
+    const bool is_unused_copy = is_like && group.seen.retention == Retention::unused_variable;
+    if (!is_from_loader && !is_unused_copy) continue;
     found.add(group);
     is_loaded |= is_from_loader;
     like_weights += is_like ? group.bytes : 0;

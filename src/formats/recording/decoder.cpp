@@ -142,7 +142,7 @@ std::optional<Event> ChunkDecoder::read_event(std::uint64_t kind, std::string_vi
     using Kind = std::variant_alternative_t<Index, Event>;
     if constexpr (record_kind<Kind> != 0) {
       if (kind == record_kind<Kind>) {
-        const auto event = decode<Kind>(bytes);
+        auto event = decode<Kind>(bytes);
         if constexpr (requires { event.block; }) {
           if (index_of(event.block) >= block_states_.size()) {
             throw Malformed("a block is named that is not there");
