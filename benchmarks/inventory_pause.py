@@ -17,5 +17,5 @@ for _ in range(12):
     optimizer.step()
     optimizer.zero_grad()
     seconds.append(time.perf_counter() - started)
-usual = statistics.median(seconds[3:])
-print(f"A step takes {usual * 1e3:.0f} ms, and the third {(seconds[2] - usual) * 1e3:.0f} ms more")
+usual, longest = statistics.median(seconds[2:]) * 1e3, max(seconds[2:]) * 1e3
+print(f"After the second, a step takes {usual:.0f} ms, and the longest {longest:.0f} ms")

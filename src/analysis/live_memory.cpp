@@ -86,6 +86,21 @@ class InventoryMatcher {
   std::map<Key, std::vector<Candidate>> by_origin_;
 };
 
+/// A gradient that is made after the inventory has the type of its weight.
+void add_types_of_gradients(std::vector<LiveGroup>& groups) {
+  std::map<std::pair<TextId, std::uint64_t>, std::optional<TensorType>> weights;
+  for (const LiveGroup& group : groups) {
+    if (group.site.use != Use::parameter) continue;
+    std::optional<TensorType>& type =
+        weights.try_emplace({group.site.module, group.requested}, group.type).first->second;
+    if (type != group.type) type.reset();
+  }
+  for (LiveGroup& group : groups) {
+    if (group.site.use == Use::gradient && !group.type)
+      group.type = weights[{group.site.module, group.requested}];
+  }
+}
+
 /// Sums blocks into groups, and gives `live` those.
 class Grouper {
  public:
@@ -116,6 +131,7 @@ class Grouper {
     }
     if (live.inventory != nullptr)
       live.groups = InventoryMatcher(catalog, *live.inventory).match(std::move(live.groups));
+    add_types_of_gradients(live.groups);
     for (const auto& [site, bytes] : by_site) {
       const std::uint64_t rest = bytes - (is_sound(site) ? by_site_[site] : 0);
       if (rest > 0) live.groups.push_back({site, catalog[site], 0, 0, rest, live.round});

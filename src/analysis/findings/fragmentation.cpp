@@ -2,6 +2,7 @@
 #include <map>
 
 #include "analysis/findings/findings.hpp"
+#include "analysis/library_options.hpp"
 #include "analysis/peak.hpp"
 #include "analysis/wording.hpp"
 #include "model/fraction.hpp"
@@ -102,6 +103,8 @@ std::optional<Finding> diagnose_fragmentation(ProcessView& view, const FatalOom&
                                               const PeakReport& peak) {
   if (oom.failure == nullptr || oom.missing_bytes() > 0) return std::nullopt;
   if (first_step_need(view, oom, peak) > oom.usable_capacity) return std::nullopt;
+  // Its cache grows with each token, so it would only fail a few tokens later.
+  if (generates_text(view, oom.site.stack)) return std::nullopt;
   // A step that is new, or larger than any before, would only have failed a moment later.
   const bool has_passed = has_passed_before(view, oom);
   const bool is_proven = oom.failure->round >= 2 && !oom.has_larger_requests() &&

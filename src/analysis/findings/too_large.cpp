@@ -56,7 +56,7 @@ std::string advice_for(ProcessView& view, const FatalOom& oom, const LiveMemory&
                              return is_checkpointed(view, group.site.stack);
                            });
   return option.value_or("use a smaller batch or shorter sequences") +
-         (checkpoints ? "" : ", or activation checkpointing");
+         (checkpoints ? "" : ", or use activation checkpointing");
 }
 
 }  // namespace
