@@ -218,8 +218,11 @@ InventorySeen take_inventory(TorchObjects& torch, const Scopes& scopes,
     // The search below counts references, so this walk must have let go of its own.
     InventoryWalk walk(torch, scopes, request, seen);
     walk_variables(scopes, walk);
-    seen.optimizer_line =
-        monitor::find_keeping_line(scopes.running, walk.optimizer_name(), monitor::assigns_to);
+    const auto& [type, variable] = walk.optimizer_names();
+    seen.optimizer_line = monitor::find_keeping_line(scopes.running, type, monitor::calls);
+    if (!seen.optimizer_line)
+      seen.optimizer_line =
+          monitor::find_keeping_line(scopes.running, variable, monitor::assigns_to);
   }
   find_lines_that_keep_weights(scopes, request, seen);
   if (request.at_failure) list_operands(torch, scopes, seen);

@@ -97,8 +97,9 @@ void InventoryWalk::visit(Index index) {
     return;
   } else if (ObjectWalk::leads_everywhere(object)) {
     return;
-  } else if (optimizer_name_.empty() && torch_->is_optimizer(object)) {
-    optimizer_name_ = last_name_in(walk_.name_of(index));
+  } else if (optimizer_names_.first.empty() && torch_->is_optimizer(object) &&
+             own_attribute(object, "param_groups").is_valid()) {
+    optimizer_names_ = {Py_TYPE(object.ptr())->tp_name, last_name_in(walk_.name_of(index))};
   }
   expand(index);
 }
@@ -154,9 +155,11 @@ monitor::BlockSeen* InventoryWalk::describe(nb::handle tensor, nb::handle made_b
   }
   const nb::object source = made_by.is_valid() ? skip_views(made_by) : nb::object();
   if (source.is_valid() && block.made_by.empty()) block.made_by = operator_of(source);
-  if (bytes != live->second.requested || (!block.type.empty() && !source.is(made_by)))
-    return &block;
-  const TensorType type = torch_->type_of(tensor);
+  if (bytes < live->second.requested || (!block.type.empty() && !source.is(made_by))) return &block;
+  const TensorType type = bytes == live->second.requested ? torch_->type_of(tensor)
+                                                          : torch_->type_before_expanding(tensor);
+  const std::uint64_t elements = torch_->type_of(tensor).elements();
+  if (elements == 0 || bytes / elements * type.elements() != live->second.requested) return &block;
   block.type = type.text();
   if (source.is_valid()) {
     if (const auto inputs = broadcast_inputs(source, type))
@@ -208,7 +211,8 @@ void InventoryWalk::join_variables(const std::vector<Index>& roots) {
       if (holder == other || keeper.variables.empty() || rival.variables.empty()) continue;
       if (rival.variables.begin()->first < keeper.variables.begin()->first)
         keeper.line = rival.line;
-      keeper.last_read = std::max(keeper.last_read, rival.last_read);
+      keeper.last_read =
+          std::max({keeper.last_read, rival.last_read, rival.variables.rbegin()->first});
       for (const auto& variable : rival.variables)
         has_changed |= keeper.variables.insert(variable).second;
     }

@@ -36,8 +36,10 @@ class InventoryWalk {
   /// Says what keeps each block that was reached.
   void finish();
 
-  /// The user's name for the first optimizer that was met.
-  [[nodiscard]] const std::string& optimizer_name() const { return optimizer_name_; }
+  /// The class and the variable of the first optimizer that was met.
+  [[nodiscard]] const std::pair<std::string, std::string>& optimizer_names() const {
+    return optimizer_names_;
+  }
 
  private:
   using Index = ObjectWalk::Index;
@@ -72,7 +74,7 @@ class InventoryWalk {
   std::optional<Index> first_unused_;
   std::vector<Index> exceptions_;
   bool enters_exceptions_ = false;
-  std::string optimizer_name_;
+  std::pair<std::string, std::string> optimizer_names_;
 };
 
 }  // namespace memgauge::cpython

@@ -4,6 +4,7 @@
 #include <tuple>
 
 #include "cpython/frame_walker.hpp"
+#include "cpython/graph_nodes.hpp"
 #include "cpython/model_settings.hpp"
 
 namespace memgauge::cpython {
@@ -117,6 +118,10 @@ void TensorClassifier::count(nb::handle value, monitor::TensorSeen as, Tally& ta
 void TensorClassifier::count_parameter(nb::handle tensor, std::optional<std::size_t> module,
                                        Tally& tally) const {
   if (!torch_->is_tensor(tensor)) return;
+  // `functional_call` puts the results of operators in the place of parameters.
+  if (const nb::object node = torch_->graph_of(tensor);
+      node.is_valid() && !operator_of(skip_views(node)).empty())
+    return;
   count(tensor, {0, Use::parameter, module}, tally);
   if (const nb::object gradient = torch_->gradient_of(tensor); gradient.is_valid()) {
     count(gradient, {0, Use::gradient, module}, tally);

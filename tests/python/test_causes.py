@@ -87,7 +87,6 @@ def report_case(name, *rest, marks=()):
         report_case(
             "attention_math_path", 2048, "attention_matrix", "self.attend(h", "need_weights=False",
             ("(h, h, h)", "(h, h, h, need_weights=False)"),
-            marks=pytest.mark.every_torch,
         ),
         report_case(
             "broadcast_temporary", 2048, "broadcast", ".pow(2)", "torch.cdist",
@@ -216,6 +215,29 @@ DEATHS = {
         """,
         "kept_after_use", "use_cache=False", ("torch.long))", "torch.long), use_cache=False)"),
     ),
+    "variables that end at different lines": (
+        """
+        model = nn.Sequential(nn.Linear(64, 40000))
+        wide = model(torch.rand(3000, 64))  # change
+        half = wide[:1200].clone()
+        loss = half.log_softmax(1).mean()
+        loss.backward()
+        """,
+        "kept_after_use", "line 9, and `del half` after the last use on line 10",
+        ("loss.backward()", "del wide, half; loss.backward()"),
+    ),
+    "untrained weights in the first forward pass": (
+        """
+        backbone = nn.Sequential(*[nn.Linear(4096, 4096) for _ in range(6)])  # change
+        head = nn.Linear(4096, 2)
+        opt = torch.optim.SGD(head.parameters())
+        for _ in range(2):
+            head(backbone(torch.rand(7000, 4096))).sum().backward()
+            opt.step()
+        """,
+        "untrained_gradients", "`backbone.*`",
+        ("head = ", "backbone.requires_grad_(False); head = "),
+    ),
     "a column against a row": (
         """
         model = nn.Linear(16, 1)
@@ -244,7 +266,16 @@ DEATHS = {
 }  # fmt: skip
 
 
-@pytest.mark.parametrize("name", DEATHS)
+ON_EVERY_TORCH = {"retry inside except", "a model in a variable", "attention written out"}
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(name, marks=[pytest.mark.every_torch] * (name in ON_EVERY_TORCH))
+        for name in DEATHS
+    ],
+)
 @pytest.mark.quick
 def test_other_forms(box, name):
     body, cause, advice, edit = DEATHS[name]
@@ -317,6 +348,18 @@ LOOK_ALIKES = {
         model.blocks[0].register_forward_hook(lambda _, x, y: seen.update(last=y.detach()))
         for _ in range(5):
             model(torch.rand(SIZE, 2048)).sum().backward()
+    """,
+    "gradients of gradients": """
+        model = mlp(1024, 3)
+        opt = torch.optim.SGD(model.parameters())
+        for _ in range(5):
+            fast, x = dict(model.named_parameters()), torch.rand(SIZE, 1024)
+            for inner in range(8):
+                loss = torch.func.functional_call(model, fast, x).square().mean()
+                slopes = torch.autograd.grad(loss, list(fast.values()), create_graph=True)
+                fast = {name: fast[name] - slope for name, slope in zip(fast, slopes)}
+            torch.func.functional_call(model, fast, x).sum().backward()
+            opt.step()
     """,
     "a single epoch over batches on the GPU": """
         model = mlp(2048, 12)

@@ -78,28 +78,29 @@ Explanation explain_graph_without_backward(ProcessView& view, const LiveMemory& 
   // On some builds of PyTorch, a backward pass does not say what it differentiates.
   if (live.inventory == nullptr || (passes.any && passes.model_calls.empty())) return found;
   std::map<StackId, std::uint64_t> by_call;
-  bool is_all_in_eval_mode = true;
+  std::uint64_t in_eval_mode = 0;
   for (const LiveGroup& group : live.groups) {
     const StackId call =
         is_saved_activation(group) ? model_call_of(view, group.site.stack) : StackId::none;
     if (call == StackId::none || passes.model_calls.contains(call)) continue;
-    is_all_in_eval_mode &= group.seen.in_eval_mode;
+    in_eval_mode += group.seen.in_eval_mode ? group.bytes : 0;
     by_call[call] += group.bytes;
     found.add(group);
   }
+  // A loss is often a module too, and stays in training mode.
+  const bool is_in_eval_mode = in_eval_mode >= Fraction{4, 5}.of(found.bytes);
   // In a pass that did not end, a backward pass may have been about to come.
   const bool has_ended = live.request == 0 && view.state().rounds > std::uint64_t{live.round} + 1;
   const bool never_trains = !passes.any && !live.inventory->has_optimizer;
-  const bool looks_like_inference = is_all_in_eval_mode || never_trains ||
+  const bool looks_like_inference = is_in_eval_mode || never_trains ||
                                     (view.state().steps > 0 && trains_nothing(live, found.groups));
   const bool is_sure = has_ended || (looks_like_inference && !live.inventory->backward_follows);
   if (found.bytes == 0 || !is_sure) return {found.cause};
   found.where = view.user_code().line_of(
       std::ranges::max_element(by_call, {}, [](const auto& each) { return each.second; })->first);
   found.summary = format_size(found.bytes) + " is saved for a backward pass that never comes";
-  found.why = is_all_in_eval_mode
-                  ? "the model is in eval mode, but eval() does not turn gradients off"
-                  : "no backward pass has ever followed this call of the model";
+  found.why = is_in_eval_mode ? "the model is in eval mode, but eval() does not turn gradients off"
+                              : "no backward pass has ever followed this call of the model";
   found.advice = "put this call inside `with torch.no_grad():`";
   return found;
 }
@@ -124,6 +125,13 @@ Explanation explain_untrained_gradients(ProcessView& view, const LiveMemory& liv
     if (group.site.use == Use::gradient && kinds.contains({group.site.module, group.requested}))
       found.add(group);
   }
+  const bool is_first_forward = live.request > 0 && view.state().steps == 0 &&
+                                live.site.phase == Phase::forward && !live.site.without_gradients &&
+                                live.inventory != nullptr && live.inventory->backward_follows;
+  if (found.bytes == 0 && is_first_forward) {
+    found.groups = weights.groups;
+    found.bytes = weights.bytes;
+  }
   if (found.bytes == 0 || weights.bytes == 0) return {found.cause};
   // The rest of them were about to be made.
   if (live.request > 0 && live.site.phase == Phase::backward)
@@ -131,7 +139,9 @@ Explanation explain_untrained_gradients(ProcessView& view, const LiveMemory& liv
   const std::string modules = main_module_of(view, weights.groups);
   found.holder = modules;
   found.where = main_line_of(view, weights.groups);
-  found.summary = "weights that no optimizer has get " + format_size(found.bytes) + " of gradients";
+  found.summary = std::string("weights that no optimizer has ") +
+                  (is_first_forward ? "would get " : "get ") + format_size(found.bytes) +
+                  " of gradients";
   found.advice = "call requires_grad_(False) on the weights of `" + modules +
                  "` that are not trained, or give them to the optimizer";
   return found;

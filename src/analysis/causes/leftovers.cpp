@@ -31,25 +31,39 @@ std::string name_holder(ProcessView& view, Explanation& found) {
   return "`" + *found.holder + "`";
 }
 
-/// "del opt, model": the unused variables that hold a tenth or more, the largest first.
-std::string deletion_for(const ProcessView& view, const Explanation& found) {
-  std::map<TextId, std::uint64_t> by_variable;
+/// "`del logits` after the last use on line 16, and …": the unused variables that hold a
+/// tenth or more, each after its last use.
+std::string deletions_for(const ProcessView& view, const Explanation& found) {
+  constexpr Fraction least_share{1, 10};
+  std::map<TextId, std::uint64_t> bytes;
+  for (const LiveGroup& group : found.groups) bytes[group.seen.holder] += group.bytes;
+  const TextId main = with_main_holder(found.groups).seen.holder;
+  // A variable that several holders name goes after the last of their lines.
+  std::vector<std::pair<std::string_view, std::uint32_t>> variables;
   for (const LiveGroup& group : found.groups) {
-    if (group.seen.retention == Retention::unused_variable)
-      by_variable[group.seen.holder] += group.bytes;
-  }
-  std::vector<std::pair<TextId, std::uint64_t>> ranked(by_variable.begin(), by_variable.end());
-  std::ranges::stable_sort(ranked, std::greater{}, [](const auto& each) { return each.second; });
-  std::vector<std::string_view> variables;
-  std::string names;
-  for (const auto& [holder, bytes] : ranked) {
-    if (!names.empty() && bytes < Fraction{1, 10}.of(found.bytes)) break;
-    for (const std::string_view name : split(view.catalog()[holder], ',')) {
-      if (std::ranges::count(variables, trimmed(name)) > 0) continue;
-      names.append(names.empty() ? "" : ", ").append(variables.emplace_back(trimmed(name)));
+    const event::TensorGroup& seen = group.seen;
+    if (seen.retention != Retention::unused_variable ||
+        (seen.holder != main && bytes[seen.holder] < least_share.of(found.bytes)))
+      continue;
+    const std::uint32_t line = std::max(seen.last_read, view.catalog()[seen.kept_at].line);
+    for (const std::string_view name : split(view.catalog()[seen.holder], ',')) {
+      const auto known =
+          std::ranges::find(variables, trimmed(name), [](const auto& each) { return each.first; });
+      known == variables.end() ? void(variables.emplace_back(trimmed(name), line))
+                               : void(known->second = std::max(known->second, line));
     }
   }
-  return "`del " + names + "`";
+  std::map<std::uint32_t, std::string> by_line;
+  for (const auto& [name, line] : variables)
+    by_line[line].append(by_line[line].empty() ? "" : ", ").append(name);
+  std::string text;
+  for (const auto& [line, names] : by_line) {
+    text.append(text.empty() ? "`del " : ", and `del ")
+        .append(names)
+        .append("` after the last use on line ")
+        .append(std::to_string(line));
+  }
+  return text;
 }
 
 /// The round in which a line that had built a model before built one again, if the first has not
@@ -76,8 +90,8 @@ std::optional<std::uint32_t> round_of_rebuilding(ProcessView& view, const LiveMe
   const std::vector<SiteBytes>& sites = view.state().sites;
   for (std::size_t i = 0; round && i < sites.size(); ++i) {
     const Site& site = view.catalog()[static_cast<SiteId>(i)];
-    const bool ran = site.phase == Phase::forward && sites[i].trend.round > *round &&
-                     sites[i].trend.round <= live.round + 1 && sites[i].trend.largest > 0;
+    const bool ran =
+        site.phase == Phase::forward && sites[i].trend.round > *round && sites[i].trend.largest > 0;
     if (ran && site.module != TextId::none && modules.contains(site.module)) return std::nullopt;
   }
   return round;
@@ -141,8 +155,11 @@ Explanation explain_earlier_model(ProcessView& view, const LiveMemory& live) {
   } else if (retention == Retention::unused_variable) {
     found.why = holder + " still refers to it, and is not read again";
     found.advice =
-        "add " + deletion_for(view, found) + " after its last use, and then gc.collect()";
+        "add " + deletions_for(view, found) +
+        (has_weights ? "; better still, run each trial in a function, so that all its variables go"
+                     : "");
   } else {
+    found.summary = "the models of earlier trials still take " + format_size(found.bytes);
     found.why = "the line that built it has built another since, and " + holder +
                 " still refers to the old one";
     found.advice =
@@ -188,7 +205,7 @@ Explanation explain_checkpoint_copy(ProcessView& view, const LiveMemory& live) {
       "a loaded checkpoint takes " + format_size(found.bytes) + " beside the model's own weights";
   found.advice = is_loaded ? "load it with map_location=\"cpu\"" : "load it on the CPU";
   if (with_main_holder(found.groups).seen.retention == Retention::unused_variable)
-    found.advice += ", or add " + deletion_for(view, found) + " after load_state_dict";
+    found.advice += ", or add " + deletions_for(view, found);
   return found;
 }
 
@@ -206,7 +223,7 @@ Explanation explain_hooks(ProcessView& view, const LiveMemory& live) {
     const std::string module = view.module_of(group.site_id).value_or("") + ".";
     const bool is_hooked = std::ranges::any_of(
         modules, [&module](const std::string& each) { return module.starts_with(each + "."); });
-    if (is_hooked || view.catalog()[group.seen.holder].find("_hooks[") != std::string::npos)
+    if (is_hooked || view.catalog()[group.seen.holder].find("_hooks") != std::string::npos)
       found.add(group);
   }
   if (most == nullptr || found.bytes == 0) return found;
@@ -286,12 +303,9 @@ Explanation explain_kept_after_use(ProcessView& view, const LiveMemory& live,
   }
   if (found.bytes == 0) return found;
   const std::string holder = name_holder(view, found);
-  const std::uint32_t last_read = with_main_holder(found.groups).seen.last_read;
   found.summary = holder + " keeps " + format_size(found.bytes) +
                   " alive, though the program does not read it again";
-  found.advice = "add " + deletion_for(view, found) +
-                 (last_read == 0 ? " after this line"
-                                 : " after its last use, on line " + std::to_string(last_read));
+  found.advice = "add " + deletions_for(view, found);
   return found;
 }
 

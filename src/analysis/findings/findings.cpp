@@ -32,14 +32,17 @@ void add_cause(ProcessView& view, const LiveMemory& live, const std::vector<Expl
                const Growth& growth, Finding& finding) {
   std::set<StackId> growing;
   for (const auto& [site, gained] : growth.sites) growing.insert(view.catalog()[site].stack);
+  const bool is_in_hooks =
+      growth.holder && view.catalog()[growth.holder->name].find("_hooks") != std::string::npos &&
+      std::ranges::count(causes, Cause::hooks, &Explanation::cause) > 0;
   for (const Explanation& each : causes) {
     std::uint64_t shared = 0;
     for (const LiveGroup& group : each.groups)
       shared += growing.contains(group.site.stack) ? group.bytes : 0;
     // A list that only grows is never read again either, and "leak" says more.
-    if (!each.is_unneeded() || each.cause == Cause::kept_after_use ||
-        !is_most_of(shared, growth.gained))
-      continue;
+    const bool holds_most = each.is_unneeded() && each.cause != Cause::kept_after_use &&
+                            is_most_of(shared, growth.gained);
+    if (is_in_hooks ? each.cause != Cause::hooks : !holds_most) continue;
     if (each.cause == Cause::hooks || each.cause == Cause::earlier_model) {
       std::erase_if(finding.evidence, [](const Evidence& evidence) {
         return evidence.label.empty() || evidence.label == "Made at" || evidence.label == "Held by";
@@ -48,7 +51,9 @@ void add_cause(ProcessView& view, const LiveMemory& live, const std::vector<Expl
     } else {
       finding.cause = each.cause;
       finding.bytes_at_stake = each.bytes;
-      if (each.cause == Cause::exception || each.piles_up || !growth.holder)
+      // The advice for growth through graphs has this fix already, and names the holder too.
+      if (!growth.holder || growth.holder->how != event::Hold::graphs ||
+          each.cause != Cause::graph_without_backward)
         finding.advice = each.advice;
     }
     return;

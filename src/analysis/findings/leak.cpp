@@ -98,7 +98,10 @@ void add_deadline(const ProcessView& view, const Growth& growth, Finding& findin
 /// A loop that builds a graph for a backward pass still to come, as an unrolled recurrence does.
 bool is_part_of_step(const ProcessView& view, const Growth& growth) {
   if (!growth.per_iteration || growth.kind == GrowthKind::garbage) return false;
-  if (!growth.has_gradients) return growth.falls >= falls_of_routine;
+  // With `create_graph`, backward passes add to the graph too.
+  const bool builds_graph = growth.has_gradients ||
+                            (view.state().steps == 0 && holds_through(growth, event::Hold::graphs));
+  if (!builds_graph) return growth.falls >= falls_of_routine;
   return growth.falls > 0 || (view.state().steps == 0 && view.metadata().has(metadata::trains));
 }
 
