@@ -223,7 +223,7 @@ DEATHS = {
         loss = half.log_softmax(1).mean()
         loss.backward()
         """,
-        "kept_after_use", "line 9, and `del half` after the last use on line 10",
+        "kept_after_use", "line 10, and `del half` after the last use on line 11",
         ("loss.backward()", "del wide, half; loss.backward()"),
     ),
     "untrained weights in the first forward pass": (

@@ -30,7 +30,7 @@ bool has_passed_before(const ProcessView& view, const FatalOom& oom) {
       trend.largest_before > 0 || (trend.largest > 0 && trend.round < oom.failure->round);
   // Before the first step, a loop that builds a graph is still inside one pass.
   return has_run &&
-         (state.steps > 0 || oom.site.phase != Phase::forward || oom.site.without_gradients);
+         (state.steps > 0 || oom.site.phase == Phase::none || oom.site.without_gradients);
 }
 
 void describe_blocking_tensors(ProcessView& view, const PartlyUsedSegment& segment, Phase during,
