@@ -467,3 +467,32 @@ def test_a_first_forward_pass_that_leaves_holes_is_not_called_fragmented(box):
     failure = device_of(report["processes"][0])["last_oom"]
     assert failure["allocated"] + failure["bytes"] < 1024 * MiB
     assert verdict_of(report)["kind"] == "too_large"
+
+
+@pytest.mark.own_start
+def test_memory_that_malloc_keeps_in_a_worker_is_no_cache(box):
+    script = box.write("""
+        import ctypes, time, torch
+        libc = ctypes.CDLL(None)
+        libc.malloc.restype = ctypes.c_void_p
+        class Data(torch.utils.data.Dataset):
+            def __len__(self):
+                return 60
+            def __getitem__(self, index):
+                # Each size is too large for the holes before it, which small blocks keep apart.
+                size = 30_000 + index * 1_500
+                blocks = [ctypes.memset(libc.malloc(size), 1, size) for _ in range(120)]
+                for block in blocks[::2]:
+                    libc.free(ctypes.c_void_p(block))
+                for block in blocks[1::2]:
+                    libc.realloc(ctypes.c_void_p(block), size // 8)
+                time.sleep(0.04)
+                return torch.ones(4)
+        for _ in torch.utils.data.DataLoader(Data(), num_workers=1, multiprocessing_context="fork"):
+            pass
+    """)
+    box.run(script, env={"MALLOC_TOP_PAD_": "0"})
+    verdict = verdict_of(box.report())
+    assert verdict["kind"] == "worker_growth"
+    assert "MALLOC_MMAP_THRESHOLD_" in verdict["advice"]
+    assert "cache" not in verdict["advice"]
