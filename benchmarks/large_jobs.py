@@ -1,4 +1,5 @@
-"""The time, host memory and traffic that `fit` takes for large models, with a mock hub."""
+"""The time, host memory and traffic that `fit` takes for large models, with a mock hub, and the
+time that `shrink` takes beside it."""
 
 import json
 import os
@@ -34,7 +35,26 @@ def measure(name: str, *arguments: object) -> float:
     return seconds
 
 
+def compare_shrink(name: str, *arguments: object) -> None:
+    seconds = {}
+    for command, status in (("fit", 1), ("shrink", 0)):
+        words = [sys.executable, "-m", "memgauge", command, "--json", *map(str, arguments)]
+        started = time.perf_counter()
+        done = subprocess.run(words, capture_output=True, check=False)
+        seconds[command] = time.perf_counter() - started
+        assert done.returncode == status, done.stderr.decode()
+    plan = json.loads(done.stdout)["plan"]
+    print(
+        f"{name}: fit {seconds['fit']:.0f} s, shrink {seconds['shrink']:.0f} s, "
+        f"{seconds['shrink'] / seconds['fit']:.1f} times; {' + '.join(plan['changes'])} "
+        f"needs {plan['peak_reserved'] / 2**30:.1f} GiB"
+    )
+
+
 one = measure("8B from a config, LoRA", "--gpu", "L40S", EIGHT_B, 1, 512)
 search = measure("The same with --search 1..32", "--gpu=L40S", "--search=1..32", EIGHT_B, "{}", 512)
 print(f"The search takes {search / one:.1f} times as long")
 measure("70B QLoRA by name", TESTS / "stacks/qlora_by_name.py", "someone/llama-70b")
+compare_shrink("8B LoRA, 2 x 2,048, on an L4", "--gpu=L4", EIGHT_B, 2, 2048)
+compare_shrink("A small Llama in Trainer", "--capacity=3GiB", TESTS / "shrink/hf_trainer.py")
+compare_shrink("A loop in plain PyTorch", "--capacity=1180MiB", TESTS / "shrink/plain_loop.py")

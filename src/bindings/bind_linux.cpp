@@ -121,6 +121,11 @@ void bind_platform(nb::module_& module) {
   });
   module.def("stop_for_missing_gpu", &monitor::stop_for_missing_gpu);
   module.def("set_forks_new_programs", &monitor::set_forks_new_programs);
+  module.def("is_users_file", [](const fs::path& file) {
+    return monitor::current().inspections().is_users_file(file.string());
+  });
+  module.def("available_memory", &supervisor::available_memory);
+  module.def("end_with_parent", &supervisor::end_with_parent);
   module.def("replay",
              [](const fs::path& recording, const std::string& device, bool rebuilds_layout) {
                TorchAllocator allocator;

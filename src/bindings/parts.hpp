@@ -28,6 +28,9 @@ void bind_views(nanobind::module_& module);
 /// The virtual GPU, `fit` and `replay`.
 void bind_simulation(nanobind::module_& module);
 
+/// The planner of `shrink`.
+void bind_shrink(nanobind::module_& module);
+
 /// What only Linux has, such as the supervisor, or what the portable build has in its place.
 void bind_platform(nanobind::module_& module);
 

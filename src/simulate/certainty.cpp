@@ -10,9 +10,6 @@
 namespace memgauge::simulate {
 namespace {
 
-/// Most errors against real GPUs are on the low side.
-constexpr Fraction margin_below{55, 10000};
-constexpr Fraction margin_above{54, 1000};
 /// Of the memory at the peak that is not the model's own.
 constexpr Fraction share_of_invented_size{1, 2};
 constexpr Fraction share_of_invented_branch{1, 10};

@@ -4,10 +4,15 @@
 #include <vector>
 
 #include "memgauge/report.hpp"
+#include "model/fraction.hpp"
 #include "simulate/fit.hpp"
 
 // How far `fit`'s figure may be from a real GPU's. docs/fit.md has the errors that set the margins.
 namespace memgauge::simulate {
+
+/// Most errors against real GPUs are on the low side.
+constexpr Fraction margin_below{55, 10000};
+constexpr Fraction margin_above{54, 1000};
 
 /// Gives `fit` its range around `need`, says if the answer is certain, and sizes the caveats.
 /// `capacity` is what the allocator could have had in the trial that gave the answer.

@@ -116,22 +116,6 @@ const Caveat* find_caveat(const Report& report, std::string_view kind) {
   return found == report.caveats.end() ? nullptr : &*found;
 }
 
-const DeviceReport* fullest_device(const Report& report) {
-  const auto reserved = [](const DeviceReport& device) {
-    return device.peak_reserved.value_or(device.peak_allocated);
-  };
-  const DeviceReport* fullest = nullptr;
-  for (const ProcessReport& process : report.processes) {
-    for (const DeviceReport& device : process.devices) {
-      if (device.device.starts_with("cuda:") &&
-          (fullest == nullptr || reserved(device) > reserved(*fullest))) {
-        fullest = &device;
-      }
-    }
-  }
-  return fullest;
-}
-
 /// Sets all that follows from a run that had room enough.
 void state_need(const Report& roomy, std::uint64_t capacity, Fit& fit,
                 std::vector<Caveat>& caveats) {
@@ -185,8 +169,24 @@ std::string describe_fitting(const Report& report, const Fit& fit) {
 
 }  // namespace
 
+std::pair<const ProcessReport*, const DeviceReport*> fullest_device(const Report& report) {
+  const auto reserved = [](const DeviceReport& device) {
+    return device.peak_reserved.value_or(device.peak_allocated);
+  };
+  std::pair<const ProcessReport*, const DeviceReport*> fullest{};
+  for (const ProcessReport& process : report.processes) {
+    for (const DeviceReport& device : process.devices) {
+      if (device.device.starts_with("cuda:") &&
+          (fullest.second == nullptr || reserved(device) > reserved(*fullest.second))) {
+        fullest = {&process, &device};
+      }
+    }
+  }
+  return fullest;
+}
+
 std::optional<HighestPeak> fullest_gpu(const Report& report) {
-  const DeviceReport* const device = fullest_device(report);
+  const DeviceReport* const device = fullest_device(report).second;
   if (device == nullptr) return std::nullopt;
   const std::uint64_t reserved = device->peak_reserved.value_or(device->peak_allocated);
   const Categories parts = device->at_peak.categories.value_or(Categories{});
@@ -196,7 +196,7 @@ std::optional<HighestPeak> fullest_gpu(const Report& report) {
 
 bool has_begun_work(const Report& report) {
   if (steps_of(report) > 0) return true;
-  const DeviceReport* const device = fullest_device(report);
+  const DeviceReport* const device = fullest_device(report).second;
   const std::uint64_t passes = passes_of(report, "forward");
   return device != nullptr && passes > 0 && passes_of(report, "backward") == 0 &&
          (passes >= least_inference_passes || device->events >= least_inference_events);
@@ -263,7 +263,7 @@ void assess_fit(Report& report, const Report* unbounded, bool was_refused) {
   const HighestPeak need = fullest_gpu(*unbounded).value_or(HighestPeak{});
   fit.summary += "; with room enough it takes " + format_size(need.reserved) + ", " +
                  format_size(need.allocated) + " of it tensors";
-  fit.full_size = *fullest_device(*unbounded);
+  fit.full_size = *fullest_device(*unbounded).second;
   for (const Caveat& later : unbounded->caveats) {
     if (!has_caveat(report, later.kind)) report.caveats.push_back(later);
   }

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <utility>
 
 #include "memgauge/report.hpp"
 
@@ -28,6 +29,9 @@ bool exceeds_any_setting(const Report& failed, const Report& unbounded);
 /// The steps after which a trial without a limit has shown what the job needs. Nothing if the job
 /// fits, or would outgrow any GPU.
 std::optional<std::uint64_t> steps_to_measure_need(const Report& report);
+
+/// The GPU that reserved the most, and its process. Both are null if none was used.
+std::pair<const ProcessReport*, const DeviceReport*> fullest_device(const Report& report);
 
 /// The highest peak of any GPU, allocated and reserved, and what PyTorch could have had there.
 struct HighestPeak {

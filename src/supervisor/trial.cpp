@@ -4,13 +4,17 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <chrono>
 #include <span>
 #include <thread>
 #include <utility>
 
 #include "formats/recording/run_folder.hpp"
+#include "model/size.hpp"
 #include "recorder/job.hpp"
+#include "sensors/cgroup.hpp"
+#include "sensors/process_memory.hpp"
 #include "sensors/process_tree.hpp"
 #include "supervisor/child_process.hpp"
 #include "supervisor/held_signals.hpp"
@@ -92,5 +96,15 @@ ExitStatus run_trial(const std::vector<std::string>& arguments,
   exit_file.append(formats::encode_exit(status));
   return status;
 }
+
+std::uint64_t available_memory() {
+  const auto machine = sensors::read_machine_memory("/proc");
+  const std::uint64_t available = machine ? machine->available : 0;
+  const auto cgroup = sensors::read_cgroup_memory("/").value;
+  if (!cgroup || !cgroup->limit) return available;
+  return std::min(available, saturating_sub(*cgroup->limit, cgroup->working_set));
+}
+
+void end_with_parent() { ::prctl(PR_SET_PDEATHSIG, SIGTERM); }
 
 }  // namespace memgauge::supervisor

@@ -38,4 +38,10 @@ ExitStatus run_trial(const std::vector<std::string>& arguments,
                      std::vector<std::string> environment, const std::filesystem::path& folder,
                      TrialLimits limits, int output, int errors, const TrialCallbacks& callbacks);
 
+/// The host memory that further trials may take, within our cgroup's limit.
+std::uint64_t available_memory();
+
+/// This process gets SIGTERM when its parent ends.
+void end_with_parent();
+
 }  // namespace memgauge::supervisor

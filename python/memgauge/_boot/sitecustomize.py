@@ -66,6 +66,9 @@ except Exception as error:
     except Exception:
         pass
 
+if "memgauge._core" in sys.modules and "memgauge_startup.dry_run" in sys.modules:
+    sys.modules["memgauge_startup.dry_run"].start_forks()
+
 # Hand over to the program's own sitecustomize. If it has none, `site` expects the ImportError.
 this_module = sys.modules.pop("sitecustomize")
 __import__("sitecustomize")

@@ -20,12 +20,13 @@ from memgauge.cli.fit import fit
 from memgauge.cli.replay import replay
 from memgauge.cli.report import report
 from memgauge.cli.run import run
+from memgauge.cli.shrink import shrink
 from memgauge.cli.top import top
 from memgauge.render.text import printable
 
 OWN_ERROR = 2
 _CLOSED_PIPE = 141
-_LINUX_ONLY = ("fit", "replay", "emulate", "cmake-dir")
+_LINUX_ONLY = ("fit", "shrink", "replay", "emulate", "cmake-dir")
 
 
 class _Commands(click.Group):
@@ -41,7 +42,20 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[run, report, top, diff, export, fit, replay, emulate, doctor, completion, cmake_dir],
+    commands=[
+        run,
+        report,
+        top,
+        diff,
+        export,
+        fit,
+        shrink,
+        replay,
+        emulate,
+        doctor,
+        completion,
+        cmake_dir,
+    ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     invoke_without_command=True,
 )

@@ -1,4 +1,4 @@
-"""Our end of `dry_run/fork_server.py`, which starts a search's later trials."""
+"""Our end of `dry_run/fork_server.py`, which starts later trials."""
 
 from __future__ import annotations
 
@@ -15,7 +15,8 @@ class ForkServer:
     """The first trial starts the server, if it can."""
 
     def __init__(self, scratch: str, places: Sequence[int]) -> None:
-        """`places` are those of the searched arguments, counted from the command's end."""
+        """`places` are those of the searched arguments, counted from the command's end. With none,
+        it starts before the program does."""
         self._overlay = os.path.join(scratch, "files")
         self._ours, self._theirs = socket.socketpair()
         self._theirs.set_inheritable(True)

@@ -7,7 +7,7 @@ import contextlib
 import os
 import re
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from memgauge import _core
@@ -87,6 +87,15 @@ def _guarded_environment(
         program.preload(each, virtual.LIBRARY_FOLDER, _LIBRARY)
     # The guard puts these back when the program starts a child without them.
     return environment | {f"MEMGAUGE_GUARD_KEEP_{name}": value for name, value in ours.items()}
+
+
+def replace_files(scratch: str, files: Mapping[str, bytes]) -> None:
+    """Inside `guarded`: the program reads these bytes in place of the files at these real paths."""
+    for path, content in files.items():
+        copy = Path(f"{scratch}/files{path}")
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        copy.write_bytes(content)
+        shutil.copymode(path, copy)
 
 
 @contextlib.contextmanager

@@ -7,6 +7,7 @@ import os
 import shlex
 import signal
 import sys
+from collections.abc import Sequence
 
 import click
 
@@ -104,7 +105,9 @@ def run(
     with contextlib.suppress(OSError, KeyboardInterrupt, SystemExit):
         tells, has_other_nodes, is_last = _core.claim_reporting_role(folder, ending != (0, None))
         if tells:
-            _print_report(os.fspath(folder), has_other_nodes=has_other_nodes, with_page=is_last)
+            _print_report(
+                os.fspath(folder), command, has_other_nodes=has_other_nodes, with_page=is_last
+            )
     return program.end_as(*ending)
 
 
@@ -115,19 +118,24 @@ def _outlast_warnings() -> None:
             signal.signal(number, lambda *_: None)
 
 
-def _print_report(folder: str, *, has_other_nodes: bool, with_page: bool) -> None:
+def _print_report(
+    folder: str, command: Sequence[str], *, has_other_nodes: bool, with_page: bool
+) -> None:
     from rich.text import Text
 
-    from memgauge.render.rows import print_lines, row
+    from memgauge.render.rows import print_lines, row, shrink_row
     from memgauge.render.terminal import report_lines
 
     missing, details = "report", f"memgauge report {shlex.quote(folder)} --full"
+    advice = []
     try:
         native = read_run(folder, this_host_only=has_other_nodes)
         if find_cure(native):
             native = read_run(folder, this_host_only=has_other_nodes)
         report = Report(native)
         print_lines([Text(), *report_lines(report)], stderr=True)
+        if not _core.is_portable and (options := _core.options_to_shrink(native)):
+            advice.append(shrink_row([*options.split(), *command]))
         if has_other_nodes:
             print_lines([row("Note", "this verdict is for this node's ranks only")], stderr=True)
         if with_page:
@@ -139,4 +147,4 @@ def _print_report(folder: str, *, has_other_nodes: bool, with_page: bool) -> Non
         last = row("Details", details)
     except Exception as error:
         last = row("memgauge:", f"no {missing}: {error}")
-    print_lines([last], stderr=True)
+    print_lines([last, *advice], stderr=True)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import shlex
+from collections.abc import Iterable, Sequence
 
 from rich.console import Console
 from rich.text import Text
@@ -19,6 +20,11 @@ def row(label: str, text: str, code: str = "") -> Text:
         line.append("  " + printable(code), style="dim")
         line.no_wrap, line.overflow = True, "ellipsis"
     return line
+
+
+def shrink_row(arguments: Sequence[str]) -> Text:
+    command = shlex.join(["memgauge", "shrink", *arguments])
+    return row("Next", f"to find what makes it fit, run: {command}")
 
 
 class _Console(Console):

@@ -32,17 +32,19 @@ def duration(seconds: float) -> str:
 
 
 def location(place: Located) -> str | None:
-    if place.file is None:
-        return None
-    inside_package = place.file.rpartition("-packages/")[2]
-    if inside_package != place.file:
-        return f"{inside_package}:{place.line}"
+    return None if place.file is None else f"{short_path(place.file)}:{place.line}"
+
+
+def short_path(file: str) -> str:
+    inside_package = file.rpartition("-packages/")[2]
+    if inside_package != file:
+        return inside_package
     try:
         here = os.path.join(os.getcwd(), "")
     except OSError:
         here = ""
-    short = place.file.removeprefix(here)
-    return f"{os.path.basename(short) if os.path.isabs(short) else short}:{place.line}"
+    short = file.removeprefix(here)
+    return os.path.basename(short) if os.path.isabs(short) else short
 
 
 def source_line(place: Located, run_started: float) -> str:
@@ -56,5 +58,9 @@ def source_line(place: Located, run_started: float) -> str:
     if not (unchanged and file.endswith(".py") and os.path.isfile(file)):
         return ""
     text = linecache.getline(file, place.line or 0).strip()
-    # Reports get pasted into public bug trackers.
-    return "" if re.search(_SECRET, text, re.IGNORECASE) else text
+    return "" if may_hold_secret(text) else text
+
+
+def may_hold_secret(code: str) -> bool:
+    """Reports get pasted into public bug trackers."""
+    return re.search(_SECRET, code, re.IGNORECASE) is not None

@@ -39,6 +39,24 @@ def _give_values(_torch: Any) -> None:
         raise
 
 
+def start_forks() -> None:
+    """Call once the monitor runs. It acts only in the process that `fit` or `shrink` started."""
+    names = ("MEMGAUGE_FIT_FORKS", "MEMGAUGE_FIT_IMPORTS")
+    for name in names:
+        STARTING_ENVIRONMENT.pop(name, None)
+    forks, imports = (os.environ.pop(name, None) for name in names)
+    if not (forks or imports) or os.environ.get("MEMGAUGE_FIT") != str(os.getppid()):
+        return
+    from memgauge_startup.dry_run import fork_server, late_imports
+
+    if forks and imports:
+        fork_server.serve_from_start(int(forks), imports)
+    elif forks:
+        fork_server.watch_arguments(forks)
+    elif imports:
+        late_imports.record(imports, ends_at_variables=False)
+
+
 # With no kernel to wait for, a program can end before autograd's thread has let go of the last
 # backward pass. That thread then asks a dying interpreter for the GIL, and PyTorch aborts.
 atexit.register(time.sleep, 0.1)
@@ -68,12 +86,13 @@ if "MEMGAUGE_FIT" in os.environ:
         from memgauge_startup.dry_run import launching
 
         launching.replace_own_command()
-    STARTING_ENVIRONMENT.pop("MEMGAUGE_FIT_FORKS", None)
-    _forks = os.environ.pop("MEMGAUGE_FIT_FORKS", None)
-    if _forks and os.environ["MEMGAUGE_FIT"] == str(os.getppid()):
-        from memgauge_startup.dry_run import fork_server
-
-        fork_server.watch_arguments(_forks)
+if "MEMGAUGE_FIT_SURVEY" in os.environ:
+    _apply_later("torch", "survey", "watch_torch")
+    _apply_later("safetensors.torch", "survey", "watch_safetensors")
+    _apply_later("transformers.training_args", "survey_trainers", "watch_training_arguments")
+    _apply_later("transformers.trainer", "survey_trainers", "watch_transformers_trainer")
+    for _package in ("lightning.pytorch", "pytorch_lightning"):
+        _apply_later(f"{_package}.trainer.trainer", "survey_trainers", "watch_lightning")
 if "MEMGAUGE_GUARD" in os.environ:
     _apply_later("safetensors", "writers", "guard_safetensors")
     _apply_later("wandb", "writers", "disable_wandb")

@@ -1,7 +1,8 @@
-"""Saves `fit --search` the program's imports in every trial but the first.
+"""Saves `fit --search` and `shrink` the program's imports in most trials.
 
 Until a program reads the argument that is searched, it does the same for every value. So at that
 moment the first trial leaves a copy of itself behind, from which each later trial is forked.
+`shrink` edits the program, so its server imports the packages and runs none of the program.
 """
 
 from __future__ import annotations
@@ -16,6 +17,7 @@ import shutil
 import socket
 import sys
 import threading
+import warnings
 from typing import Any
 
 from memgauge_startup.dry_run import guard, late_imports
@@ -45,7 +47,8 @@ class _Arguments(list[str]):
         if channel is None:
             return
         with socket.socket(fileno=channel) as connection:
-            arguments = _fork_trials(connection) if _prepare_to_fork() else []
+            imports = os.path.join(os.environ["MEMGAUGE_GUARD"], "late_imports")
+            arguments = _fork_trials(connection, imports) if _prepare_to_fork() else []
         for place in self._places if arguments else ():
             self[place] = sys.orig_argv[place] = arguments[place]
 
@@ -87,6 +90,18 @@ def watch_arguments(setting: str) -> None:
     os.set_inheritable(channel, False)
     if min(places) > -len(sys.argv):
         sys.argv = _Arguments(channel, places)
+
+
+def serve_from_start(channel: int, imports: str) -> None:
+    """Returns only in a trial. `imports` is the list that an earlier run has left."""
+    os.set_inheritable(channel, False)
+    late_imports.repeat(imports)
+    with socket.socket(fileno=channel) as connection:
+        arguments = _fork_trials(connection, None) if _prepare_to_fork() else []
+    if not arguments:
+        os._exit(0)
+    sys.argv[1:] = arguments[len(sys.orig_argv) - len(sys.argv) + 1 :]
+    sys.orig_argv[:] = arguments
 
 
 def _prepare_to_fork() -> bool:
@@ -140,8 +155,9 @@ def _fork_orphan() -> int:
     return orphan
 
 
-def _fork_trials(connection: socket.socket) -> list[str]:
-    """Returns nothing in the first trial, and in each later one its command."""
+def _fork_trials(connection: socket.socket, imports: str | None) -> list[str]:
+    """Returns nothing in the first trial, and in each later one its command. In `imports`, the
+    first trial tells the server what it imports from here on."""
     from memgauge import _core
 
     random_state = random.getstate()
@@ -149,13 +165,17 @@ def _fork_trials(connection: socket.socket) -> list[str]:
     if server := _fork_orphan():
         _core.set_forks_new_programs(False)
         connection.sendall(f"{server}\n".encode())
-        late_imports.record()
+        if imports is not None:
+            late_imports.record(imports, ends_at_variables=True)
         return []
-    if connection.recv(1, socket.MSG_PEEK):
-        late_imports.repeat()
-    if not _prepare_to_fork():
-        os._exit(0)
-    gc.freeze()  # Or each trial's collections would go through all that was imported.
+    if imports is not None:
+        if connection.recv(1, socket.MSG_PEEK):
+            late_imports.repeat(imports)
+        if not _prepare_to_fork():
+            os._exit(0)
+        # It spares the collector all that was imported, but so changes when cycles are freed.
+        # That suits only a search, which reports no figure of a fork.
+        gc.freeze()
     with connection.makefile("rb") as requests:
         for line in requests:
             if (trial := _fork_orphan()) == 0:
@@ -171,11 +191,17 @@ def _start_trial(arguments: list[str], variables: dict[str, str], log: str) -> l
 
     os.environ.update(variables)
     STARTING_ENVIRONMENT.update(variables)
+    ctypes.CDLL(None).memgauge_virtual_read_capacity()
     with open(log, "ab") as file:
         os.dup2(file.fileno(), 1)
         os.dup2(file.fileno(), 2)
     _recording.join(variables[_recording.FOLDER_VARIABLE])
     cuda: Any = sys.modules.get("torch.cuda")
+    if cuda and (settings := variables.get("PYTORCH_CUDA_ALLOC_CONF")):
+        # PyTorch may have read the variable when it was imported.
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", FutureWarning)
+            cuda.memory._set_allocator_settings(settings)
     if cuda and cuda._initialized:
         # A real driver does not survive a fork. Ours does.
         trial = os.getpid()

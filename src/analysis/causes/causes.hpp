@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "analysis/live_memory.hpp"
@@ -38,6 +39,16 @@ std::vector<Explanation> find_causes(ProcessView& view, const LiveMemory& live);
 /// Gives the finding its cause, summary, line and fix, and adds the evidence.
 void apply_explanation(ProcessView& view, const LiveMemory& live, const Explanation& explanation,
                        Finding& finding);
+
+struct UnusedVariable {
+  std::string_view name;
+  StackId assigned_at{};
+  /// A line of the same function.
+  std::uint32_t last_use = 0;
+};
+
+/// The variables that are not read again and hold a tenth or more of what was found.
+std::vector<UnusedVariable> unused_variables(const ProcessView& view, const Explanation& found);
 
 // The rules. Each gives zero bytes if it does not apply.
 Explanation explain_graph_without_backward(ProcessView& view, const LiveMemory& live);

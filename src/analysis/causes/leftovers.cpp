@@ -31,31 +31,13 @@ std::string name_holder(ProcessView& view, Explanation& found) {
   return "`" + *found.holder + "`";
 }
 
-/// "`del logits` after the last use on line 16, and …": the unused variables that hold a
-/// tenth or more, each after its last use.
+/// "`del logits` after the last use on line 16, and …"
 std::string deletions_for(const ProcessView& view, const Explanation& found) {
-  constexpr Fraction least_share{1, 10};
-  std::map<TextId, std::uint64_t> bytes;
-  for (const LiveGroup& group : found.groups) bytes[group.seen.holder] += group.bytes;
-  const TextId main = with_main_holder(found.groups).seen.holder;
-  // A variable that several holders name goes after the last of their lines.
-  std::vector<std::pair<std::string_view, std::uint32_t>> variables;
-  for (const LiveGroup& group : found.groups) {
-    const event::TensorGroup& seen = group.seen;
-    if (seen.retention != Retention::unused_variable ||
-        (seen.holder != main && bytes[seen.holder] < least_share.of(found.bytes)))
-      continue;
-    const std::uint32_t line = std::max(seen.last_read, view.catalog()[seen.kept_at].line);
-    for (const std::string_view name : split(view.catalog()[seen.holder], ',')) {
-      const auto known =
-          std::ranges::find(variables, trimmed(name), [](const auto& each) { return each.first; });
-      known == variables.end() ? void(variables.emplace_back(trimmed(name), line))
-                               : void(known->second = std::max(known->second, line));
-    }
-  }
   std::map<std::uint32_t, std::string> by_line;
-  for (const auto& [name, line] : variables)
-    by_line[line].append(by_line[line].empty() ? "" : ", ").append(name);
+  for (const UnusedVariable& each : unused_variables(view, found)) {
+    std::string& names = by_line[each.last_use];
+    names.append(names.empty() ? "" : ", ").append(each.name);
+  }
   std::string text;
   for (const auto& [line, names] : by_line) {
     text.append(text.empty() ? "`del " : ", and `del ")
@@ -98,6 +80,32 @@ std::optional<std::uint32_t> round_of_rebuilding(ProcessView& view, const LiveMe
 }
 
 }  // namespace
+
+std::vector<UnusedVariable> unused_variables(const ProcessView& view, const Explanation& found) {
+  constexpr Fraction least_share{1, 10};
+  if (found.groups.empty()) return {};
+  std::map<TextId, std::uint64_t> bytes;
+  for (const LiveGroup& group : found.groups) bytes[group.seen.holder] += group.bytes;
+  const TextId main = with_main_holder(found.groups).seen.holder;
+  std::vector<UnusedVariable> variables;
+  for (const LiveGroup& group : found.groups) {
+    const event::TensorGroup& seen = group.seen;
+    if (seen.retention != Retention::unused_variable ||
+        (seen.holder != main && bytes[seen.holder] < least_share.of(found.bytes)))
+      continue;
+    const std::uint32_t line = std::max(seen.last_read, view.catalog()[seen.kept_at].line);
+    for (const std::string_view name : split(view.catalog()[seen.holder], ',')) {
+      // A variable that several holders name goes after the last of their lines.
+      const auto known = std::ranges::find(variables, trimmed(name), &UnusedVariable::name);
+      if (known == variables.end()) {
+        variables.push_back({trimmed(name), seen.kept_at, line});
+      } else {
+        known->last_use = std::max(known->last_use, line);
+      }
+    }
+  }
+  return variables;
+}
 
 Explanation explain_exception(ProcessView& view, const LiveMemory& live) {
   Explanation found{Cause::exception};

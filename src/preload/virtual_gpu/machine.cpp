@@ -28,24 +28,34 @@ Machine::State& state() {
   return *machine;
 }
 
-}  // namespace
+void read_capacity(Settings& settings) {
+  settings.total = setting("MEMGAUGE_VIRTUAL_TOTAL", std::uint64_t{80} << 30U);
+  settings.context_bytes = setting<std::uint64_t>("MEMGAUGE_VIRTUAL_CONTEXT", 0);
+}
 
-const Settings& settings() {
-  static const Settings* const values = [] {
+Settings& stored_settings() {
+  static Settings* const values = [] {
     const char* const name = std::getenv("MEMGAUGE_VIRTUAL_GPU");
-    return new Settings{
+    auto* const created = new Settings{
         .name = std::string(name == nullptr ? "GPU" : name) + " (virtual)",
         .count = std::clamp(setting("MEMGAUGE_VIRTUAL_COUNT", 1), 1, most_devices),
-        .total = setting("MEMGAUGE_VIRTUAL_TOTAL", std::uint64_t{80} << 30U),
-        .context_bytes = setting<std::uint64_t>("MEMGAUGE_VIRTUAL_CONTEXT", 0),
         .other_processes = setting<std::uint64_t>("MEMGAUGE_VIRTUAL_OTHER_PROCESSES", 0),
         .major = setting("MEMGAUGE_VIRTUAL_MAJOR", 9),
         .minor = setting("MEMGAUGE_VIRTUAL_MINOR", 0),
         .multiprocessors = setting("MEMGAUGE_VIRTUAL_MULTIPROCESSORS", 132),
         .event_lag = setting("MEMGAUGE_VIRTUAL_EVENT_LAG", 0)};
+    read_capacity(*created);
+    return created;
   }();
   return *values;
 }
+
+}  // namespace
+
+const Settings& settings() { return stored_settings(); }
+
+/// For a trial that was forked from a process with another capacity. It has only one thread.
+VIRTUAL_API void memgauge_virtual_read_capacity() { read_capacity(stored_settings()); }
 
 std::uint64_t Device::used() const {
   return charged + (has_context ? settings().context_bytes : 0);

@@ -18,6 +18,7 @@ from markupsafe import Markup
 from memgauge import __version__, _core
 from memgauge._report_data import Device, Process, ReportData
 from memgauge.render import details, text
+from memgauge.render import shrink as shrinking
 from memgauge.render.summary import Summary, ending_of, name_of
 
 SIGNATURE = b'<meta name="generator" content="memgauge'
@@ -121,7 +122,13 @@ def _digest(script: str) -> str:
     return base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
 
 
-def page(report: ReportData, progress: Callable[[float], None] | None = None) -> str:
+def page(
+    report: ReportData,
+    progress: Callable[[float], None] | None = None,
+    *,
+    shrink: dict[str, Any] | None = None,
+) -> str:
+    """`shrink` has the fields of that command's JSON."""
     summary = Summary(report)
     timelines_json = _core.timelines_json(report._native, progress)
     timelines = json.loads(timelines_json)
@@ -151,10 +158,11 @@ def page(report: ReportData, progress: Callable[[float], None] | None = None) ->
             f"{datetime.fromtimestamp(min(at, 2e11), timezone.utc):%Y-%m-%d %H:%M} UTC"
         ),
     }
-    environment.globals["details"] = details
+    environment.globals |= {"details": details, "shrinking": shrinking}
     return environment.get_template("page.html").render(
         report=report,
         summary=summary,
+        shrink=shrink,
         panels=_panels(summary, shown),
         leaks=_leaks(summary, timelines),
         has_ranks=len(shown) > 1,
