@@ -31,7 +31,7 @@ bool will_run_out(const Finding& finding) {
 }
 
 std::string describe_gpu(const DeviceReport& device, std::uint64_t usable) {
-  const std::string capacity = "--capacity " + std::to_string(usable / mib) + "MiB";
+  std::string capacity = "--capacity " + std::to_string(usable / mib) + "MiB";
   try {
     const GpuPreset& preset = find_gpu(device.name.value_or(""));
     const std::uint64_t usual = (preset.total_mib - preset.context_mib) * mib;

@@ -131,7 +131,8 @@ def test_a_plain_loop_gets_the_cheapest_plan_and_still_trains_the_same(box):
     ],
 )
 def test_a_reported_failure_gets_the_change_that_cures_it(box, name, mib, change):
-    result = shrink(box, HERE / f"causes/{name}.py", "--capacity", f"{mib}MiB")
+    result = shrink(box, HERE / f"causes/{name}.py", f"--capacity={mib}MiB", "--skip=shard")
+    assert reasons_of(result)["shard"][0] == "unwanted"
     assert result["plan"]["changes"] == [change]
     assert result["plan"]["confirmed"]
     check_rows(box, result, [change])

@@ -24,6 +24,14 @@ _MOST_JOBS = 8
 @click.command(cls=RunsProgram)
 @dry_run_options
 @click.option(
+    "--skip",
+    "unwanted",
+    metavar="CHANGE",
+    type=click.Choice([each.name for each in _core.Remedy]),
+    multiple=True,
+    help="Do not try this change, such as shard or autocast. May be repeated.",
+)
+@click.option(
     "--jobs",
     metavar="N",
     type=click.IntRange(1, 64),
@@ -37,7 +45,9 @@ _MOST_JOBS = 8
     help="Keep the recording, a page, and a patch for each change.",
 )
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-def shrink(jobs: int | None, output: str | None, as_json: bool, **options: Any) -> int:
+def shrink(
+    unwanted: tuple[str, ...], jobs: int | None, output: str | None, as_json: bool, **options: Any
+) -> int:
     """What would make CMD fit? Each change is tried on a virtual GPU. Your files stay as they are.
 
     Exit 0: there is a plan, or it fits already. 1: no plan. 2: no answer.
@@ -51,7 +61,7 @@ def shrink(jobs: int | None, output: str | None, as_json: bool, **options: Any) 
     kept = None if output is None else _core.prepare_run_folder(output, dry_run.name, None)
     try:
         with virtual.scratch_folder() as scratch:
-            baseline, result, interruption = _measure(dry_run, scratch, jobs)
+            baseline, result, interruption = _measure(dry_run, scratch, jobs, unwanted)
             report = Report(baseline.report)
             if kept is not None:
                 _keep(kept, baseline, result)
@@ -71,7 +81,7 @@ def shrink(jobs: int | None, output: str | None, as_json: bool, **options: Any) 
 
 
 def _measure(
-    dry_run: DryRun, scratch: str, jobs: int | None
+    dry_run: DryRun, scratch: str, jobs: int | None, unwanted: tuple[str, ...]
 ) -> tuple[Trial, dict[str, Any], Interrupted | None]:
     # Other commands should not pay for these imports.
     from memgauge.cli.lanes import Lanes, raise_on_signals
@@ -96,7 +106,7 @@ def _measure(
         count = jobs or min(len(os.sched_getaffinity(0)), room, _MOST_JOBS)
         setup = dataclasses.replace(dry_run.setup, count=trials.gpus)
         with contextlib.closing(Lanes(count, setup, dry_run.arguments, imports)) as lanes:
-            search = Search(dry_run, baseline, lanes)
+            search = Search(dry_run, baseline, lanes, unwanted)
             try:
                 search.run()
             except Interrupted as caught:

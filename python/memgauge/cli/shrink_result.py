@@ -75,6 +75,8 @@ def _rows(findings: Findings) -> tuple[list[dict[str, Any]], list[dict[str, str]
             kind, reason = "failed", _why_no_row(findings, alone)
         elif isinstance(refusal, remedies.AlreadyOn):
             kind, reason = "already_on", str(refusal)
+        elif isinstance(refusal, remedies.Unwanted):
+            kind, reason = "unwanted", str(refusal)
         elif reason := findings.planner.why_skipped(remedy):
             kind = "not_needed"
         elif refusal is not None:

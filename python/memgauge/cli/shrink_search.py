@@ -56,7 +56,10 @@ class Findings:
 class Search:
     """`findings` can be read at any time, also after an interruption."""
 
-    def __init__(self, dry_run: DryRun, baseline: Trial, lanes: Lanes) -> None:
+    def __init__(
+        self, dry_run: DryRun, baseline: Trial, lanes: Lanes, unwanted: tuple[str, ...]
+    ) -> None:
+        self._unwanted = unwanted
         self._dry_run = dry_run
         self._baseline = self._unlimited = baseline
         self._lanes = lanes
@@ -84,7 +87,7 @@ class Search:
         job = _core.describe_job(self._baseline.report, self._unlimited.report)
         survey = Survey(self._unlimited.folder, self._baseline.folder)
         program = Program(survey, job.peak.causes, self._dry_run.setup.world_size or 1)
-        offers, not_offered = remedies.find_offers(program)
+        offers, not_offered = remedies.find_offers(program, self._unwanted)
         planner = _core.Planner(job, {remedy: list(each) for remedy, each in offers.items()})
         return Findings(job, planner, offers, not_offered)
 

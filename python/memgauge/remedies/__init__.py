@@ -12,20 +12,24 @@ from typing import Any
 
 from memgauge import _core
 from memgauge.remedies import _edits, _patches
-from memgauge.remedies._program import AlreadyOn, Change, NotNeeded, Program, Survey
+from memgauge.remedies._program import AlreadyOn, Change, NotNeeded, Program, Survey, Unwanted
 from memgauge.remedies._source import NotOffered, Source
 
-__all__ = ["AlreadyOn", "Change", "NotNeeded", "NotOffered", "Program", "Survey"]
+__all__ = ["AlreadyOn", "Change", "NotNeeded", "NotOffered", "Program", "Survey", "Unwanted"]
 
 Offers = dict[_core.Remedy, dict[int, Change]]
 
 
-def find_offers(program: Program) -> tuple[Offers, dict[_core.Remedy, NotOffered]]:
+def find_offers(
+    program: Program, unwanted: Sequence[str]
+) -> tuple[Offers, dict[_core.Remedy, NotOffered]]:
     """Also returns why each of the other changes is not offered."""
     offers: Offers = {}
     reasons = {}
     for remedy in _core.Remedy:
         try:
+            if remedy.name in unwanted:
+                raise Unwanted
             changes = importlib.import_module(f"{__name__}.{remedy.name}").offer(program)
             _texts(list(changes.values())[:1])
             offers[remedy] = changes

@@ -25,6 +25,13 @@ class AlreadyOn(NotOffered):
         super().__init__("it is on already")
 
 
+class Unwanted(NotOffered):
+    """The user has ruled this change out."""
+
+    def __init__(self) -> None:
+        super().__init__("it was left out with --skip")
+
+
 class NotNeeded(NotOffered):
     """The program has nothing for this change to act on."""
 

@@ -20,7 +20,12 @@ from memgauge.render.withheld import withheld_lines
 Fields = Mapping[str, Any]
 _TITLES = {True: ("FITS", "green"), False: ("DOES NOT FIT", "red"), None: ("NO ANSWER", "yellow")}
 _NOT_TRIED = {"failed": "Failed", "not_possible": "Not tried"}
-_LISTED = {"already_on": "Is on", "not_needed": "No need", "interrupted": "Stopped"}
+_LISTED = {
+    "already_on": "Is on",
+    "not_needed": "No need",
+    "unwanted": "Skipped",
+    "interrupted": "Stopped",
+}
 
 
 def saving(result: Fields, tried: Fields) -> str:
