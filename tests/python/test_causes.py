@@ -481,11 +481,9 @@ def test_memory_that_malloc_keeps_in_a_worker_is_no_cache(box):
             def __getitem__(self, index):
                 # Each size is too large for the holes before it, which small blocks keep apart.
                 size = 30_000 + index * 1_500
-                blocks = [ctypes.memset(libc.malloc(size), 1, size) for _ in range(120)]
-                for block in blocks[::2]:
-                    libc.free(ctypes.c_void_p(block))
-                for block in blocks[1::2]:
-                    libc.realloc(ctypes.c_void_p(block), size // 8)
+                blocks = [ctypes.memset(libc.malloc(size), 1, size) for _ in range(50)]
+                for block in blocks:
+                    libc.realloc(ctypes.c_void_p(block), 32)
                 time.sleep(0.04)
                 return torch.ones(4)
         for _ in torch.utils.data.DataLoader(Data(), num_workers=1, multiprocessing_context="fork"):

@@ -110,8 +110,9 @@ Finding describe(const ProcessReport& parent, std::span<const WorkerGain* const>
 std::optional<WorkerGain> measure_worker(ProcessView& view) {
   const Curve& anonymous = view.gauge(event::Gauge::other_anonymous);
   const Curve& unshared = view.gauge(event::Gauge::unshared);
-  const Curve& own = unshared.samples.empty() ? view.device(DeviceId::host).curve : unshared;
-  if (own.samples.empty() || anonymous.samples.empty()) return std::nullopt;
+  const Curve& resident = view.device(DeviceId::host).curve;
+  const Curve& own = unshared.samples.empty() ? resident : unshared;
+  if (resident.samples.empty() || anonymous.samples.empty()) return std::nullopt;
   if (view.device(DeviceId::cpu).events < fewest_events ||
       (unshared.samples.empty() && view.state().rounds == 0 &&
        view.state().time < longest_imports)) {
@@ -131,8 +132,9 @@ std::optional<WorkerGain> measure_worker(ProcessView& view) {
     gain.freed = saturating_sub(free.latest, value_at(free, &Sample::time, begin));
   gain.still_shared = saturating_sub(anonymous.latest + tensors, unshared.latest);
   const bool copies = gradual_gain(unshared) >= gain.allocated + smallest_worker_gain;
+  // Unshared memory is read too seldom to show whether a short rise is steady.
   const bool keeps = std::min(gain.bytes, gain.allocated) >= smallest_allocated_gain &&
-                     steady_rise(own, &Sample::time, own.samples.front().time, end);
+                     steady_rise(resident, &Sample::time, resident.samples.front().time, end);
   if (!copies && !keeps) return std::nullopt;
   gain.where = busiest_line(view);
   return gain;
