@@ -80,7 +80,9 @@ void Planner::record(const Trial& trial, std::optional<PeakContents> peak) {
   result.fits = peak.has_value();
   result.is_confirmed = peak && trial.run == Run::full;
   // The short trial has missed a later peak.
-  if (peak && result.peak && is_lower(result.peak->allocated, peak->allocated))
+  if (peak && result.peak &&
+      (is_lower(result.peak->allocated, peak->allocated) ||
+       is_lower(result.peak->reserved, peak->reserved)))
     result.peak = std::move(peak);
 }
 

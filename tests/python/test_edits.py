@@ -43,7 +43,7 @@ for x, y in loader:
 '''
 
 
-def program_with(path, forward, backward):
+def program_with(path, forward, backward, reduction="mean", **batches):
     model = {"owner": None, "size": 1, "is_float32": True, "has_batch_norm": False}
     facts = [
         {"kind": "model", "with_gradients": True, **model},
@@ -52,7 +52,8 @@ def program_with(path, forward, backward):
             "kind": "backward",
             "places": [[str(path), backward, [backward, 99]]],
             "forward": {"places": [[str(path), forward, None]], "batch": 4},
-            "batches": [{"x": "tensor", "y": "tensor"}],
+            "batches": [{"x": "tensor", "y": "tensor", **batches}],
+            "reduction": reduction,
         },
     ]
     path.with_name("run.survey").write_text("".join(f"{json.dumps(each)}\n" for each in facts))
@@ -77,6 +78,62 @@ def test_two_changes_meet_in_one_line_however_the_file_was_saved(tmp_path, monke
     assert remedies.edited_files(changes) == {str(path): save(EDITED_LOOP)}
     subprocess.run(["git", "apply"], input=remedies.patch_of(changes), check=True)
     assert path.read_bytes() == save(EDITED_LOOP)
+
+
+PREFETCHING_LOOP = """\
+x, y = next(loader)
+for step in range(2):
+    with torch.no_grad() if step > 9 else torch.enable_grad():
+        out = x * weight
+        loss = (out - y).square().REDUCE()
+    x, y = next(loader)
+    loss.backward()
+"""
+BRANCHING_LOOP = """\
+optimizer = torch.optim.SGD([weight], lr=0.1)
+for scale, (x, y) in zip((None, 8), loader):
+    with torch.enable_grad():
+        loss = (x * weight - y).square().mean()
+    optimizer.zero_grad()
+    if scale is not None:
+        (loss * scale).backward()
+        optimizer.step()
+    else:
+        loss.backward()
+        optimizer.step()
+"""
+UNEVEN_LOOP = """\
+for batch in ({"a": x, "b": y} for x, y in loader):
+    loss = (batch["a"] * weight - batch["b"]).square().sum()
+    loss.backward()
+"""
+
+
+def test_micro_batches_give_the_same_gradient_from_the_same_data(box):
+    sources = []
+    for source, lines, reduction in (
+        (PREFETCHING_LOOP.replace("REDUCE", "mean"), (4, 7), "mean"),
+        (PREFETCHING_LOOP.replace("REDUCE", "sum"), (4, 7), "sum"),
+        (BRANCHING_LOOP, (4, 7), "mean"),
+        (UNEVEN_LOOP, (2, 3), "sum"),
+    ):
+        path = box.write(source, f"loop{len(sources)}.py")
+        program = program_with(path, *lines, reduction, out="tensor", batch="mapping")
+        (edited,) = remedies.edited_files([micro_batch.offer(program)[4]]).values()
+        assert b".chunk(4)" in edited
+        sources.append([source, edited.decode()])
+    compare = f"""
+        import json, torch
+        def train(source):
+            torch.manual_seed(0)
+            loader = iter([(torch.rand(n), torch.rand(n)) for n in (4, 4, 1, 4)])
+            weight = torch.ones(1, requires_grad=True)
+            exec(source, dict(torch=torch, loader=loader, weight=weight))
+            return [weight.item(), weight.grad.item(), len(list(loader))]
+        print(json.dumps([list(map(train, pair)) for pair in {sources!r}]))
+    """
+    for before, after in last_json(box.python(compare)):
+        assert after == pytest.approx(before, rel=1e-5)
 
 
 def test_a_file_keeps_its_encoding(tmp_path):

@@ -189,7 +189,7 @@ def test_a_crash_costs_one_row_and_without_a_plan_the_best_is_given(box):
     result = shrink(box, source, "--capacity", "100MiB", status=1)
     kind, reason = reasons_of(result)["micro_batch"]
     assert kind == "failed"
-    assert "AssertionError" in reason
+    assert "AssertionError: a whole batch is expected" in reason
     best = result["best"]
     assert {"activation_checkpointing", "autocast"} <= set(best["changes"])
     assert best["peak_reserved"] < min(each["peak_reserved"] for each in result["remedies"])
@@ -202,6 +202,35 @@ def test_a_peak_that_comes_after_the_first_failure_is_planned_for(box):
     result = shrink(box, source, "--capacity", "560MiB")
     assert result["baseline"]["peak_allocated"] > 1100 << 20
     check_promise(box, "plan", result["plan"], "--capacity", "560MiB")
+
+
+def test_a_plan_whose_full_run_crashes_is_no_plan(box):
+    source = SMALL_JOB.replace("range(4)", "range(99)") + "    assert step < 60, 'too late'\n"
+    skipped = ["--skip=activation_checkpointing", "--skip=autocast"]
+    result = shrink(box, source, "--capacity=500MiB", *skipped, status=1)
+    assert (result["plan"], result["best"]["changes"]) == (None, ["micro_batch"])
+    assert "AssertionError: too late" in result["best"]["failure"]
+    assert "/ 2" not in result["best"]["patch"], "the loss is a sum"
+
+
+def test_micro_batches_are_refused_if_the_optimizer_would_step_after_each(box):
+    source = SMALL_JOB.replace("model(x).sum().backward()", "Engine.backward(model(x).sum())")
+    source = source.replace("    optimizer.step()\n", "").replace(
+        "for step",
+        "class Engine:\n    backward = lambda loss: (loss.backward(), optimizer.step())\nfor step",
+    )
+    result = shrink(box, source, "--skip=activation_checkpointing", "--skip=autocast")
+    assert reasons_of(result)["micro_batch"][1].endswith("would step after each part")
+
+
+def test_ddp_is_replaced_and_every_trained_model_is_changed(box):
+    result = shrink(box, HERE / "shrink/two_models.py", "--world-size=2", "--skip=autocast")
+    rows = {each["change"]: each for each in result["remedies"]}
+    assert rows["activation_checkpointing"]["summary"] == "checkpoint 2 models"
+    assert rows["optimizer_8bit"]["patch"].count("Adam8bit") == 2
+    assert reasons_of(result)["micro_batch"][1] == "the job calls backward from several lines"
+    assert rows["shard"]["saves"]
+    check_promise(box, "shard", rows["shard"])
 
 
 def test_ctrl_c_prints_what_is_known_and_leaves_nothing(box):

@@ -25,6 +25,7 @@ def _described(remedy: _core.Remedy, change: Change) -> dict[str, Any]:
         "summary": change.summary,
         "cost": change.cost,
         "changes_results": change.changes_results,
+        "cautions": list(change.cautions),
         "edit": change.instruction,
         "file": file,
         "line": line,
@@ -66,6 +67,15 @@ def _why_no_row(findings: Findings, alone: ChangeSet) -> str | None:
     return None
 
 
+def _why_sets_failed(findings: Findings, remedy: _core.Remedy) -> str | None:
+    """For a change that was tried only beside others, and never with a result. The most
+    costly change of a set takes the blame."""
+    if any(remedy in dict(key) for key in findings.surveys.keys() - findings.failures.keys()):
+        return None
+    reasons = (reason for key, reason in findings.failures.items() if remedy == key[-1][0])
+    return next((f"beside other changes, {reason}" for reason in reasons), None)
+
+
 def _rows(findings: Findings) -> tuple[list[dict[str, Any]], list[dict[str, str]]]:
     rows, skipped = [], []
     singles = {next(iter(alone)): alone for alone in findings.planner.singles()}
@@ -77,6 +87,8 @@ def _rows(findings: Findings) -> tuple[list[dict[str, Any]], list[dict[str, str]
             kind, reason = "already_on", str(refusal)
         elif isinstance(refusal, remedies.Unwanted):
             kind, reason = "unwanted", str(refusal)
+        elif reason := _why_sets_failed(findings, remedy):
+            kind = "failed"
         elif reason := findings.planner.why_skipped(remedy):
             kind = "not_needed"
         elif refusal is not None:
@@ -114,9 +126,13 @@ def result_of(findings: Findings, gpu: str, *, is_complete: bool) -> dict[str, A
     job, planner = findings.job, findings.planner
     rows, skipped = _rows(findings)
     plan, best = _set(findings, planner.plan()), None
-    if plan is None and not job.fits and not job.leaks:
+    broken, failure = findings.broken_plan or (None, None)
+    if broken is not None:
+        plan, best = None, _set(findings, broken)
+    elif plan is None and not job.fits and not job.leaks:
         best = _set(findings, planner.smallest() or {})
     if best is not None:
+        best["failure"] = failure
         best["gpu"] = _core.smallest_gpu_for(best["peak_reserved"])
     is_close = plan and plan["certain"] is False and planner.plan_with_room() != planner.plan()
     needs, has = map(_core.format_size, (job.peak.reserved, job.capacity))

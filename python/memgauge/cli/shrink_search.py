@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
+import re
+import textwrap
 
 import click
 
@@ -12,13 +14,15 @@ from memgauge.cli.dry_run import DryRun
 from memgauge.cli.lanes import Lanes, Request
 from memgauge.cli.trials import NO_LIMIT, Trial, Variation
 from memgauge.remedies import Change, NotOffered, Program, Survey
-from memgauge.render.text import printable
+from memgauge.render.text import may_hold_secret, printable
 
 ChangeSet = dict[Remedy, int]
+Key = tuple[tuple[Remedy, int], ...]
 _MOST_RESTARTS = 2
+_LONGEST_MESSAGE = 160
 
 
-def key_of(changes: ChangeSet) -> tuple[tuple[Remedy, int], ...]:
+def key_of(changes: ChangeSet) -> Key:
     return tuple(changes.items())
 
 
@@ -44,10 +48,12 @@ class Findings:
     offers: remedies.Offers
     not_offered: dict[Remedy, NotOffered]
     # By `key_of`.
-    failures: dict[object, str] = dataclasses.field(default_factory=dict)
-    surveys: dict[object, Survey] = dataclasses.field(default_factory=dict)
+    failures: dict[Key, str] = dataclasses.field(default_factory=dict)
+    surveys: dict[Key, Survey] = dataclasses.field(default_factory=dict)
     # Of each full run: whether `fit` would be sure of its answer.
-    certain: dict[object, bool] = dataclasses.field(default_factory=dict)
+    certain: dict[Key, bool] = dataclasses.field(default_factory=dict)
+    # The plan whose full run gave no answer, and why. Any other would probably do the same.
+    broken_plan: tuple[ChangeSet, str] | None = None
 
     def changes_in(self, changes: ChangeSet) -> list[Change]:
         return [self.offers[remedy][amount] for remedy, amount in changes.items()]
@@ -135,7 +141,7 @@ class Search:
             if not obstacle and (trial.was_forked or is_retry) and self._forks_work is None:
                 self._forks_work = trial.was_forked
             if not (obstacle and trial.was_forked and not self._forks_work):
-                return label, trial, obstacle
+                return label, trial, obstacle and (_exception_in(trial) or obstacle)
             unforked = dataclasses.replace(request.variation, may_fork=False)
             self._lanes.start((label, request, True), request._replace(variation=unforked))
 
@@ -161,11 +167,15 @@ class Search:
             assert isinstance(planned, _core.PlannedTrial)
             if trial is None or obstacle:
                 _record(findings, planned, None, obstacle)
+                if planned.run == Run.full:
+                    findings.broken_plan = planned.changes, obstacle
+                    return None
                 continue
             if planned.run == Run.unlimited:
                 survey = findings.surveys[key_of(planned.changes)] = Survey(trial.folder)
-                if not all(each.is_sound(survey) for each in findings.changes_in(planned.changes)):
-                    _record(findings, planned, None, "some trained weights would get no gradient")
+                flaws = (each.flaw(survey) for each in findings.changes_in(planned.changes))
+                if flaw := next(filter(None, flaws), None):
+                    _record(findings, planned, None, flaw)
                     continue
             if planned.run == Run.full:
                 findings.certain[key_of(planned.changes)] = fit_of(trial)["fit"]["certain"]
@@ -176,6 +186,15 @@ class Search:
                 if length.steps > self._length.steps:
                     return length
         return None
+
+
+def _exception_in(trial: Trial) -> str | None:
+    if Report(trial.report)["outcome"] != "failed":
+        return None
+    lines = re.findall(r"\b\w*(?:Error|Exception)\b.*", trial.end_of_log().decode(errors="replace"))
+    if not lines or may_hold_secret(lines[-1]):
+        return None
+    return f"the program failed with {textwrap.shorten(lines[-1], _LONGEST_MESSAGE)}"
 
 
 def _say(text: str) -> None:
@@ -189,7 +208,7 @@ def _record(
     if peak is None and planned.run == Run.unlimited:
         findings.failures[key_of(planned.changes)] = obstacle or "the job still leaks"
     if obstacle:
-        outcome = "no answer"
+        outcome = f"no answer, as {obstacle}"
     elif peak is not None and planned.run == Run.unlimited:
         outcome = f"needs {_core.format_size(peak.reserved)}"
     else:

@@ -60,6 +60,13 @@ class Survey:
         """How many parameters had one at the first step."""
         return int((self.first("step") or {}).get("gradients", 0))
 
+    def passes(self) -> int:
+        """How many backward passes came before the first step."""
+        return int((self.first("step") or {}).get("passes", 0))
+
+    def lost_gradients(self, expected: int) -> str | None:
+        return "some trained weights would get no gradient" if self.gradients() < expected else None
+
 
 @dataclasses.dataclass
 class Program:
@@ -88,6 +95,11 @@ class Program:
             raise NotNeeded("the job has no optimizer")
         return max(optimizers, key=lambda each: each["size"])
 
+    def calls_like(self, optimizer: Fact) -> list[Any]:
+        """Its own first, and then those that make others of its kind, as in a GAN."""
+        others = self.survey.all("optimizer", name=optimizer["name"])
+        return [optimizer["call"], *filter(None, (each["call"] for each in others))]
+
     def models(self) -> list[Fact]:
         """The largest first, and only those that are trained if there are any."""
         models = self.survey.all("model", with_gradients=True) or self.survey.all("model")
@@ -110,9 +122,11 @@ class Change:
     edits: Sequence[Edit] = ()
     # Asked of a trial that saved nothing.
     took_effect: Callable[[Survey], bool] = lambda _: True
-    # Of a trial: that the job still trains what it trained before.
-    is_sound: Callable[[Survey], bool] = lambda _: True
+    # Of a trial: how the job no longer trains as it did, if so.
+    flaw: Callable[[Survey], str | None] = lambda _: None
     changes_results: bool = False
+    # What the user must check, since no trial can.
+    cautions: Sequence[str] = ()
     arguments: Sequence[str] = ()
     variables: Mapping[str, str] = dataclasses.field(default_factory=dict)
     world_size: int | None = None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import dataclasses
+from collections.abc import Iterator
 
 from memgauge.remedies._program import Program
 from memgauge.remedies._source import NotOffered, Source, source_of
@@ -18,8 +19,18 @@ class Step:
     # The variables that have the batch as their first dimension: "tensor", "mapping" or "sequence".
     batches: dict[str, str]
     batch_size: int | None
-    # What `backward` is called on, or with.
     loss: ast.expr
+
+
+def losses_in(statement: ast.stmt) -> Iterator[ast.expr]:
+    """What `backward` is called on, or with."""
+    for call in ast.walk(statement):
+        match call:
+            case (
+                ast.Call(func=ast.Attribute(attr="backward" | "manual_backward"), args=[loss, *_])
+                | ast.Call(func=ast.Attribute(attr="backward", value=loss))
+            ):
+                yield loss
 
 
 def find_step(program: Program) -> Step:
@@ -35,13 +46,6 @@ def find_step(program: Program) -> Step:
     )
     block = source.block_of(first)
     statements = block[block.index(first) : block.index(last) + 1]
-    for call in ast.walk(last) if statements else ():
-        match call:
-            case (
-                ast.Call(func=ast.Attribute(attr="backward" | "manual_backward"), args=[loss, *_])
-                | ast.Call(func=ast.Attribute(attr="backward", value=loss))
-            ):
-                return Step(
-                    source, statements, seen["batches"][depth], seen["forward"]["batch"], loss
-                )
-    raise source.refuse(last.lineno, "the call of backward is in a library or another function")
+    if not statements or (loss := next(losses_in(last), None)) is None:
+        raise source.refuse(last.lineno, "the call of backward is in a library or another function")
+    return Step(source, statements, seen["batches"][depth], seen["forward"]["batch"], loss)

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
+import dataclasses
+
 from memgauge.remedies import _trainers
 from memgauge.remedies._edits import imports
 from memgauge.remedies._program import (
@@ -68,12 +71,7 @@ def _by_hand(model: Fact, change: Change) -> None:
     ]
 
 
-def offer(program: Program) -> dict[int, Change]:
-    program.require_training()
-    if _recomputes(program.survey):
-        raise AlreadyOn
-    models = program.models()
-    model = next((m for m in models if m["switch"] or m["blocks"] or m["layers"]), models[0])
+def _for_model(program: Program, model: Fact) -> Change:
     named = model["blocks"] and model["owner"]
     summary = f"checkpoint {blocks_of(model)[1] if named else 'the blocks'}"
     change = Change(summary, _COST, "", took_effect=_recomputes)
@@ -83,6 +81,28 @@ def offer(program: Program) -> dict[int, Change]:
     settings = _trainers.transformers_settings(program)
     if model["switch"] and settings and _trainers.can_set_arguments(program):
         name = min(each for each in settings if each.endswith("_checkpointing"))
-        return {1: _trainers.with_training_arguments(program, change, **{name: True})}
+        return _trainers.with_training_arguments(program, change, **{name: True})
     (_with_switch if model["switch"] else _by_hand)(model, change)
-    return {1: change}
+    return change
+
+
+def offer(program: Program) -> dict[int, Change]:
+    program.require_training()
+    if _recomputes(program.survey):
+        raise AlreadyOn
+    models = program.models()
+    largest, *others = [m for m in models if m["switch"] or m["blocks"] or m["layers"]] or models
+    changes = [_for_model(program, largest)]
+    for model in others if not program.survey.has("transformers") else ():
+        with contextlib.suppress(NotOffered):
+            changes += [_for_model(program, model)] if model["is_trained"] else []
+    if len(changes) == 1:
+        return {1: changes[0]}
+    return {
+        1: dataclasses.replace(
+            max(changes, key=lambda each: len(each.cost)),
+            summary=f"checkpoint {len(changes)} models",
+            instruction="; ".join(each.instruction for each in changes),
+            edits=[edit for each in changes for edit in each.edits],
+        )
+    }

@@ -34,6 +34,6 @@ def offer(program: Program) -> dict[int, Change]:
         instruction,
         list(edits.values()),
         took_effect=lambda trial: not trial.has("untrained"),
-        is_sound=lambda trial: trial.gradients() >= program.survey.gradients(),
+        flaw=lambda trial: trial.lost_gradients(program.survey.gradients()),
     )
     return {1: change}

@@ -24,6 +24,6 @@ def offer(program: Program) -> dict[int, Change]:
         "nothing",
         _HEADER,
         edits,
-        is_sound=lambda trial: trial.gradients() >= program.survey.gradients(),
+        flaw=lambda trial: trial.lost_gradients(program.survey.gradients()),
     )
     return {1: change}

@@ -29,12 +29,14 @@ def offer(program: Program) -> dict[int, Change]:
     )
     if program.survey.has("transformers") and name == "AdamW" and optimizer["call"] is None:
         return {1: _trainers.with_training_arguments(program, change, optim="adamw_bnb_8bit")}
-    source, call = call_at(optimizer["call"], "the optimizer is made", name.lower())
     smaller = f"bitsandbytes.optim.{name}8bit"
-    change.instruction = f"{smaller}(...) in place of {source.code(call.func)}(...)"
-    change.edits = [
-        replace_node(source, call.func, smaller),
-        *(Keyword(source, call, option, None) for option in _PYTORCHS_OPTIONS),
-        *imports(source, "bitsandbytes"),
-    ]
+    for place in program.calls_like(optimizer):
+        source, call = call_at(place, "the optimizer is made", name.lower())
+        change.instruction = f"{smaller}(...) in place of {source.code(call.func)}(...)"
+        change.edits = [
+            *change.edits,
+            replace_node(source, call.func, smaller),
+            *(Keyword(source, call, option, None) for option in _PYTORCHS_OPTIONS),
+            *imports(source, "bitsandbytes"),
+        ]
     return {1: change}

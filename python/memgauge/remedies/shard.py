@@ -21,6 +21,7 @@ from memgauge_startup.launchers import GPUS_PER_NODE
 
 _GPUS = (2, 3, 4, 5, 6, 7, 8, 16, 32, 64)
 _FULLY_SHARD = "torch.distributed.fsdp.fully_shard"
+_AS_UNDER_DDP = 'vars({model})["module"] = {model}  # For code that unwraps DDP.'
 _OWN_GPU = 'torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))'
 
 
@@ -38,11 +39,11 @@ def _shard_blocks(source: Source, model: Fact) -> str:
 def _by_hand(program: Program) -> list[Edit]:
     if replicas := program.survey.first("ddp"):
         source, call = call_at(replicas["call"], "DDP is set up", "ddp", "parallel")
-        code = _shard_blocks(source, replicas["model"])
-        whole = f"{_FULLY_SHARD}({names_of(replicas['model']['owner'])[0]})"
+        (inner,) = names_of(replicas["model"]["owner"])
+        code = f"{_shard_blocks(source, replicas['model'])}\n{_AS_UNDER_DDP.format(model=inner)}"
         return [
             Add(source, source.statement_at(call.lineno), code),
-            replace_node(source, call, whole),
+            replace_node(source, call, f"{_FULLY_SHARD}({inner})"),
             *imports(source, "torch.distributed.fsdp"),
         ]
     optimizer = program.optimizer()
@@ -77,13 +78,13 @@ def _for_lightning(program: Program, change: Change, package: str, gpus: int) ->
 
 def _on(program: Program, gpus: int) -> Change:
     growth = gpus / program.world_size
-    larger_batch = f"; the batch is {growth:.3g} times as large, and each rank needs its own data"
+    larger_batch = f"; the batch is {growth:.3g} times as large"
     change = Change(
         f"shard over {gpus} GPUs",
         f"{gpus} GPUs" + (larger_batch if growth > 1 else ""),
         "",
         took_effect=lambda trial: trial.has("step", is_sharded=True),
-        is_sound=lambda trial: trial.gradients() > 0,
+        flaw=lambda trial: trial.lost_gradients(1),
         changes_results=growth > 1,
         world_size=gpus,
     )
@@ -93,7 +94,11 @@ def _on(program: Program, gpus: int) -> Change:
     if trainer := program.survey.first("lightning"):
         return _for_lightning(program, change, trainer["package"], gpus)
     instruction = "fully_shard each block, then the model"
-    return dataclasses.replace(change, instruction=instruction, edits=_by_hand(program))
+    cautions = ["save with torch.distributed.checkpoint: a rank's state_dict has only its shards"]
+    if program.world_size == 1:
+        cautions.append("give each rank its own data, as with DistributedSampler")
+    edits = _by_hand(program)
+    return dataclasses.replace(change, instruction=instruction, edits=edits, cautions=cautions)
 
 
 def offer(program: Program) -> dict[int, Change]:

@@ -53,6 +53,10 @@ def plan_lines(plan: Fields) -> Iterator[str]:
         yield f"{short_path(each['file'])}:{each['line']}"
         for line in each["text"]:
             yield f"{line[0]} (this line may hold a secret)" if may_hold_secret(line) else line
+    yield from _starting_lines(plan)
+
+
+def _starting_lines(plan: Fields) -> Iterator[str]:
     for name, value in plan["environment"].items():
         yield f"export {name}={shlex.quote(value)}"
     if plan["arguments"]:
@@ -86,16 +90,28 @@ def conclusion(result: Fields) -> tuple[str, str, Fields | None]:
     if plan:
         tried = "tried" if plan["confirmed"] else "tried for a few steps only"
         doubt = "; on a real GPU that is too close to call" if plan["certain"] is False else ""
-        needs = size(min(plan["peak_reserved"], result["capacity"]))
-        return "Plan", f"{changes}: then it fits, in {needs} ({tried}){doubt}", plan
+        fits = f"fits, in {size(plan['peak_reserved'])}"
+        if fits_word(result, plan) == "just":
+            fits = f"just fits, with {size(plan['peak_allocated'])} of tensors"
+        return "Plan", f"{changes}: then it {fits} ({tried}){doubt}", plan
     if result["baseline"]["fits"]:
         return "Plan", "none is needed", None
     label = "No plan" if result["complete"] else "So far"
     if not best:
         return label, "none of these changes stops the growth", None
+    if best["failure"]:
+        sentence = f"with {changes}, the first steps fit, but later {best['failure']}"
+        return label, f"{sentence}. If a change caused that, leave it out with --skip", best
     gpu = f"the smallest GPU for that is {best['gpu']}" if best["gpu"] else "no one GPU holds that"
     reached = f"the best is {changes}" if changes else "no change helps"
     return label, f"{reached}: {size(best['peak_reserved'])}; {gpu}", best
+
+
+def plan_notes(plan: Fields) -> Iterator[tuple[str, str]]:
+    """With labels."""
+    if costs := [each["cost"] for each in plan["details"] if each["cost"] != "nothing"]:
+        yield "Costs", "; ".join(dict.fromkeys(costs))
+    yield from (("Check", text) for each in plan["details"] for text in each["cautions"])
 
 
 def _table(result: Fields) -> Iterator[Text]:
@@ -146,6 +162,7 @@ def shrink_lines(
     for line in plan_lines(chosen) if chosen else ():
         style = {"+ ": "green", "- ": "red"}.get(line[:2], "")
         yield Text(printable(f"  {line.expandtabs(4)}"), style=style)
+    yield from (row(*each) for each in (plan_notes(chosen) if chosen else ()))
     if safer := result["safer"]:
         yield row("Safer", f"{summary_of(safer)}: {size(safer['peak_reserved'])}")
     if not result["plan"] and not result["baseline"]["fits"]:
@@ -154,3 +171,4 @@ def shrink_lines(
         yield row("Details", os.path.join(folder, "report.html"))
         if result["plan"] and result["plan"]["patch"]:
             yield row("Apply", f"patch -p1 < {shlex.quote(os.path.join(folder, 'plan.patch'))}")
+            yield from (row("", line) for line in _starting_lines(result["plan"]))

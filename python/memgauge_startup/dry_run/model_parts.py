@@ -106,6 +106,7 @@ def describe(model: nn.Module) -> dict[str, Any]:
         **describe_structure(model),
         **_transformers_parts(model),
         "size": sizes.total(),
+        "is_trained": any(each.requires_grad for each in model.parameters()),
         "is_float32": sizes[True] > sizes[False],
         "has_batch_norm": any(isinstance(m, batch_norm) and m.training for m in model.modules()),
         "switch": _checkpointing_switch(model),

@@ -15,9 +15,13 @@ from typing import Any
 import torch
 
 from memgauge_startup.dry_run import model_parts, user_frames
-from memgauge_startup.dry_run.survey_log import after, before, is_compiling, look, note
+from memgauge_startup.dry_run.survey_log import after, before, is_compiling, look, looks_of, note
 
 _MOST_DEPTH = 3
+_MOST_LOSS_DEPTH = 10
+# As ATen numbers them.
+_REDUCTIONS = {1: "mean", 2: "sum"}
+_LINEAR = tuple(f"{name}Backward" for name in ("Add", "Sub", "Mul", "Div", "Neg", "ToCopy"))
 
 # By id, since a module need not be hashable. A model is a module that was first called by no other.
 _modules = weakref.WeakValueDictionary[int, Any]()
@@ -104,7 +108,22 @@ def _kind_of_batch(value: Any, size: int | None) -> str | None:
     return kind if is_batch and len(items) > 0 else None
 
 
-def _backward_called(*_: Any, **__: Any) -> None:
+def _reductions(node: Any, depth: int = _MOST_LOSS_DEPTH) -> set[str]:
+    """How the terms of a loss were reduced to one number: "mean", "sum" or "unknown"."""
+    name = type(node).__name__
+    if name.startswith(("Mean", "Sum")):
+        return {"mean" if name.startswith("Mean") else "sum"}
+    if hasattr(node, "_saved_reduction"):
+        return {_REDUCTIONS.get(node._saved_reduction, "unknown")}
+    if depth == 0 or not name.startswith(_LINEAR):
+        return {"unknown"}
+    inner = (_reductions(each, depth - 1) for each, _ in node.next_functions if each is not None)
+    found = set[str]().union(*inner)
+    # The divisor may be the number of samples.
+    return {"unknown"} if name.startswith("Div") and "sum" in found else found
+
+
+def _backward_called(loss: Any, *_: Any, **__: Any) -> None:
     if not _forward:
         return
     forward = dict(_forward)
@@ -117,7 +136,9 @@ def _backward_called(*_: Any, **__: Any) -> None:
         }
         for frame in user_frames.user_frames()
     ]
-    note("backward", places=_places(), forward=forward, batches=batches)
+    found = set[str]().union(*(_reductions(each.grad_fn) for each in _tensors_in(loss)))
+    reduction = found.pop() if len(found) == 1 else "unknown"
+    note("backward", places=_places(), forward=forward, batches=batches, reduction=reduction)
 
 
 def _parameters_of(optimizer: Any) -> list[torch.Tensor]:
@@ -161,6 +182,7 @@ def _step_ended(optimizer: Any) -> None:
             note("untrained", owner=user_frames.locate([model, *users]))
     note(
         "step",
+        passes=0 if looks_of(_step_ended) > 1 else looks_of(_backward_called),
         gradients=sum(each.grad is not None for each in _parameters_of(optimizer)),
         is_8bit=type(optimizer).__module__.startswith("bitsandbytes")
         or "8bit" in str(type(optimizer)),

@@ -26,10 +26,15 @@ def note(kind: str, **facts: Any) -> None:
             file.write(line + "\n")
 
 
+def looks_of(observer: Callable[..., None]) -> int:
+    """Those past the limit count too."""
+    return _looks[observer.__name__]
+
+
 def look(observer: Callable[..., None], *a: Any, **k: Any) -> None:
     """A job repeats itself, so only the first calls are looked at. Nothing is raised into it."""
-    if _looks[observer.__name__] < _MOST_LOOKS:
-        _looks[observer.__name__] += 1
+    _looks[observer.__name__] += 1
+    if looks_of(observer) <= _MOST_LOOKS:
         try:
             observer(*a, **k)
         except Exception as error:
