@@ -71,6 +71,7 @@ endef
 .PHONY: bench build build-tools check demo format fuzz gpu-kit lint lock system-packages tools
 .PHONY: test test-cpp test-python test-cuda12 test-sanitizers test-asan test-tsan test-portable
 .PHONY: test-installs test-versions test-gpu test-gpu-kit
+.PHONY: build-asan build-tsan build-portable tools-cuda12
 .NOTPARALLEL:
 
 demo: build-tools
@@ -112,8 +113,10 @@ test-cpp: build
 test-python: build
 	$(LAUNCHER) python $(PYTEST)
 
-test-cuda12: build
+tools-cuda12: $(UV)
 	$(call install,$(VENV_CUDA12),cuda12.txt)
+
+test-cuda12: build tools-cuda12
 	$(call install_wheel,$(VENV_CUDA12),$(BUILD))
 	$(VENV_CUDA12)/bin/python $(PYTEST) -m every_torch $$(grep -l every_torch tests/python/test_*.py)
 
@@ -121,13 +124,15 @@ test-cuda12: build
 test-sanitizers: tools
 	$(MAKE) -o tools test-asan & $(MAKE) -o tools test-tsan; status=$$?; wait $$! && exit $$status
 
-test-asan: SANITIZERS = address,undefined
-test-tsan: SANITIZERS = thread
+build-asan: SANITIZERS = address,undefined
+build-tsan: SANITIZERS = thread
+build-asan build-tsan: build-%: tools
+	$(call configure,$*,-fsanitize=$(SANITIZERS),-D$(LAUNCHER))
+	@cmake --build $(BUILD)-$* --target memgauge_tests -- --quiet
+
 # ThreadSanitizer cannot cope with the wide address randomisation of newer kernels.
-test-asan test-tsan: tools
-	$(call configure,$@,-fsanitize=$(SANITIZERS),-D$(LAUNCHER))
-	@cmake --build $(BUILD)-$@ --target memgauge_tests -- --quiet
-	$$(setarch -R true 2>/dev/null && echo setarch -R) $(BUILD)-$@/tests/cpp/memgauge_tests \
+test-asan test-tsan: test-%: build-%
+	$$(setarch -R true 2>/dev/null && echo setarch -R) $(BUILD)-$*/tests/cpp/memgauge_tests \
 	  --gtest_brief=1 --gtest_filter=-*TwoHundredKills*
 
 # Needs Clang 16 or later, with its runtime libraries.
@@ -143,11 +148,14 @@ fuzz: tools
 	    -rss_limit_mb=1500 -malloc_limit_mb=256 -print_final_stats=1 -artifact_prefix=$(BUILD)-$@/ \
 	    $(BUILD)-$@/corpus/$$name tests/fuzz/seeds/$$name || exit 1; done
 
-# Without probes, /proc or the virtual GPU, as macOS and Windows get it. It borrows the frameworks.
-test-portable: tools
+# Without probes, /proc or the virtual GPU, as macOS and Windows get it.
+build-portable: tools
+	$(call wheel,$(BUILD)-portable,-Ccmake.define.MEMGAUGE_PORTABLE=ON -Ccmake.define.CMAKE_CXX_FLAGS_RELEASE=-O0)
+
+# It borrows the frameworks.
+test-portable: build-portable
 	@$(call environment,$(VENV)-portable)
 	@echo $(PACKAGES) > $$(echo $(VENV)-portable/lib/*/site-packages)/frameworks.pth
-	$(call wheel,$(BUILD)-portable,-Ccmake.define.MEMGAUGE_PORTABLE=ON -Ccmake.define.CMAKE_CXX_FLAGS_RELEASE=-O0)
 	$(call install_wheel,$(VENV)-portable,$(BUILD)-portable)
 	$(VENV)-portable/bin/python $(PYTEST) tests/portable tests/python/test_counter_backends.py
 
