@@ -6,7 +6,17 @@ import sys
 
 import pytest
 
-from harness import MEMGAUGE, PROGRAMS, MiB, device_of, free_port, line_number, verdict_of
+from harness import (
+    MEMGAUGE,
+    PROGRAMS,
+    MiB,
+    device_of,
+    free_port,
+    has_ended,
+    line_number,
+    verdict_of,
+    wait_until,
+)
 
 pytestmark = pytest.mark.own_start
 
@@ -90,6 +100,9 @@ def test_a_real_ray_cluster_names_the_leaking_rank(box):
     box.write("provider: {type: local}", "ray_bootstrap_config.yaml")
     settings = {"HOME": str(box.folder), "RAY_USAGE_STATS_ENABLED": "0", "RAY_worker_niceness": "0"}
     box.execute(sys.executable, driver, env={**LOOPBACK, **settings})
+    # Ray's driver does not wait for its workers to end.
+    workers = [process["pid"] for process in box.report()["processes"]]
+    wait_until(lambda: all(map(has_ended, workers)))
     report = box.report()
     assert [(p["rank"], p["steps"]) for p in report["processes"][:2]] == [(0, 60), (1, 60)]
     assert kinds_of(report) == [("host_leak", 1), ("rank_imbalance", 1)]
