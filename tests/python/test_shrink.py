@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from harness import MEMGAUGE, Sandbox, device_of, fit, has_ended, last_json, line_number
+from memgauge._core import Remedy
 
 pytestmark = pytest.mark.own_start
 
@@ -26,6 +27,15 @@ for step in range(4):
     x = torch.rand(65536, 256)
     model(x).sum().backward()
     optimizer.step()
+"""
+SMALL_TRAINER = """\
+import torch
+from transformers import LlamaConfig, LlamaForCausalLM, Trainer, TrainingArguments
+config = LlamaConfig(hidden_size=512, num_hidden_layers=1, num_attention_heads=1)
+data = [{{"input_ids": ids, "labels": ids}} for ids in torch.ones(48, {tokens}, dtype=torch.long)]
+arguments = TrainingArguments("saved", max_steps=3, save_strategy="no", {options})
+model = LlamaForCausalLM(config)
+Trainer(model, arguments, None, data, data, compute_metrics=lambda _: {{}}).{call}()
 """
 
 
@@ -73,6 +83,10 @@ def check_rows(box, result, names, arguments=()):
         assert rows[name][figure] < 0.99 * result["baseline"][figure], name
         check_promise(box, name, rows[name], arguments=arguments)
     return rows
+
+
+def only(*changes):
+    return [f"--skip={each}" for each in Remedy.__members__ if each not in changes]
 
 
 def reasons_of(result):
@@ -161,25 +175,56 @@ def test_transformers_trainer_gets_its_own_switches(box):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize(
+    ("change", "tokens", "options", "call", "edit"),
+    [
+        ("free_early", 256, "", "evaluate", "eval_accumulation_steps=1"),
+        ("fused_optimizer", 8, 'optim="adamw_torch"', "train", 'optim="adamw_torch_fused"'),
+        ("autocast", 1024, "", "train", "fp16=True"),
+    ],
+)
+def test_a_trainer_on_an_old_gpu_gets_its_other_options(box, change, tokens, options, call, edit):
+    source = SMALL_TRAINER.format(tokens=tokens, options=options, call=call)
+    result = shrink(box, source, "--gpu=T4", *only(change))
+    (row,) = result["remedies"]
+    assert (row["edit"], row["saves"]) == (f"TrainingArguments(..., {edit})", True)
+    check_promise(box, change, row, "--gpu=T4")
+
+
+def test_safetensors_is_told_its_own_option(box):
+    source = (HERE / "causes/checkpoint_kept_on_gpu.py").read_text()
+    source = source.replace("import torch\n", "import torch\nfrom safetensors.torch import *\n")
+    source = source.replace(
+        "torch.load(path)", '{"net": load_file(path, device="cuda"), "step": 0}'
+    )
+    source = source.replace(
+        'torch.save({"net": build().state_dict(), "step": 100}', "save_file(build().state_dict()"
+    )
+    rows = check_rows(box, shrink(box, source, *only("load_on_cpu")), ["load_on_cpu"])
+    assert rows["load_on_cpu"]["edit"] == 'load_file(..., device="cpu")'
+
+
+@pytest.mark.slow
 def test_settings_on_the_command_line_are_changed_there(box):
     arguments = "--max_steps 3 --bf16 False --activation_checkpointing False --save_strategy no"
-    result = shrink(box, HERE / "shrink/trl_command.py", arguments=arguments.split())
-    rows = check_rows(box, result, ["activation_checkpointing", "autocast"], arguments.split())
+    names = ["activation_checkpointing", "autocast"]
+    result = shrink(box, HERE / "shrink/trl_command.py", *only(*names), arguments=arguments.split())
+    rows = check_rows(box, result, names, arguments.split())
     assert (rows["autocast"]["edit"], rows["autocast"]["patch"]) == ("pass --bf16 True", "")
 
 
 @pytest.mark.slow
 def test_lightning_and_timm_get_their_own_switches(box):
-    result = shrink(box, HERE / "shrink/lightning_module.py")
-    rows = check_rows(box, result, ["activation_checkpointing", "micro_batch", "autocast", "shard"])
+    names = ["activation_checkpointing", "micro_batch", "autocast", "shard"]
+    rows = check_rows(box, shrink(box, HERE / "shrink/lightning_module.py", *only(*names)), names)
     assert rows["activation_checkpointing"]["edit"] == "model.net.set_grad_checkpointing()"
     assert rows["autocast"]["edit"] == 'lightning.Trainer(..., precision="bf16-mixed")'
 
 
 @pytest.mark.slow
 def test_diffusers_gets_its_own_switch(box):
-    result = shrink(box, HERE / "shrink/diffusers_loop.py")
-    rows = check_rows(box, result, ["activation_checkpointing", "micro_batch", "autocast"])
+    names = ["activation_checkpointing", "micro_batch", "autocast"]
+    rows = check_rows(box, shrink(box, HERE / "shrink/diffusers_loop.py", *only(*names)), names)
     assert rows["activation_checkpointing"]["edit"] == "unet.enable_gradient_checkpointing()"
 
 

@@ -43,7 +43,7 @@ def transformers_settings(program: Program) -> dict[str, Any] | None:
 
 
 def can_set_arguments(program: Program) -> bool:
-    return program.survey.has("transformers") and program.survey.has("training_arguments")
+    return program.survey.has("training_arguments")
 
 
 def with_keywords(

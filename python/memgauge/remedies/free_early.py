@@ -37,9 +37,7 @@ def offer(program: Program) -> dict[int, Change]:
         preamble = imports(source_of(file), "gc")
     written = ", ".join(dict.fromkeys(each.text for each in lines))
     change = Change(written, "nothing", written, [*lines, *preamble])
-    settings = _trainers.transformers_settings(program)
-    gathers_logits = any(cause.piles_up for cause in program.causes_of("logits"))
-    if settings and gathers_logits and not settings["eval_accumulation_steps"]:
+    if any(cause.piles_up for cause in program.causes_of("logits")):
         change = dataclasses.replace(
             change, summary="move predictions to the host", cost="host memory"
         )

@@ -29,7 +29,8 @@ _LISTED = {
 
 
 def saving(result: Fields, tried: Fields) -> str:
-    return f"{max(1 - tried['peak_reserved'] / result['baseline']['peak_reserved'], 0):.0%}"
+    share = 1 - tried["peak_reserved"] / result["baseline"]["peak_reserved"]
+    return f"{min(max(share, 0), 0.99):.0%}"  # Rounding must not claim that all is saved.
 
 
 def fits_word(result: Fields, tried: Fields) -> str:

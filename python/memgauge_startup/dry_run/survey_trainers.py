@@ -9,7 +9,7 @@ from memgauge_startup.dry_run import user_frames
 from memgauge_startup.dry_run.survey_log import after, before, note
 
 _ARGUMENTS = (
-    "per_device_train_batch_size gradient_accumulation_steps eval_accumulation_steps "
+    "per_device_train_batch_size gradient_accumulation_steps "
     "activation_checkpointing gradient_checkpointing bf16 fp16 optim fsdp deepspeed"
 )
 
