@@ -13,6 +13,7 @@ import pytest
 
 from harness import MEMGAUGE, Sandbox, device_of, fit, has_ended, last_json, line_number
 from memgauge._core import Remedy
+from memgauge.render.shrink import saving
 
 pytestmark = pytest.mark.own_start
 
@@ -85,8 +86,8 @@ def check_rows(box, result, names, arguments=()):
     return rows
 
 
-def only(*changes):
-    return [f"--skip={each}" for each in Remedy.__members__ if each not in changes]
+def only(change):
+    return [f"--skip={each}" for each in Remedy.__members__ if each != change]
 
 
 def reasons_of(result):
@@ -183,7 +184,9 @@ def test_transformers_trainer_gets_its_own_switches(box):
         ("autocast", 1024, "", "train", "fp16=True"),
     ],
 )
-def test_a_trainer_on_an_old_gpu_gets_its_other_options(box, change, tokens, options, call, edit):
+def test_trainer_options_for_evaluation_the_optimizer_and_fp16(
+    box, change, tokens, options, call, edit
+):
     source = SMALL_TRAINER.format(tokens=tokens, options=options, call=call)
     result = shrink(box, source, "--gpu=T4", *only(change))
     (row,) = result["remedies"]
@@ -207,24 +210,23 @@ def test_safetensors_is_told_its_own_option(box):
 @pytest.mark.slow
 def test_settings_on_the_command_line_are_changed_there(box):
     arguments = "--max_steps 3 --bf16 False --activation_checkpointing False --save_strategy no"
-    names = ["activation_checkpointing", "autocast"]
-    result = shrink(box, HERE / "shrink/trl_command.py", *only(*names), arguments=arguments.split())
-    rows = check_rows(box, result, names, arguments.split())
+    result = shrink(box, HERE / "shrink/trl_command.py", arguments=arguments.split())
+    rows = check_rows(box, result, ["activation_checkpointing", "autocast"], arguments.split())
     assert (rows["autocast"]["edit"], rows["autocast"]["patch"]) == ("pass --bf16 True", "")
 
 
 @pytest.mark.slow
 def test_lightning_and_timm_get_their_own_switches(box):
-    names = ["activation_checkpointing", "micro_batch", "autocast", "shard"]
-    rows = check_rows(box, shrink(box, HERE / "shrink/lightning_module.py", *only(*names)), names)
+    result = shrink(box, HERE / "shrink/lightning_module.py")
+    rows = check_rows(box, result, ["activation_checkpointing", "micro_batch", "autocast", "shard"])
     assert rows["activation_checkpointing"]["edit"] == "model.net.set_grad_checkpointing()"
     assert rows["autocast"]["edit"] == 'lightning.Trainer(..., precision="bf16-mixed")'
 
 
 @pytest.mark.slow
 def test_diffusers_gets_its_own_switch(box):
-    names = ["activation_checkpointing", "micro_batch", "autocast"]
-    rows = check_rows(box, shrink(box, HERE / "shrink/diffusers_loop.py", *only(*names)), names)
+    result = shrink(box, HERE / "shrink/diffusers_loop.py")
+    rows = check_rows(box, result, ["activation_checkpointing", "micro_batch", "autocast"])
     assert rows["activation_checkpointing"]["edit"] == "unet.enable_gradient_checkpointing()"
 
 
@@ -293,6 +295,11 @@ def test_ctrl_c_prints_what_is_known_and_leaves_nothing(box):
     assert len(found.stdout.split()) > 2
     assert all(has_ended(int(pid)) for pid in found.stdout.split())
     assert not list(scratch.iterdir())
+
+
+@pytest.mark.parametrize(("needs", "shown"), [(1, "99%"), (480, "52%"), (1100, "0%")])
+def test_a_saving_is_never_shown_as_everything_or_negative(needs, shown):
+    assert saving({"baseline": {"peak_reserved": 1000}}, {"peak_reserved": needs}) == shown
 
 
 def test_a_program_that_fails_by_itself_gets_no_answer(box):
