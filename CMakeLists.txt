@@ -53,7 +53,7 @@ else()
   add_link_options(LINKER:--disable-new-dtags)
   add_library(memgauge SHARED ${core_sources})
   # Raise it when a struct in include/memgauge changes its layout. A test pins the layouts.
-  set_target_properties(memgauge PROPERTIES SOVERSION 2)
+  set_target_properties(memgauge PROPERTIES SOVERSION 3)
   target_link_libraries(memgauge PRIVATE cuda_headers)
   # Never unloaded: PyTorch's tables point into it.
   target_link_options(memgauge PRIVATE

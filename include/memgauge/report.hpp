@@ -196,6 +196,20 @@ struct StageReport {
   std::uint64_t retained_most = 0;
 };
 
+/// The text of lines, by a cell's name and the line's number.
+using CellSources = std::map<std::string, std::map<std::string, std::string>>;
+
+/// One run of a notebook's cell, on one device.
+struct CellReport {
+  std::string name;
+  std::string device;
+  std::uint64_t begin = 0;
+  std::uint64_t end = 0;
+  std::uint64_t peak = 0;
+  /// The type of the exception that ended it.
+  std::optional<std::string> exception;
+};
+
 /// Page-locked host memory. PyTorch rounds each block up, and keeps it for reuse.
 struct PinnedReport {
   std::uint64_t peak = 0;
@@ -245,6 +259,10 @@ struct ProcessReport {
   Reasons unknown;
   /// Host memory that a dry run left unfilled, at most, because it skipped work on weights.
   std::uint64_t skipped_host = 0;
+  /// In a notebook: the cells that took or freed memory, oldest first.
+  std::vector<CellReport> cells;
+  /// The cells' lines that the report may name.
+  CellSources cell_sources;
 };
 
 /// A job's share of one machine. The peaks are sampled, so they can be too low.

@@ -7,6 +7,7 @@ import sys
 import time
 
 from memgauge import _core
+from memgauge_startup import NOTEBOOK_RUNNER
 
 NO_CUDA_BUILD = (
     "this PyTorch is not a CUDA build; the one from PyPI is, and needs no GPU: "
@@ -33,7 +34,8 @@ def program_name() -> str:
     """Never the arguments, which may hold secrets."""
     arguments = getattr(sys, "argv", None) or [""]
     if arguments[0] == "-m":
-        return sys.orig_argv[-len(arguments)].removeprefix("-m")
+        module = sys.orig_argv[-len(arguments)].removeprefix("-m")
+        return os.path.basename(arguments[1]) if module == NOTEBOOK_RUNNER else module
     return "python" if arguments[0] in ("", "-", "-c") else os.path.basename(arguments[0])
 
 
@@ -48,9 +50,11 @@ def describe_exception(error: BaseException) -> list[tuple[str, str]]:
         metadata.append(("killed_ranks", "\n".join(killed)))
     lines, entry = [], error.__traceback__
     while entry is not None:
-        lines.append(f"{entry.tb_lineno} {entry.tb_frame.f_code.co_filename}")
+        file = encodable(entry.tb_frame.f_code.co_filename)
+        lines.append(f"{entry.tb_lineno} {file}")
+        _core.record_cell_line(file, max(entry.tb_lineno or 0, 0))
         entry = entry.tb_next
-    metadata.append(("exception_lines", encodable("\n".join(reversed(lines[-_MOST_LINES:])))))
+    metadata.append(("exception_lines", "\n".join(reversed(lines[-_MOST_LINES:]))))
     return metadata
 
 

@@ -46,9 +46,19 @@ class Reading:
         """Takes `free` along: another process would read its own device's."""
         return None, {slot: getattr(self, slot.lstrip("_")) for slot in Reading.__slots__}
 
+    def _known_sizes(self) -> dict[str, int]:
+        names = ("allocated", "reserved", "free", "total")
+        return {name: size for name in names if (size := getattr(self, name)) is not None}
+
     def __repr__(self) -> str:
-        names = ("device", "allocated", "reserved", "free", "total", "retries", "ooms")
-        return f"Reading({', '.join(f'{name}={getattr(self, name)!r}' for name in names)})"
+        parts = [f"{name}={_core.format_size(n)}" for name, n in self._known_sizes().items()]
+        parts += [f"{name}={n}" for name in ("retries", "ooms") if (n := getattr(self, name))]
+        return f"Reading(device={self.device!r}, {', '.join(parts)})"
+
+    def _repr_html_(self) -> str:
+        from memgauge.render.displays import reading_display
+
+        return reading_display(self.device, self._known_sizes()).to_html()
 
 
 def read(device: object = "cuda") -> Reading:

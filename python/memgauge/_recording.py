@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 
 from memgauge import _core, _counters, _frameworks, _metadata
 
@@ -24,21 +25,35 @@ def join(folder: str) -> None:
 class Recording:
     """The `with` block that `memgauge.record` gives."""
 
-    def __init__(self, folder: str | os.PathLike[str], max_size: int | str | None) -> None:
+    def __init__(self, folder: str | os.PathLike[str] | None, max_size: int | str | None) -> None:
         self._settings = {} if max_size is None else size_setting(max_size)
-        self.folder = os.path.expanduser(folder)
+        self._chooses_folder = folder is None
+        self.folder = "" if folder is None else os.path.expanduser(folder)
         self._absolute = ""
         self._replaced: dict[str, str | None] = {}
 
     def __fspath__(self) -> str:
         return self._absolute or self.folder
 
+    def __repr__(self) -> str:
+        return f"<memgauge recording in {self.folder!r}>" if self.folder else "<memgauge recording>"
+
+    def _start(self) -> os.PathLike[str]:
+        in_notebook = getattr(sys.modules.get("memgauge._ipython"), "shell", None) is not None
+        if self._chooses_folder:
+            name = "notebook" if in_notebook else _metadata.program_name().removesuffix(".py")
+            self.folder = os.fspath(_core.prepare_run_folder(None, _metadata.encodable(name), None))
+            return _core.record_in_claimed(self.folder)
+        if in_notebook:  # Its cells are run again and again.
+            _core.set_aside_ended_run(self.folder)
+        return _core.record_in(self.folder)
+
     def __enter__(self) -> Recording:
         _counters.refresh(reset_peaks=True, force=True)
         self._replaced = {name: os.environ.get(name) for name in (*self._settings, FOLDER_VARIABLE)}
         os.environ.update(self._settings)
         try:
-            self._absolute = os.fspath(_core.record_in(self.folder))
+            self._absolute = os.fspath(self._start())
         except BaseException:
             self._restore_environment()
             raise
@@ -64,9 +79,12 @@ class Recording:
         _core.stop_recording(self._absolute, metadata)
 
 
-def record(folder: str | os.PathLike[str], *, max_size: int | str | None = None) -> Recording:
+def record(
+    folder: str | os.PathLike[str] | None = None, *, max_size: int | str | None = None
+) -> Recording:
     """Record this process and the children it starts, for the length of a `with` block.
 
+    Without a folder, it makes a new one under memgauge-runs/. `memgauge.load` takes the result.
     Entering raises `memgauge.Error` if the folder cannot be written or holds another job.
     """
     return Recording(folder, max_size)

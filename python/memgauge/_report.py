@@ -7,9 +7,13 @@ import os
 from memgauge import _core
 from memgauge._report_data import ReportData
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
 
 class Report(ReportData):
-    """What memgauge says about a run. `print` it for text; a notebook shows it as a page."""
+    """What memgauge says about a run. `print` it for text; a notebook adds a chart."""
 
     def to_text(self, *, full: bool = False) -> str:
         from memgauge.render.terminal import report_lines
@@ -20,7 +24,13 @@ class Report(ReportData):
         return self.to_text()
 
     def __repr__(self) -> str:
-        return f"<memgauge.Report: {self.outcome}, {len(self['processes'])} processes>"
+        from memgauge.render.summary import Summary
+        from memgauge.render.terminal import title_line
+
+        return f"<memgauge.Report: {title_line(Summary(self).headline()).plain}>"
+
+    def _repr_pretty_(self, printer: Any, _is_cycle: bool) -> None:
+        printer.text(self.to_text())
 
     def to_html(self) -> str:
         """The self-contained page. It reads the recordings again, for the timeline."""
@@ -28,10 +38,10 @@ class Report(ReportData):
 
         return page(self)
 
-    def _repr_html_(self) -> str | None:
-        from memgauge.render.html import framed
+    def _repr_html_(self) -> str:
+        from memgauge.render.displays import report_display
 
-        return None if self._loaded is None else framed(self.to_html())
+        return report_display(self).to_html()
 
 
 def load(run: str | os.PathLike[str]) -> Report:

@@ -212,6 +212,17 @@ class StageRow(Part):
     retained_most: int
 
 
+class CellRow(Part):
+    """One run of a notebook's cell, on one device."""
+
+    name: str
+    device: str
+    begin: int
+    end: int
+    peak: int
+    exception: str | None
+
+
 class Process(Part):
     """One recorded process."""
 
@@ -243,6 +254,8 @@ class Process(Part):
     devices: list[Device]
     stages: list[StageRow]
     open_stages: list[str]
+    cells: list[CellRow]
+    cell_sources: dict[str, dict[str, str]]
     unknown: dict[str, str]
 
 
@@ -357,6 +370,7 @@ _PART_TYPES: dict[str, type[Part]] = {
     "processes": Process,
     "devices": Device,
     "stages": StageRow,
+    "cells": CellRow,
     "at_peak": Peak,
     "at_failure": Peak,
     "lines": Line,

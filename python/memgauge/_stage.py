@@ -37,10 +37,9 @@ class StageFigures:
         return self.end - self.begin
 
     def __repr__(self) -> str:
-        return (
-            f"StageFigures(begin={self.begin}, end={self.end}, peak={self.peak}, "
-            f"peak_reserved={self.peak_reserved})"
-        )
+        sizes = {name: getattr(self, name) for name in ("begin", "end", "peak", "peak_reserved")}
+        parts = (f"{name}={_core.format_size(n)}" for name, n in sizes.items() if n is not None)
+        return f"StageFigures({', '.join(parts)})"
 
 
 class Figures:
@@ -50,7 +49,7 @@ class Figures:
         self._rows = rows
 
     def __getitem__(self, device: object) -> StageFigures:
-        name = device_name(device)
+        name = "pinned" if device == "pinned" else device_name(device)
         unused = (0, 0, 0, None if name in HOST_DEVICES else 0, 0)
         return StageFigures(*self._rows.get(name, unused))
 
@@ -127,6 +126,15 @@ class Stage:
     def __repr__(self) -> str:
         figures = self._figures() if self._open or self._last else Figures({})
         return f"Stage({self.name!r}, { {device: figures[device] for device in figures} })"
+
+    def _repr_html_(self) -> str | None:
+        from memgauge.render.displays import stage_display
+
+        if not (self._open or self._last):
+            return None
+        figures = self._figures()
+        sizes = {name: (it.begin, it.peak, it.end) for name in figures for it in [figures[name]]}
+        return stage_display(self.name, sizes).to_html()
 
 
 def stage(name: str) -> Stage:

@@ -23,11 +23,18 @@ def start() -> None:
         reason = "CPU tensors made before memgauge was imported are not counted"
         _metadata.note("estimate.allocated", reason, "cpu")
     when_imported("torch", _torch.attach)
+    when_imported("IPython.core.interactiveshell", _attach_to_ipython)
     atexit.register(_at_exit)
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(after_in_child=_in_forked_child)
     if folder := os.environ.get(_recording.FOLDER_VARIABLE):
         _recording.join(folder)
+
+
+def _attach_to_ipython(module: object) -> None:
+    from memgauge import _ipython
+
+    _ipython.attach(module)
 
 
 def _in_forked_child() -> None:

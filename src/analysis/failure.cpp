@@ -52,6 +52,12 @@ void split_outside(FailedRequest& request, const ProcessView& view, DeviceId id)
   request.other_processes = outside - *request.context;
 }
 
+/// The device's latest failed request, if it ended a notebook's cell.
+const Failure* failure_of_cell(const ProcessView& view, DeviceId device) {
+  const std::optional<Failure>& failure = view.device(device).last_oom;
+  return failure && failure->ended_cell != TextId::none ? &*failure : nullptr;
+}
+
 /// The state of the fullest GPU, for an error that came from CUDA itself or from a library.
 FatalOom oom_outside_allocator(ProcessView& view) {
   FatalOom oom;
@@ -107,6 +113,10 @@ std::uint64_t usable_capacity_at(const ProcessView& view, DeviceId device,
 const Failure* fatal_failure(ProcessView& view, DeviceId device) {
   const std::optional<Failure>& failure = view.device(device).last_oom;
   if (!failure || failure->moment.step != view.state().steps) return nullptr;
+  // It ended an earlier cell, and something else has ended this one.
+  if (failure->ended_cell != TextId::none && !view.state().cells.empty() &&
+      failure->ended_cell != view.state().cells.back().name)
+    return nullptr;
   const MetadataReader metadata = view.metadata();
   // Only where the words may be a library's does the place have to tell.
   if (metadata.text(metadata::exception_is_oom) != "library" &&
@@ -152,15 +162,16 @@ bool FatalOom::has_larger_requests() const {
 }
 
 std::optional<FatalOom> find_fatal_oom(ProcessView& view, const ProcessReport& process) {
-  if (process.outcome != Outcome::device_oom) return std::nullopt;
+  const bool has_died = process.outcome == Outcome::device_oom;
   FatalOom oom;
   for (const DeviceId id : view.used_devices()) {
-    const Failure* const failure = is_accelerator(id) ? fatal_failure(view, id) : nullptr;
-    if (failure == nullptr) continue;
+    const Failure* const failure = has_died ? fatal_failure(view, id) : failure_of_cell(view, id);
+    if (failure == nullptr || !is_accelerator(id)) continue;
     if (oom.failure != nullptr && oom.failure->moment.time > failure->moment.time) continue;
     oom = {id, failure, describe_failure(view, id).value_or(FailedRequest{})};
   }
   if (oom.failure == nullptr) {
+    if (!has_died) return std::nullopt;
     oom = oom_outside_allocator(view);
     // A parent that passes its child's error on has no verdict of its own.
     if (oom.request.reserved == 0 && view.metadata().has(metadata::exception_is_relayed)) {

@@ -20,7 +20,7 @@ const Failure* fatal_failure(ProcessView& view, DeviceId device);
 /// The exception that ended the process came from a GPU that had no room.
 bool ended_on_full_gpu(ProcessView& view);
 
-/// The out-of-memory error that ended a process.
+/// The out-of-memory error that ended a process, or the last that ended a notebook's cell.
 struct FatalOom {
   DeviceId device{};
   /// Empty if no hook saw the request.

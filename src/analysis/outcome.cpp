@@ -16,7 +16,7 @@ namespace {
 bool oom_since_last_step(const LedgerState& state) {
   for (std::size_t i = first_accelerator; i < state.devices.size(); ++i) {
     const std::optional<Failure>& oom = state.devices[i].last_oom;
-    if (oom && oom->moment.step == state.steps) return true;
+    if (oom && oom->moment.step == state.steps && oom->ended_cell == TextId::none) return true;
   }
   return false;
 }
@@ -90,7 +90,7 @@ Outcome outcome_of(const History& history) {
       oom_since_last_step(history.ledger.state())) {
     return Outcome::device_oom;
   }
-  if (code == 0) return Outcome::finished;
+  if (code == 0 || metadata.text(metadata::ended) == "shutdown") return Outcome::finished;
   if (ProcessView view(history); ended_on_full_gpu(view)) return Outcome::device_oom;
   if (const auto exception = metadata.text(metadata::exception)) {
     return exception == "KeyboardInterrupt" ? Outcome::killed : Outcome::failed;

@@ -52,6 +52,17 @@ std::optional<double> ProcessView::seconds_per(std::uint64_t Sample::* clock, De
          static_cast<double>(last.*clock - (*from).*clock);
 }
 
+std::pair<std::uint64_t, std::uint64_t> ProcessView::longest_loop() const {
+  if (state().cells.empty()) return {0, state().rounds};
+  const auto last_of = [this](const CellRun& cell) {
+    return cell.end ? cell.last_round : state().rounds;
+  };
+  const CellRun& longest = *std::ranges::max_element(state().cells, {}, [&](const CellRun& cell) {
+    return saturating_sub(last_of(cell), cell.first_round);
+  });
+  return {longest.first_round, last_of(longest)};
+}
+
 double ProcessView::seconds_at(Time time) const {
   const Time start = metadata().number<Time>(metadata::recording_start).value_or(0);
   return static_cast<double>(saturating_sub(time, start)) / 1e6;
@@ -85,7 +96,7 @@ std::optional<SourceLine> ProcessView::users_line_in(std::string_view lines) con
     const std::size_t blank = entry.find(' ');
     const auto line = parse_number<std::uint32_t>(entry.substr(0, blank));
     const std::string_view file = entry.substr(blank + 1);
-    if (line && user_code_.is_users(file)) return SourceLine{std::string(file), *line, ""};
+    if (line && user_code_.is_users(file)) return SourceLine{user_code_.name_of(file), *line, ""};
   }
   return std::nullopt;
 }

@@ -36,6 +36,8 @@ class ProcessView {
 
   /// The time for each step or round, over the later half of a device's curve.
   [[nodiscard]] std::optional<double> seconds_per(std::uint64_t Sample::* clock, DeviceId id) const;
+  /// Its first and last round: those of the whole run, or in a notebook, of the cell with the most.
+  [[nodiscard]] std::pair<std::uint64_t, std::uint64_t> longest_loop() const;
   /// Since the recording began.
   [[nodiscard]] double seconds_at(Time time) const;
 

@@ -40,7 +40,7 @@ std::string without_layer_numbers(std::string_view name) {
 }
 
 std::vector<TensorRow> tensor_rows(ProcessView& view, std::span<const LiveGroup> groups,
-                                   Phase during) {
+                                   Phase during, RowDetail detail) {
   using Text = std::optional<std::string>;
   using Key = std::tuple<std::optional<TensorType>, std::uint64_t, Text, Text, std::string,
                          std::string, std::optional<SourceLine>, std::optional<bool>>;
@@ -51,13 +51,17 @@ std::vector<TensorRow> tensor_rows(ProcessView& view, std::span<const LiveGroup>
                   .holder = unless_empty(view.catalog()[group.seen.holder]),
                   .read_again = group.read_again};
     // Many names lead to a weight, and which of them a search met first is chance.
-    if (group.is_models() && group.seen.retention == event::Retention::in_use) row.holder.reset();
+    if (detail == RowDetail::report && group.is_models() &&
+        group.seen.retention == event::Retention::in_use)
+      row.holder.reset();
     if (group.site.use != Use::workspace) {
       row.made_by = unless_empty(group.made_by);
       row.where = view.user_code().line_of(view.cause_of(group.site_id));
     }
     const std::string module = without_layer_numbers(row.module.value_or(""));
-    const std::string holder = without_layer_numbers(row.holder.value_or(""));
+    const bool is_output = group.seen.retention == event::Retention::cell_output;
+    const std::string holder =
+        is_output ? row.holder.value_or("") : without_layer_numbers(row.holder.value_or(""));
     TensorRow& sum = alike
                          .try_emplace({group.type, group.requested, row.category, row.made_by,
                                        module, holder, row.where, row.read_again},
@@ -73,7 +77,7 @@ std::vector<TensorRow> tensor_rows(ProcessView& view, std::span<const LiveGroup>
   rows.reserve(alike.size());
   for (auto& [key, row] : alike) rows.push_back(std::move(row));
   std::ranges::stable_sort(rows, std::greater{}, &TensorRow::bytes);
-  if (rows.size() <= most_tensor_rows + 1) return rows;
+  if (detail == RowDetail::all || rows.size() <= most_tensor_rows + 1) return rows;
   TensorRow rest;
   for (std::size_t i = most_tensor_rows; i < rows.size(); ++i) rest.bytes += rows[i].bytes;
   rows.resize(most_tensor_rows);

@@ -16,7 +16,14 @@ CodeMap code_map_of(LedgerView source) {
 
 }  // namespace
 
-UserCode::UserCode(LedgerView source) : catalog_(&source.catalog), map_(code_map_of(source)) {}
+UserCode::UserCode(LedgerView source)
+    : catalog_(&source.catalog), ledger_(&source.ledger), map_(code_map_of(source)) {}
+
+std::string UserCode::name_of(std::string_view file) const {
+  const std::string key = std::string(metadata::cell_prefix).append(file);
+  return std::string(
+      find_metadata(*catalog_, ledger_->device(DeviceId::process), key).value_or(file));
+}
 
 UserCode::Origin UserCode::classify(std::string_view file) const {
   const Author author = map_.find(file).author;
@@ -63,7 +70,7 @@ UserCode::Choice UserCode::choose(StackId stack) {
 std::optional<SourceLine> UserCode::describe(StackId frame) const {
   if (frame == StackId::none) return std::nullopt;
   const Frame& found = (*catalog_)[frame];
-  return SourceLine{(*catalog_)[found.file], found.line, (*catalog_)[found.function]};
+  return SourceLine{name_of((*catalog_)[found.file]), found.line, (*catalog_)[found.function]};
 }
 
 std::optional<SourceLine> UserCode::line_of(StackId stack) { return describe(choose(stack).frame); }

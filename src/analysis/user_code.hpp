@@ -25,6 +25,9 @@ class UserCode {
   /// The innermost frame in a package that `line_of`'s frame called, PyTorch and Python aside.
   std::optional<SourceLine> package_line_of(StackId stack);
 
+  /// What a report calls the file. Only a notebook's cell has another name: "Cell 7".
+  [[nodiscard]] std::string name_of(std::string_view file) const;
+
   [[nodiscard]] const CodeMap& map() const { return map_; }
   [[nodiscard]] bool is_users(std::string_view file) const { return map_.find(file).is_users(); }
   bool is_users(TextId file) { return origin_of(file) == Origin::user; }
@@ -52,6 +55,7 @@ class UserCode {
   [[nodiscard]] std::optional<SourceLine> describe(StackId frame) const;
 
   const Catalog* catalog_;
+  const Ledger* ledger_;
   CodeMap map_;
   std::vector<Origin> origins_;
   std::vector<Choice> choices_;

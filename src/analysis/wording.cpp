@@ -4,6 +4,8 @@
 #include <array>
 #include <charconv>
 
+#include "model/text.hpp"
+
 namespace memgauge::analysis {
 namespace {
 
@@ -41,6 +43,14 @@ std::string format_duration(Time microseconds) {
   if (seconds < 1) return rounded(seconds * 1000) + " ms";
   if (seconds < 120) return rounded(seconds) + " s";
   return seconds < 7200 ? fixed(seconds / 60, 0) + " min" : rounded(seconds / 3600) + " h";
+}
+
+std::string format_place(const SourceLine& place) {
+  const std::string name = place.file.substr(place.file.rfind('/') + 1);
+  const std::size_t cell = name.rfind("Cell ");
+  if (cell != std::string::npos && parse_number<unsigned>(name.substr(name.rfind(' ') + 1)))
+    return name.substr(cell) + ", line " + std::to_string(place.line);
+  return name + ":" + std::to_string(place.line);
 }
 
 std::string percent(std::uint64_t part, std::uint64_t whole) {

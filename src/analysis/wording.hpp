@@ -4,6 +4,7 @@
 #include <string>
 #include <string_view>
 
+#include "memgauge/report.hpp"
 #include "model/event.hpp"
 
 namespace memgauge::analysis {
@@ -19,6 +20,9 @@ std::string how_often(std::uint64_t count);
 
 /// "0.4 ms", "12 s", "3.5 h".
 std::string format_duration(Time microseconds);
+
+/// "train.py:12", "Cell 7, line 3".
+std::string format_place(const SourceLine& place);
 
 /// "37%".
 std::string percent(std::uint64_t part, std::uint64_t whole);

@@ -5,7 +5,9 @@
 #include "formats/export/report_json.hpp"
 #include "formats/history_file.hpp"
 #include "memgauge/memgauge.hpp"
+#include "monitor/process.hpp"
 #include "recorder/job.hpp"
+#include "system/system.hpp"
 
 namespace memgauge {
 namespace {
@@ -63,6 +65,25 @@ Report api::load(const fs::path& run, const Progress& progress, bool this_host_o
   for (ProcessReport& process : report.processes) process.recording = anchored(process.recording);
   for (HostReport& host : report.hosts) host.recording = anchored(host.recording);
   return report;
+}
+
+Report api::load_as_if_ended(const fs::path& run, const recorder::MetadataList& ending) {
+  if (const auto failure = monitor::current().recordings().flush()) throw Error(*failure);
+  const std::vector<fs::path> files = list(run, false).recordings;
+  const auto own = std::ranges::find_if(files, [](const fs::path& file) {
+    return file.stem().string().ends_with("-" + std::to_string(system::process_id()));
+  });
+  if (own == files.end()) throw Error("its recording has been deleted");
+  History history = formats::read_latest_history(*own);
+  history.still_written = false;
+  for (const auto& [key, value] : ending) {
+    history.ledger.apply(history.ledger.state().time,
+                         event::Metadata{DeviceId::process, history.catalog.intern(key),
+                                         history.catalog.intern(value)});
+  }
+  analysis::ReportBuilder builder;
+  builder.add(std::move(history));
+  return std::move(builder).finish({});
 }
 
 api::Follower::Follower(const fs::path& run, bool this_host_only)

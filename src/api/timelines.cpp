@@ -13,6 +13,7 @@ namespace {
 
 constexpr std::size_t most_processes = 8;
 constexpr std::size_t points_on_page = 32'000;
+constexpr std::size_t points_in_cell = 1'200;
 constexpr std::size_t points_of_host = 8'000;
 
 /// Reads as far as is needed to see what the first steps' blocks turn out to be.
@@ -63,6 +64,18 @@ Timeline read_timeline(const ProcessReport& process, std::size_t most_points,
 Timeline read_timeline(const HostReport& host, std::size_t most_points) {
   const ProcessReport none;
   return follow(host.recording, {none, {}, most_points}, {});
+}
+
+Timelines read_small_timeline(const Report& report) {
+  Timelines timelines;
+  if (!report.focus) return timelines;
+  timelines.processes.push_back(
+      read_with_leaks(report, report.processes.at(*report.focus), points_in_cell, {}));
+  for (Series& series : timelines.processes.front().series) {
+    series.flame.clear();
+    series.map_at_peak = series.map_at_failure = std::nullopt;
+  }
+  return timelines;
 }
 
 Timelines read_timelines(const Report& report, const Progress& progress) {

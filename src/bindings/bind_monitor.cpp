@@ -94,6 +94,14 @@ void bind_counters(nb::module_& module) {
 
 void bind_recording(nb::module_& module) {
   module.def("record_in", &monitor::record_in, WithoutGil());
+  module.def("record_in_claimed", &monitor::record_in_claimed, WithoutGil());
+  module.def(
+      "freeze_recordings",
+      [] {
+        current().recordings().freeze();
+        current().recordings().flush();
+      },
+      WithoutGil());
   module.def("join_recording", [](const fs::path& folder) { current().recordings().join(folder); });
   module.def(
       "stop_recording",

@@ -96,9 +96,16 @@ void bind_machine(nb::module_& module) {
       .def_ro("used", &supervisor::MemoryPool::used)
       .def_ro("total", &supervisor::MemoryPool::total)
       .def_ro("users", &supervisor::MemoryPool::users);
+  nb::class_<supervisor::ProcessSight>(module, "ProcessSight")
+      .def_ro("name", &supervisor::ProcessSight::name)
+      .def_ro("script", &supervisor::ProcessSight::script)
+      .def_ro("recording", &supervisor::ProcessSight::recording)
+      .def_ro("pools", &supervisor::ProcessSight::pools)
+      .def_ro("peak_resident", &supervisor::ProcessSight::peak_resident);
   nb::class_<supervisor::MachineView>(module, "MachineView")
       .def(nb::init<>())
       .def("pools", &supervisor::MachineView::pools)
+      .def("look_at", &supervisor::MachineView::look_at)
       .def("why_no_gpu", &supervisor::MachineView::why_no_gpu)
       .def("running_jobs", &supervisor::MachineView::running_jobs);
 }

@@ -47,6 +47,7 @@ NB_MODULE(_core, module) {
   memgauge::bindings::bind_sensors(module);
   memgauge::bindings::bind_commands(module);
   memgauge::bindings::bind_views(module);
+  memgauge::bindings::bind_notebook(module);
   memgauge::bindings::bind_simulation(module);
   memgauge::bindings::bind_shrink(module);
   memgauge::bindings::bind_platform(module);

@@ -13,6 +13,9 @@ void bind_monitor(nanobind::module_& module);
 /// Attaching to PyTorch, its optimizer hooks, and inspections of its objects.
 void bind_torch(nanobind::module_& module);
 
+/// A notebook's cells, and what is alive now.
+void bind_notebook(nanobind::module_& module);
+
 /// Wrapping a framework's method without adding a frame to the program's tracebacks.
 void bind_wrapper(nanobind::module_& module);
 

@@ -64,6 +64,20 @@ std::string to_utf8(PyObject* text) {
 
 namespace {
 
+/// IPython's `%%time` compiles the rest of its cell under a name of its own. Such lines get back
+/// their cell, which is the next top-level code further out.
+void restore_timed_cell(std::vector<tracking::FrameText>& frames) {
+  const auto is_top_level = [](const tracking::FrameText& frame) {
+    return frame.function == "<module>";
+  };
+  const auto timed = std::ranges::find_if(frames, is_top_level);
+  if (timed == frames.end() || !timed->file.starts_with("<timed e")) return;
+  const auto cell = std::find_if(timed + 1, frames.end(), is_top_level);
+  if (cell == frames.end() || (cell - 1)->function != "run_cell_magic") return;
+  timed->file = cell->file;
+  timed->line += cell->line;
+}
+
 std::vector<tracking::FrameText> describe() {
   std::vector<tracking::FrameText> frames;
   memgauge_visit_frames(
@@ -75,6 +89,7 @@ std::vector<tracking::FrameText> describe() {
              module == nullptr ? "" : Py_TYPE(module)->tp_name});
       },
       &frames);
+  restore_timed_cell(frames);
   return frames;
 }
 

@@ -55,8 +55,9 @@ class TensorSearch {
 
   /// From the likeliest places to the least likely, and no further than it takes.
   std::vector<monitor::HolderSeen> run(const Scopes& scopes) {
-    for (const nb::object& globals : scopes.globals) walk_.exclude(globals);
-    for (const Scopes::Variables* variables : {&scopes.users, &scopes.libraries}) {
+    for (const nb::object& each : scopes.excluded) walk_.exclude(each);
+    for (const Scopes::Variables* variables :
+         {&scopes.users, &scopes.outputs, &scopes.libraries, &scopes.last_errors}) {
       if (is_settled()) break;
       walk_.add_roots(*variables);
       walk(patience_with_variables);

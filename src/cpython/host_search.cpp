@@ -126,9 +126,10 @@ void find_host_holders(const Scopes& scopes, ObjectWalk::Limits limits,
     expand(index);
     retainers.back().bytes += static_cast<std::uint64_t>(Py_TYPE(object.ptr())->tp_basicsize);
   };
-  for (const nb::object& globals : scopes.globals) walk.exclude(globals);
+  for (const nb::object& each : scopes.excluded) walk.exclude(each);
   const Scopes::Variables registries = find_growing_registries();
-  for (const Scopes::Variables* variables : {&scopes.users, &registries, &scopes.libraries}) {
+  for (const Scopes::Variables* variables :
+       {&scopes.users, &scopes.outputs, &registries, &scopes.libraries}) {
     walk.add_roots(*variables);
     walk.run(visit, expand,
              variables == &scopes.libraries ? ObjectWalk::endless : patience_with_users_objects);

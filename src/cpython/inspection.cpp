@@ -1,13 +1,16 @@
 #include "cpython/inspection.hpp"
 
 #include <atomic>
+#include <memory>
 
 #include "cpython/dataset_search.hpp"
+#include "cpython/frame_walker.hpp"
 #include "cpython/holder_search.hpp"
 #include "cpython/interpreter_folders.hpp"
 #include "cpython/inventory.hpp"
 #include "cpython/python_frames.h"
 #include "cpython/tensor_classifier.hpp"
+#include "memgauge/error.hpp"
 #include "monitor/fit_hooks.hpp"
 #include "monitor/process.hpp"
 #include "system/warning.hpp"
@@ -142,6 +145,33 @@ void inspect_at_end(nb::handle exception) {
   // Without PyTorch, only a traceback's lines need the folders.
   if (inspector != nullptr || !exception.is_none()) note_code_folders(/*may_read_disk=*/true);
   inspect(InspectionReason::ending, exception);
+}
+
+void end_cell(nb::handle exception, bool ran_out) {
+  if (current().inspections().has_cell_allocated() || ran_out) inspect_at_end(exception);
+  const nb::object type = exception.is_none() ? nb::str("") : exception.type().attr("__name__");
+  current().end_cell(to_utf8(type.ptr()), ran_out);
+}
+
+monitor::LiveTensors list_live_tensors(std::string_view device, OwnAllocations* own,
+                                       const Scopes::Variables& first) {
+  if (inspector == nullptr) return {};
+  if (inspector->is_busy || current().tracker().is_collecting())
+    throw Error("tensors cannot be listed while Python collects garbage, or another listing runs");
+  const std::unique_ptr<bool, void (*)(bool*)> busy(&(inspector->is_busy = true),
+                                                    [](bool* flag) { *flag = false; });
+  note_code_folders(/*may_read_disk=*/true);
+  const TorchObjects::NoSideEffects no_side_effects(inspector->torch);
+  const Scopes scopes = read_scopes(exception_in_hand());
+  monitor::InspectionResult classified;
+  inspector->classifier.discover(scopes, classified);
+  inspector->classifier.take(classified, /*with_settings=*/false);
+  current().inspections().record_uses(classified);
+  monitor::InventoryRequest request =
+      monitor::request_live_tensors(current().events(), device, own);
+  const monitor::InventorySeen seen =
+      take_thorough_inventory(inspector->torch, scopes, first, request);
+  return monitor::describe_live_tensors(current().events(), device, request, seen);
 }
 
 }  // namespace memgauge::cpython

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <ranges>
 #include <unordered_set>
 #include <utility>
 
@@ -9,6 +10,7 @@
 #include "cpython/frame_walker.hpp"
 #include "cpython/holder_search.hpp"
 #include "cpython/inventory_walk.hpp"
+#include "cpython/notebook.hpp"
 #include "model/fraction.hpp"
 #include "monitor/keeping_line.hpp"
 
@@ -24,6 +26,7 @@ constexpr std::size_t most_operands = 48;
 constexpr std::size_t frames_with_operands = 3;
 /// Of all the blocks. Less is not worth a search of every object.
 constexpr Fraction least_unreached_share{1, 10};
+constexpr Fraction least_thorough_share{1, 100};
 
 /// Never destroyed, and guarded by the GIL.
 std::vector<monitor::OperandSeen>& failed_operators_inputs() {
@@ -81,7 +84,18 @@ std::vector<UnusedVariable> find_unused_variables(const Scopes& scopes) {
   return unused;
 }
 
-void walk_variables(const Scopes& scopes, InventoryWalk& walk) {
+void walk_outputs_and_exceptions(const Scopes& scopes, InventoryWalk& walk) {
+  for (const auto& [name, value] : scopes.outputs) walk.add(value, name, {Retention::cell_output});
+  walk.run();
+  walk.run_from_exceptions();
+}
+
+void walk_variables(const Scopes& scopes, InventoryWalk& walk, bool at_failure) {
+  const std::set<std::string> of_other_cells =
+      at_failure ? variables_of_other_cells(scopes) : std::set<std::string>{};
+  Scopes::Variables idle;
+  std::size_t locals = 0;
+  for (const Scopes::Frame& frame : scopes.frames) locals += frame.is_users ? frame.count : 0;
   const std::vector<UnusedVariable> unused = find_unused_variables(scopes);
   std::unordered_set<const void*> abandoned;
   for (const Scopes::Frame& frame : scopes.frames) {
@@ -95,6 +109,10 @@ void walk_variables(const Scopes& scopes, InventoryWalk& walk) {
     for (std::size_t i = variables->size(); i-- > 0;) {
       const auto& variable = (*variables)[i];
       if (abandoned.contains(&variable)) continue;
+      if (variables == &scopes.users && i >= locals && of_other_cells.contains(variable.first)) {
+        idle.push_back(variable);
+        continue;
+      }
       const auto same = std::ranges::find_if(unmet, [&variable](const UnusedVariable& each) {
         return each.value.is(variable.second) && each.name == variable.first;
       });
@@ -105,7 +123,10 @@ void walk_variables(const Scopes& scopes, InventoryWalk& walk) {
   for (const UnusedVariable& variable : unused)
     walk.add(variable.value, variable.name, variable.keeper);
   walk.run();
-  walk.run_from_exceptions();
+  for (const auto& [name, value] : idle) walk.add(value, name, {Retention::other_cells});
+  walk.run();
+  walk_outputs_and_exceptions(scopes, walk);
+  if (at_failure && !scopes.last_errors.empty()) walk.run_from_old_tracebacks();
   walk.finish();
 }
 
@@ -179,13 +200,19 @@ void search_for_unreached(TorchObjects& torch, const Scopes& scopes,
   monitor::InspectionRequest search;
   std::uint64_t bytes = 0;
   for (const auto& [address, block] : request.blocks) {
-    const bool is_wanted =
-        request.at_failure ? block.use != Use::workspace : of_models.contains(address);
+    const bool is_wanted = request.at_failure || request.is_thorough ? block.use != Use::workspace
+                                                                     : of_models.contains(address);
     if (!is_wanted || !block.is_earlier || seen.blocks.contains(address)) continue;
-    search.growing_blocks[address] = {block.site, block.requested, block.requested};
+    // The search answers by site, and blocks from before memgauge's start have only one.
+    const SiteId site =
+        request.is_thorough ? static_cast<SiteId>(search.growing_blocks.size() + 1) : block.site;
+    search.growing_blocks[address] = {site, block.requested, block.requested};
     bytes += block.requested;
   }
-  if (bytes == 0 || bytes < least_unreached_share.of(request.bytes)) return;
+  if (bytes == 0 ||
+      bytes <
+          (request.is_thorough ? least_thorough_share : least_unreached_share).of(request.bytes))
+    return;
   monitor::InspectionResult found;
   find_holders(torch, scopes, search, found);
   for (const monitor::HolderSeen& holder : found.holders) {
@@ -207,8 +234,7 @@ void note_failed_operator(std::vector<monitor::OperandSeen> inputs) {
   failed_operators_inputs() = std::move(inputs);
 }
 
-InventorySeen take_inventory(TorchObjects& torch, const Scopes& scopes,
-                             const InventoryRequest& request,
+InventorySeen take_inventory(TorchObjects& torch, const Scopes& scopes, InventoryRequest request,
                              const monitor::InspectionResult& classified) {
   InventorySeen seen;
   seen.at_failure = request.at_failure;
@@ -217,7 +243,7 @@ InventorySeen take_inventory(TorchObjects& torch, const Scopes& scopes,
   {
     // The search below counts references, so this walk must have let go of its own.
     InventoryWalk walk(torch, scopes, request, seen);
-    walk_variables(scopes, walk);
+    walk_variables(scopes, walk, request.at_failure);
     const auto& [type, variable] = walk.optimizer_names();
     seen.optimizer_line = monitor::find_keeping_line(scopes.running, type, monitor::calls);
     if (!seen.optimizer_line)
@@ -240,6 +266,48 @@ InventorySeen take_inventory(TorchObjects& torch, const Scopes& scopes,
     for (const std::string& name : {last_name_in(path), path.substr(0, path.find('.'))}) {
       if (!seen.eval_line)
         seen.eval_line = monitor::find_keeping_line(scopes.running, name, monitor::calls_eval);
+    }
+  }
+  return seen;
+}
+
+InventorySeen take_thorough_inventory(TorchObjects& torch, const Scopes& scopes,
+                                      const Scopes::Variables& first, InventoryRequest& request) {
+  InventorySeen seen;
+  const auto has_unreached = [&] {
+    return request.expects_unlisted ||
+           std::ranges::any_of(request.blocks, [&seen](const auto& each) {
+             return each.second.use != Use::workspace && !seen.blocks.contains(each.first);
+           });
+  };
+  {
+    InventoryWalk walk(torch, scopes, request, seen);
+    for (const auto& [name, value] : first) {
+      walk.add(value, name, {});
+      walk.run();
+    }
+    // An optimizer or a graph is the shorter way to a weight, but its model is the better name.
+    for (const bool only_models : {true, false}) {
+      for (const auto& [name, value] : scopes.users | std::views::reverse) {
+        if (!only_models || torch.is_module(value)) walk.add(value, name, {});
+      }
+      walk.run();
+    }
+    walk_outputs_and_exceptions(scopes, walk);
+    if (has_unreached()) walk.run_from_old_tracebacks();
+    if (has_unreached()) walk.run_from_modules();
+    if (has_unreached()) {
+      for (const auto& [name, value] : scopes.libraries) walk.add(value, name, {});
+      walk.run();
+    }
+    walk.finish();
+  }
+  search_for_unreached(torch, scopes, request, {}, seen);
+  const auto lacks_type = [](const auto& each) { return each.second.type.empty(); };
+  if (has_unreached() || std::ranges::any_of(seen.blocks, lacks_type)) {
+    InventoryWalk walk(torch, scopes, request, seen);
+    for (const nb::handle object : nb::module_::import_("gc").attr("get_objects")()) {
+      if (torch.is_tensor(object)) walk.describe_unreached(object);
     }
   }
   return seen;

@@ -14,17 +14,20 @@ namespace {
 using event::Retention;
 
 constexpr ObjectWalk::Limits inventory_limits{500'000, 5'000'000, std::chrono::milliseconds(600)};
+constexpr ObjectWalk::Limits thorough_limits{4'000'000, 40'000'000,
+                                             std::chrono::milliseconds(5000)};
 /// Of all the blocks. A smaller one is named only by the variable that leads to it.
 constexpr Fraction least_named_share{1, 1000};
 /// A view that has this many times its block's bytes was expanded for a broadcast.
 constexpr std::uint64_t least_expansion = 16;
 constexpr std::size_t most_expanded_views = 8;
 
+nb::dict loaded_modules() { return nb::borrow<nb::dict>(PyImport_GetModuleDict()); }
+
 /// Where the frame that caught the exception is now, or was last.
 std::optional<SourceLine> handler_line(nb::handle exception) {
-  const nb::object traceback = PyTraceBack_Check(exception.ptr())
-                                   ? nb::borrow(exception)
-                                   : nb::steal(PyException_GetTraceback(exception.ptr()));
+  const nb::object traceback =
+      PyTraceBack_Check(exception.ptr()) ? nb::borrow(exception) : traceback_of(exception);
   if (!traceback.is_valid()) return std::nullopt;
   PyFrameObject* const frame = reinterpret_cast<PyTracebackObject*>(traceback.ptr())->tb_frame;
   PyCodeObject* const code = memgauge_frame_code(frame);
@@ -35,9 +38,16 @@ std::optional<SourceLine> handler_line(nb::handle exception) {
 }  // namespace
 
 InventoryWalk::InventoryWalk(TorchObjects& torch, const Scopes& scopes,
-                             const monitor::InventoryRequest& request, monitor::InventorySeen& seen)
-    : torch_(&torch), scopes_(&scopes), request_(&request), seen_(&seen), walk_(inventory_limits) {
-  for (const nb::object& globals : scopes.globals) walk_.exclude(globals);
+                             monitor::InventoryRequest& request, monitor::InventorySeen& seen)
+    : torch_(&torch),
+      scopes_(&scopes),
+      request_(&request),
+      seen_(&seen),
+      walk_(request.is_thorough ? thorough_limits : inventory_limits) {
+  // Each is best named by its own name, whichever variable leads to it.
+  for (const auto [name, module] : request.is_thorough ? loaded_modules() : nb::dict())
+    walk_.exclude(module);
+  for (const nb::object& each : scopes.excluded) walk_.exclude(each);
   for (const Scopes::Variables* variables : {&scopes.users, &scopes.libraries}) {
     for (const auto& [name, value] : *variables) ++variables_[value.ptr()];
   }
@@ -68,7 +78,7 @@ void InventoryWalk::follow(nb::handle object, Index from, bool is_graph) {
 void InventoryWalk::run() {
   walk_.run([this](Index index) { visit(index); },
             [this](Index index) {
-              if (walk_.nodes()[index].is_promising) expand(index);
+              if (walk_.nodes()[index].is_promising || request_->is_thorough) expand(index);
             });
 }
 
@@ -83,6 +93,28 @@ void InventoryWalk::run_from_exceptions() {
     expand(index);
   }
   run();
+  for (const auto& [name, error] : scopes_->last_errors)
+    add(error, name, {Retention::last_traceback});
+  run();
+}
+
+void InventoryWalk::run_from_old_tracebacks() {
+  for (const nb::handle object : nb::module_::import_("gc").attr("get_objects")()) {
+    if (PyTraceBack_Check(object.ptr()))
+      add(object, "an earlier traceback", {Retention::last_traceback});
+  }
+  run();
+}
+
+void InventoryWalk::run_from_modules() {
+  enters_definitions_ = true;
+  for (const auto [name, module] : loaded_modules()) {
+    walk_.admit(module);
+    if (PyUnicode_Check(name.ptr())) add(module, to_utf8(name.ptr()), {});
+  }
+  run();
+  for (const Index index : std::exchange(definitions_, {})) expand(index);
+  run();
 }
 
 void InventoryWalk::visit(Index index) {
@@ -95,7 +127,8 @@ void InventoryWalk::visit(Index index) {
              (PyExceptionInstance_Check(object.ptr()) || PyTraceBack_Check(object.ptr()))) {
     exceptions_.push_back(index);
     return;
-  } else if (ObjectWalk::leads_everywhere(object)) {
+  } else if (!enters_definitions_ && ObjectWalk::leads_everywhere(object)) {
+    if (request_->is_thorough) definitions_.push_back(index);
     return;
   } else if (optimizer_names_.first.empty() && torch_->is_optimizer(object) &&
              own_attribute(object, "param_groups").is_valid()) {
@@ -134,6 +167,10 @@ void InventoryWalk::visit_tensor(Index index) {
   if (describe(tensor, node) != nullptr) {
     tensors_.emplace_back(index, torch_->storage_address(tensor));
     walk_.mark_promising(index);
+    // A slice keeps all of its base alive.
+    if (const nb::object base = request_->is_thorough ? torch_->base_of_view(tensor) : nb::object();
+        base.is_valid())
+      describe(base, {});
   }
   if (node.is_valid()) follow(node, index, true);
   if (const nb::object gradient = torch_->gradient_of(tensor); gradient.is_valid())
@@ -141,7 +178,12 @@ void InventoryWalk::visit_tensor(Index index) {
 }
 
 monitor::BlockSeen* InventoryWalk::describe(nb::handle tensor, nb::handle made_by) {
-  const auto live = request_->blocks.find(torch_->storage_address(tensor));
+  const std::uint64_t address = torch_->storage_address(tensor);
+  if (address != 0 && !request_->takes_unlisted_on.empty() && !request_->blocks.contains(address)) {
+    if (const std::uint64_t bytes = torch_->storage_bytes_on(tensor, request_->takes_unlisted_on))
+      request_->blocks[address].requested = bytes;
+  }
+  const auto live = request_->blocks.find(address);
   if (live == request_->blocks.end()) return nullptr;
   monitor::BlockSeen& block = seen_->blocks[live->first];
   if (!block.type.empty() && !block.made_by.empty()) return &block;
@@ -181,15 +223,38 @@ bool InventoryWalk::has_unseen_owner(Index index) const {
   return Py_REFCNT(node.object.ptr()) > known;
 }
 
+/// To name an item takes time by its container's length, so those of a long one share a name.
+std::string InventoryWalk::name_in_containers(Index index) {
+  constexpr std::size_t longest_named_container = 256;
+  const auto& nodes = walk_.nodes();
+  Index container = index;
+  for (Index at = nodes[index].parent; at != ObjectWalk::no_parent; at = nodes[at].parent) {
+    const Index owner = nodes[at].parent;
+    const bool is_namespace =
+        owner != ObjectWalk::no_parent && ObjectWalk::leads_everywhere(nodes[owner].object);
+    if (!is_namespace && length_of(nodes[at].object) > longest_named_container) container = at;
+  }
+  if (container == index) return walk_.name_of(index);
+  const auto [known, is_new] = container_names_.try_emplace(container);
+  if (is_new) known->second = walk_.name_of(container) + "[*]";
+  return known->second;
+}
+
 std::string InventoryWalk::holder_of(Index index, Index root, bool is_in_graph,
-                                     std::uint64_t block) const {
+                                     std::uint64_t block) {
   std::string names;
   for (const auto& [line, name] : keepers_.at(root).variables)
     names += (names.empty() ? "" : ", ") + name;
   if (keepers_.at(root).retention != Retention::in_use)
     return names.empty() ? walk_.name_of(root) : names;
-  if (is_in_graph) return "autograd graph";
+  if (is_in_graph && !request_->is_thorough) return "autograd graph";
+  // With the tensor whose graph it is.
+  for (Index at = index; is_in_graph && at != root; at = walk_.nodes()[at].parent) {
+    if (walk_.nodes()[at].is_graph) index = walk_.nodes()[at].parent;
+  }
+  if (is_in_graph) return name_in_containers(index) + ".grad_fn";
   const monitor::InventoryRequest::LiveBlock& live = request_->blocks.at(block);
+  if (request_->is_thorough && live.use == Use::unknown) return name_in_containers(index);
   const bool is_notable =
       live.use == Use::unknown && live.requested >= least_named_share.of(request_->bytes);
   return walk_.name_of(is_notable ? index : root);
@@ -232,7 +297,8 @@ void InventoryWalk::finish() {
     Way& way = ways[i] = keepers_.contains(i) ? Way{i} : ways[nodes[i].parent];
     way.is_in_graph |= nodes[i].is_graph;
     const Retention retention = keepers_.at(way.root).retention;
-    way.is_shared |= retention != Retention::in_use && walk_.is_exhausted();
+    way.is_shared |=
+        retention != Retention::in_use && walk_.is_exhausted() && !request_->is_thorough;
     way.is_shared |= retention == Retention::unused_variable && has_unseen_owner(i);
   }
   std::vector<Index> roots(ways.size());
@@ -246,7 +312,7 @@ void InventoryWalk::finish() {
       block.retention = keeper.retention;
       block.holder =
           holder_of(index, way.root,
-                    way.is_in_graph || (!block.saved_for.empty() &&
+                    way.is_in_graph || (!request_->is_thorough && !block.saved_for.empty() &&
                                         request_->blocks.at(address).use == Use::unknown &&
                                         !block.made_by.empty()),
                     address);

@@ -25,14 +25,21 @@ class InventoryWalk {
     std::set<std::pair<std::uint32_t, std::string>> variables{};
   };
 
-  InventoryWalk(TorchObjects& torch, const Scopes& scopes, const monitor::InventoryRequest& request,
+  /// It adds to `request` the unlisted blocks that this asks for.
+  InventoryWalk(TorchObjects& torch, const Scopes& scopes, monitor::InventoryRequest& request,
                 monitor::InventorySeen& seen);
 
   void add(nb::handle object, const std::string& name, Keeper keeper);
   /// From the variables that were added.
   void run();
-  /// From the exceptions that were met, and those that the program is handling.
+  /// From the exceptions that were met, those that the program is handling, and the last one.
   void run_from_exceptions();
+  /// From every traceback that is left. IPython's display of one leaves it in a cycle.
+  void run_from_old_tracebacks();
+  /// From every module, and the classes and functions that were met.
+  void run_from_modules();
+  /// Gives only a shape to the block of a tensor that nothing has led to.
+  void describe_unreached(nb::handle tensor) { describe(tensor, {}); }
   /// Says what keeps each block that was reached.
   void finish();
 
@@ -56,11 +63,12 @@ class InventoryWalk {
   void join_variables(const std::vector<Index>& roots);
   [[nodiscard]] bool has_unseen_owner(Index index) const;
   [[nodiscard]] std::string holder_of(Index index, Index root, bool is_in_graph,
-                                      std::uint64_t block) const;
+                                      std::uint64_t block);
+  std::string name_in_containers(Index index);
 
   TorchObjects* torch_;
   const Scopes* scopes_;
-  const monitor::InventoryRequest* request_;
+  monitor::InventoryRequest* request_;
   monitor::InventorySeen* seen_;
   ObjectWalk walk_;
   /// By the object at which they begin.
@@ -74,6 +82,10 @@ class InventoryWalk {
   std::optional<Index> first_unused_;
   std::vector<Index> exceptions_;
   bool enters_exceptions_ = false;
+  std::unordered_map<Index, std::string> container_names_;
+  /// Classes and functions, which lead everywhere.
+  std::vector<Index> definitions_;
+  bool enters_definitions_ = false;
   std::pair<std::string, std::string> optimizer_names_;
 };
 

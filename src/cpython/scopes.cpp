@@ -5,6 +5,7 @@
 #include <unordered_set>
 
 #include "cpython/frame_walker.hpp"
+#include "cpython/notebook.hpp"
 #include "cpython/python_frames.h"
 #include "monitor/process.hpp"
 
@@ -34,7 +35,7 @@ class ScopeReader {
   }
 
   void read_traceback(nb::handle exception, Activity activity) {
-    const nb::object first = nb::steal(PyException_GetTraceback(exception.ptr()));
+    const nb::object first = traceback_of(exception);
     std::vector<const PyTracebackObject*> entries;
     for (auto* at = reinterpret_cast<PyTracebackObject*>(first.ptr()); at != nullptr;
          at = at->tb_next) {
@@ -71,9 +72,11 @@ class ScopeReader {
       for (const auto [name, value] : nb::borrow<nb::dict>(globals)) {
         if (!nb::isinstance<nb::str>(name)) continue;
         std::string text = to_utf8(name.ptr());
-        if (!text.starts_with("__")) scopes_.users.emplace_back(std::move(text), nb::borrow(value));
+        if (!text.starts_with("__") && !is_shells_variable(name, value))
+          scopes_.users.emplace_back(std::move(text), nb::borrow(value));
       }
     }
+    scopes_.excluded = scopes_.globals;
     return std::move(scopes_);
   }
 
@@ -131,6 +134,12 @@ SourceLine line_in(nb::handle code, int offset) {
           static_cast<std::uint32_t>(std::max(PyCode_Addr2Line(it, offset), 0)), ""};
 }
 
+nb::object traceback_of(nb::handle exception) {
+  // After `error.__traceback__ = None`, it is None and not null.
+  const nb::object traceback = nb::steal(PyException_GetTraceback(exception.ptr()));
+  return traceback.is_valid() && PyTraceBack_Check(traceback.ptr()) ? traceback : nb::object();
+}
+
 nb::object find_out_of_memory_error(nb::handle exception) {
   for (nb::object& error : chain_of(exception)) {
     if (std::string_view(Py_TYPE(error.ptr())->tp_name).ends_with("OutOfMemoryError"))
@@ -162,6 +171,7 @@ Scopes read_scopes(nb::handle exception, nb::handle failure) {
   if (main != nullptr && PyModule_Check(main)) reader.add_globals(PyModule_GetDict(main));
   Scopes scopes = std::move(reader).finish();
   scopes.caught = std::move(caught);
+  add_what_interpreter_keeps(scopes, chain_of(exception));
   return scopes;
 }
 

@@ -22,7 +22,12 @@ struct Scopes {
   /// Innermost first, with globals last.
   Variables users;
   Variables libraries;
+  /// What only the interpreter keeps: earlier cells' values, and the last error.
+  Variables outputs;
+  Variables last_errors;
   std::vector<nb::object> globals;
+  /// What a walk must not enter, since all that it leads to has a better name above.
+  std::vector<nb::object> excluded;
   std::vector<SourceLine> running;
 
   /// What may be the address of a value that an expression is still working on.
@@ -61,6 +66,9 @@ struct Scopes {
     return std::span(frame.is_users ? users : libraries).subspan(frame.first, frame.count);
   }
 };
+
+/// Null if it has none.
+nb::object traceback_of(nb::handle exception);
 
 /// The out-of-memory error that `exception` is or was raised after, or null.
 nb::object find_out_of_memory_error(nb::handle exception);

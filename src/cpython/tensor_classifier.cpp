@@ -54,7 +54,7 @@ bool TensorClassifier::add_optimizer(nb::handle optimizer) {
 
 void TensorClassifier::discover(const Scopes& scopes, monitor::InspectionResult& result) {
   ObjectWalk walk(discovery_limits);
-  for (const nb::object& globals : scopes.globals) walk.exclude(globals);
+  for (const nb::object& each : scopes.excluded) walk.exclude(each);
   std::vector<ObjectWalk::Index> found;
   const auto visit = [&](ObjectWalk::Index index) {
     const nb::handle object = walk.nodes()[index].object;
@@ -73,7 +73,7 @@ void TensorClassifier::discover(const Scopes& scopes, monitor::InspectionResult&
       walk.expand(index);
     }
   };
-  for (const Scopes::Variables* variables : {&scopes.users, &scopes.libraries}) {
+  for (const Scopes::Variables* variables : {&scopes.users, &scopes.outputs, &scopes.libraries}) {
     // The outermost name for a model is the one that its author thinks of.
     walk.add_roots({variables->rbegin(), variables->rend()});
     walk.run(visit);

@@ -96,7 +96,10 @@ TorchObjects::TorchObjects(nb::handle torch)
       dtype_(tensor_type_.attr("dtype")),
       requires_grad_(tensor_type_.attr("requires_grad")),
       backward_hooks_(tensor_type_.attr("_backward_hooks")),
-      use_count_(nb::getattr(tensor_type_, "_use_count", nb::none())) {}
+      use_count_(nb::getattr(tensor_type_, "_use_count", nb::none())),
+      device_(tensor_type_.attr("device")),
+      storage_(tensor_type_.attr("untyped_storage")),
+      base_(tensor_type_.attr("_base")) {}
 
 TorchObjects::NoSideEffects::NoSideEffects(const TorchObjects& torch)
     : collector_was_on_(PyGC_Disable() != 0),
@@ -124,6 +127,13 @@ std::uint64_t TorchObjects::storage_address(nb::handle tensor) const {
 
 std::uint64_t TorchObjects::bytes_in_view(nb::handle tensor) const {
   return call_for_number(numel_, tensor) * call_for_number(element_size_, tensor);
+}
+
+std::uint64_t TorchObjects::storage_bytes_on(nb::handle tensor, const std::string& device) const {
+  const nb::object place = read(device_, tensor);
+  if (!place.is_valid() || device != nb::str(place).c_str()) return 0;
+  const nb::object storage = or_null(PyObject_CallOneArg(storage_.ptr(), tensor.ptr()));
+  return storage.is_valid() ? call_for_number(storage.type().attr("nbytes"), storage) : 0;
 }
 
 TensorType TorchObjects::type_of(nb::handle tensor) const {
@@ -157,6 +167,8 @@ nb::object TorchObjects::gradient_of(nb::handle tensor) const {
 }
 
 nb::object TorchObjects::graph_of(nb::handle tensor) const { return read(grad_fn_, tensor); }
+
+nb::object TorchObjects::base_of_view(nb::handle tensor) const { return read(base_, tensor); }
 
 std::vector<nb::object> TorchObjects::next_nodes(nb::handle node) {
   std::vector<nb::object> nodes;

@@ -56,6 +56,9 @@ class TorchObjects {
   [[nodiscard]] std::uint64_t storage_address(nb::handle tensor) const;
   [[nodiscard]] std::uint64_t bytes_in_view(nb::handle tensor) const;
 
+  /// Of the whole storage, if the tensor is on this device. Otherwise zero.
+  [[nodiscard]] std::uint64_t storage_bytes_on(nb::handle tensor, const std::string& device) const;
+
   [[nodiscard]] TensorType type_of(nb::handle tensor) const;
   /// With the length 1 for each dimension that only repeats its elements.
   [[nodiscard]] TensorType type_before_expanding(nb::handle tensor) const;
@@ -67,6 +70,7 @@ class TorchObjects {
   [[nodiscard]] nb::object hooks_of(nb::handle tensor) const;
   [[nodiscard]] nb::object gradient_of(nb::handle tensor) const;
   [[nodiscard]] nb::object graph_of(nb::handle tensor) const;
+  [[nodiscard]] nb::object base_of_view(nb::handle tensor) const;
 
   /// The nodes that a node of a graph leads to.
   static std::vector<nb::object> next_nodes(nb::handle node);
@@ -92,6 +96,7 @@ class TorchObjects {
   /// `TensorBase`'s own methods and descriptors, which no subclass can replace.
   nb::object data_ptr_, storage_offset_, element_size_, numel_, is_leaf_, grad_, grad_fn_;
   nb::object size_, stride_, dtype_, requires_grad_, backward_hooks_, use_count_;
+  nb::object device_, storage_, base_;
   std::unordered_map<const void*, std::vector<std::string>> saved_names_;
 };
 

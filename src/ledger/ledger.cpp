@@ -323,6 +323,7 @@ void Ledger::fold_windows(std::map<DeviceId, Span>& spans) const {
 
 void Ledger::start_windows() {
   for (OpenStage& open : state_.open_stages) fold_windows(open.spans);
+  if (CellRun* const cell = running_cell()) fold_windows(cell->spans);
   for (DeviceState& device : state_.devices) {
     device.window = device.now;
     device.window_active = device.now.allocated + device.pending;
@@ -361,6 +362,7 @@ void Ledger::on(const event::StageEnd& event) {
 }
 
 void Ledger::end_open_stages() {
+  start_windows();
   while (!state_.open_stages.empty()) on(event::StageEnd{state_.open_stages.back().entry.stage});
 }
 
@@ -385,12 +387,15 @@ void Ledger::restart(Time time) {
   for (Block& block : state_.blocks) block.round = 0;
   for (SiteBytes& site : state_.sites) site.trend.forget();
   state_.stages.clear();
+  const TextId cell = running_cell() == nullptr ? TextId::none : running_cell()->name;
+  state_.cells.clear();
+  if (cell != TextId::none) open_cell(cell);
   for (const OpenStage& open : state_.open_stages) ++totals_of(open.entry).calls;
   for (DeviceState& device : state_.devices) {
     device.peak = device.now;
     device.peak_moment = {SiteId::none, 0, time};
     ++device.peak_number;
-    device.events = device.retries = device.ooms = 0;
+    device.events = device.retries = device.ooms = device.cells_ended = 0;
     device.peak_round = 0;
     device.freed_since_peak.clear();
     device.last_oom.reset();

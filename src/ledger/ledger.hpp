@@ -60,6 +60,8 @@ class Ledger {
   void on(const event::Described& event);
   void on(const event::Read& event);
   void on(const event::Inventory& event);
+  void on(const event::CellBegin& event);
+  void on(const event::CellEnd& event);
   // These matter to a replay, and change no total.
   void on(const event::StreamUse& /*event*/) {}
   void on(const event::Pool& /*event*/) {}
@@ -74,6 +76,9 @@ class Ledger {
   void reach(DeviceState& device, Level level, SiteId site, TextId stage = {}) const;
   void fold_windows(std::map<DeviceId, Span>& spans) const;
   void start_windows();
+  CellRun* running_cell();
+  void open_cell(TextId name);
+  void blame_latest_failure(const CellRun& cell);
   StageTotals& totals_of(const event::StageBegin& entry);
 
   LedgerState state_;

@@ -88,6 +88,8 @@ struct Failure {
   /// Failures before this one with no step in between.
   std::uint64_t repeats = 0;
   OomLayout layout;
+  /// The notebook's cell that it ended, if any.
+  TextId ended_cell{};
 };
 
 struct DeviceState {
@@ -104,6 +106,8 @@ struct DeviceState {
   std::uint64_t events = 0;
   std::uint64_t retries = 0;
   std::uint64_t ooms = 0;
+  /// How many of those ended a notebook's cell.
+  std::uint64_t cells_ended = 0;
   Moment peak_moment;
   /// Counts new peaks; see SiteBytes.
   std::uint64_t peak_number = 1;
@@ -170,6 +174,20 @@ struct OpenStage {
   std::map<DeviceId, Span> spans;
 };
 
+/// One run of a notebook's cell.
+struct CellRun {
+  TextId name{};
+  Time began = 0;
+  /// The ledger's counts when it began and ended.
+  std::uint64_t first_step = 0;
+  std::uint64_t first_round = 0;
+  std::uint64_t last_step = 0;
+  std::uint64_t last_round = 0;
+  std::map<DeviceId, Span> spans{};
+  /// Empty while it runs.
+  std::optional<event::CellEnd> end{};
+};
+
 struct StageTotals {
   struct OnDevice {
     /// The call with the highest allocated peak, but the highest reserved peak of any call.
@@ -212,6 +230,8 @@ struct LedgerState {
   std::vector<OpenStage> open_stages;
   /// By name and whether the stage is automatic.
   std::map<std::pair<TextId, bool>, StageTotals> stages;
+  /// The latest that took or freed memory, or failed. Oldest first.
+  std::vector<CellRun> cells;
 };
 
 /// The element at `id`, after growing `items` to have one.

@@ -141,6 +141,19 @@ struct DriverRead {
 /// A loop has come round again without a step, as evaluation's does for each batch.
 struct Iteration {};
 
+/// A notebook's cell begins to run. Cells do not nest.
+struct CellBegin {
+  /// "Cell 7".
+  TextId name{};
+};
+
+struct CellEnd {
+  /// The type of the exception that ended it, if one did.
+  TextId exception{};
+  /// That exception says that a GPU ran out of memory.
+  bool ran_out = false;
+};
+
 /// More is known about a live block than when it was allocated.
 struct Reassign {
   BlockId block{};
@@ -219,6 +232,6 @@ using Event =
                  event::Totals, event::Retries, event::Metadata, event::StageBegin, event::StageEnd,
                  event::Step, event::DriverRead, event::Iteration, event::Reassign,
                  event::Collected, event::Held, event::HostRead, event::Described, event::Read,
-                 event::Inventory>;
+                 event::Inventory, event::CellBegin, event::CellEnd>;
 
 }  // namespace memgauge

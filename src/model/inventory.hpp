@@ -17,7 +17,13 @@ enum class Retention : std::uint8_t {
   /// Only the traceback of an exception that has been caught.
   exception,
   /// Nothing but a reference cycle.
-  garbage
+  garbage,
+  /// Only a notebook's variables that neither the running cell nor any of its functions names.
+  other_cells,
+  /// Only the values of earlier cells, which IPython keeps as `Out[7]` and `_`.
+  cell_output,
+  /// Only the traceback that the interpreter keeps of the last error.
+  last_traceback
 };
 
 /// Live blocks that are alike in all of this.

@@ -48,9 +48,11 @@ constexpr std::string_view killed_ranks = "killed_ranks";
 constexpr std::string_view exit_code = "exit_code";
 /// Present once the process is seen to have an optimizer and a model in training mode.
 constexpr std::string_view trains = "trains";
+/// Present when there was a backward pass or a step before the recording began.
+constexpr std::string_view trained_before = "trained_before";
 /// Present once a kernel may have read a tensor without passing the operator layer.
 constexpr std::string_view unseen_kernels = "unseen_kernels";
-/// Present once the process has been warned of growth.
+/// The events' clock when the process was last warned of growth. In release 0.1 it is 1.
 constexpr std::string_view was_warned = "was_warned";
 /// How many references the last search for tensors' holders, or for host memory's, had followed
 /// when it gave up. Empty if it did not.
@@ -65,8 +67,13 @@ constexpr std::string_view spawned = "spawned";
 /// The rest of the key is a number, a blank and a module's class. The value is the module's name.
 constexpr std::string_view module_prefix = "module.";
 /// Why the recording ended while the process went on: "stopped" or "exec". Or "exit", where
-/// the exit code cannot be had.
+/// the exit code cannot be had, or "shutdown" for a notebook's kernel that was asked to end.
 constexpr std::string_view ended = "ended";
+/// The rest of the key is the file name that Python has for a notebook's cell. The value is the
+/// name that reports give it: "Cell 7".
+constexpr std::string_view cell_prefix = "cell.";
+/// The rest of the key is a line number, a blank and such a file name. The value is that line.
+constexpr std::string_view cell_line_prefix = "cell_line.";
 
 // About a process under `fit`.
 /// Why it stopped itself (see `Stop`), what was missing, and where, in the form of

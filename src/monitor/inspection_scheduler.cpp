@@ -7,6 +7,7 @@
 #include "analysis/findings/baseline_rise.hpp"
 #include "analysis/findings/findings.hpp"
 #include "analysis/library_options.hpp"
+#include "analysis/wording.hpp"
 #include "model/kinds.hpp"
 #include "model/metadata.hpp"
 #include "model/size.hpp"
@@ -60,8 +61,7 @@ std::string describe(const Finding& finding) {
   text += finding.summary;
   if (finding.holder) text += "; held by `" + escaped(*finding.holder) + "`";
   if (const auto& where = finding.where) {
-    text += " at " + escaped(where->file.substr(where->file.rfind('/') + 1)) + ":" +
-            std::to_string(where->line);
+    text += " at " + escaped(analysis::format_place(*where));
   }
   if (!finding.holder && std::ranges::count(finding.evidence, "Held by", &Evidence::label) > 0) {
     text += "; the search for its holder gave up";
@@ -87,6 +87,12 @@ std::uint64_t InspectionScheduler::peak_count() const {
   return count;
 }
 
+std::uint64_t InspectionScheduler::event_count() const {
+  std::uint64_t count = 0;
+  for (const DeviceState& device : events_->ledger().state().devices) count += device.events;
+  return count;
+}
+
 /// To look at a forked worker's objects would copy their pages, the very harm that we report.
 bool InspectionScheduler::may_inspect() const {
   return events_->is_recording() && (events_->tracker().has_trained() ||
@@ -94,7 +100,7 @@ bool InspectionScheduler::may_inspect() const {
 }
 
 bool InspectionScheduler::is_early() const {
-  return events_->ledger().state().rounds <= first_steps &&
+  return events_->ledger().state().rounds <= first_round_ + first_steps &&
          classifications_ < most_early_classifications;
 }
 
@@ -146,13 +152,13 @@ std::optional<InspectionRequest> InspectionScheduler::begin(InspectionReason rea
   cpu_time_at_begin_ = cpu_time;
   is_ending_ = reason != InspectionReason::routine;
   const std::uint64_t rounds = events_->ledger().state().rounds;
-  next_round_ = rounds + 1 + (rounds / rounds_per_added_pause);
+  next_round_ = rounds + 1 + (saturating_sub(rounds, first_round_) / rounds_per_added_pause);
 
   InspectionRequest request;
   const bool has_new_modules = std::exchange(modules_seen_, events_->sites().module_count()) !=
                                events_->sites().module_count();
   request.classify = std::exchange(peaks_seen_, peak_count()) != peak_count() || has_new_modules ||
-                     rounds <= first_steps;
+                     rounds <= first_round_ + first_steps;
   // A program that makes modules as it goes would never stop being searched for them.
   const bool is_prompt = has_new_modules && ++discoveries_ <= most_prompt_discoveries;
   request.discover = request.classify && (std::has_single_bit(++classifications_) || is_prompt ||
@@ -184,7 +190,7 @@ void InspectionScheduler::choose_growing_blocks(analysis::ProcessView& view,
     for (const analysis::Growth& growth : analysis::measure_growth(view, device)) {
       const bool is_known = growth.holder && !provisional_.contains(growth.holder->site);
       if (is_known || growth.sites.empty() || growth.kept < smallest_searched_bytes ||
-          growth.kind == GrowthKind::larger_steps) {
+          growth.kind == GrowthKind::larger_steps || (growth.holder && growth.stretch.is_past)) {
         continue;
       }
       const SiteId largest =
@@ -223,8 +229,10 @@ void InspectionScheduler::choose_growing_blocks(analysis::ProcessView& view,
 /// Which holder grows shows only between two searches.
 bool InspectionScheduler::wants_host_holders(const analysis::ProcessView& view) {
   if (host_searches_ >= most_host_searches) return false;
-  const auto baseline = analysis::steady_rise(view.gauge(event::Gauge::other_anonymous),
-                                              &Sample::round, 0, view.state().rounds);
+  const std::uint64_t rounds = view.state().rounds;
+  const auto baseline =
+      analysis::steady_rise(view.gauge(event::Gauge::other_anonymous), &Sample::round,
+                            std::min(first_round_, rounds), rounds);
   if (!baseline ||
       baseline->gain() < std::max(smallest_searched_host_gain, 2 * host_gain_searched_)) {
     return false;
@@ -286,9 +294,9 @@ void InspectionScheduler::record_holder(const HolderSeen& holder, std::vector<So
   const auto line =
       holder.line ? holder.line : find_line_of(holder.how, holder.name, holder.variable, anchors);
   lock.lock();
-  event::Held held{SiteId::none, catalog.intern(holder.name), holder.how,   holder.bytes,
-                   holder.items, holder.most_items,           StackId::none};
-  if (line) held.kept_at = catalog.intern(Frame{{}, catalog.intern(line->file), {}, line->line});
+  event::Held held{
+      SiteId::none,      catalog.intern(holder.name),    holder.how, holder.bytes, holder.items,
+      holder.most_items, events_->sites().frame_of(line)};
   if (holder.sites.empty()) events_->emit(held);
   for (const auto& [site, bytes] : holder.sites) {
     held.site = site;
@@ -320,7 +328,8 @@ void InspectionScheduler::finish(const InspectionResult& found) {
   // Then it is too late to warn, and the report is about to say it all.
   const std::vector<Finding> findings =
       is_ending_ ? std::vector<Finding>{} : analysis::examine_live(view);
-  if (!findings.empty()) events_->set_metadata(DeviceId::process, metadata::was_warned, "1");
+  if (!findings.empty())
+    events_->set_metadata(DeviceId::process, metadata::was_warned, std::to_string(events_->now()));
   if (!seeks_tensors_ && !seeks_host_memory_ && !takes_inventory_)
     budget_.spend(system::thread_cpu_time() - cpu_time_at_begin_);
   plan_next({});
@@ -329,6 +338,34 @@ void InspectionScheduler::finish(const InspectionResult& found) {
     system::warn_once(std::string(kind_names.at(index_of(finding.kind))) + finding.device,
                       describe(finding));
   }
+}
+
+void InspectionScheduler::record_uses(const InspectionResult& found) {
+  const std::scoped_lock lock(*events_);
+  record_tensors(found);
+}
+
+void InspectionScheduler::begin_cell(std::string_view name) {
+  const std::scoped_lock lock(*events_);
+  events_->emit(event::CellBegin{events_->catalog().intern(name)});
+  events_before_cell_ = event_count();
+  next_round_ = first_round_ = events_->ledger().state().rounds;
+  classifications_ = failures_ = searches_ = discoveries_ = peaks_seen_ = 0;
+  searched_.clear();
+  // If the same lines grow again, another variable may hold them this time.
+  for (const auto& [site, held] : events_->ledger().state().holders) provisional_.insert(site);
+  plan_next({});
+}
+
+bool InspectionScheduler::has_cell_allocated() {
+  const std::scoped_lock lock(*events_);
+  peaks_seen_ = 0;  // Its models need not have set a new peak.
+  return event_count() != events_before_cell_;
+}
+
+void InspectionScheduler::end_cell(std::string_view exception, bool ran_out) {
+  const std::scoped_lock lock(*events_);
+  events_->emit(event::CellEnd{events_->catalog().intern(exception), ran_out});
 }
 
 bool InspectionScheduler::wants_dataset() {

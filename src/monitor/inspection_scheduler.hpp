@@ -119,6 +119,15 @@ class InspectionScheduler {
   /// Records the result, and warns of growth.
   void finish(const InspectionResult& found);
 
+  /// For an inspection that somebody has asked for: records which blocks are a model's.
+  void record_uses(const InspectionResult& found);
+
+  /// A notebook may run for days, so each of its cells gets the inspections of a new program.
+  void begin_cell(std::string_view name);
+  /// Whether tensors have been allocated or freed since. Then the next inspection classifies them.
+  bool has_cell_allocated();
+  void end_cell(std::string_view exception, bool ran_out);
+
   /// Whether to look at the dataset of a loader that may be about to fork.
   bool wants_dataset();
   void record_holder(const HolderSeen& holder, std::vector<SourceLine> anchors);
@@ -127,6 +136,7 @@ class InspectionScheduler {
 
  private:
   [[nodiscard]] std::uint64_t peak_count() const;
+  [[nodiscard]] std::uint64_t event_count() const;
   [[nodiscard]] bool may_inspect() const;
   [[nodiscard]] bool is_early() const;
   [[nodiscard]] bool is_due() const;
@@ -151,6 +161,8 @@ class InspectionScheduler {
   bool takes_inventory_ = false;
   bool is_ending_ = false;
   std::uint64_t peaks_seen_ = 0;
+  /// Of the notebook's latest cell.
+  std::uint64_t first_round_ = 0;
   std::uint64_t next_round_ = 0;
   std::uint64_t classifications_ = 0;
   std::uint64_t failures_ = 0;
@@ -163,6 +175,7 @@ class InspectionScheduler {
   std::set<SiteId> provisional_;
   /// The `items` of each setting when it was last recorded.
   std::map<std::string, std::uint64_t> settings_;
+  std::uint64_t events_before_cell_ = 0;
   std::uint64_t forks_ = 0;
   std::uint64_t host_searches_ = 0;
   std::uint64_t host_gain_searched_ = 0;

@@ -10,11 +10,6 @@ namespace {
 constexpr std::size_t most_groups = 4096;
 constexpr std::uint64_t most_listed_blocks = 100'000;
 
-StackId frame_of(Catalog& catalog, const std::optional<SourceLine>& line) {
-  return line ? catalog.intern(Frame{{}, catalog.intern(line->file), {}, line->line})
-              : StackId::none;
-}
-
 }  // namespace
 
 InventoryRequest list_live_blocks(recorder::ProcessStream& events, bool at_failure) {
@@ -48,14 +43,14 @@ void record_inventory(recorder::ProcessStream& events, const InventorySeen& seen
     ++counts[{block.site, block.requested, block.round, catalog.intern(it.type),
               catalog.intern(it.made_by), catalog.intern(it.left), catalog.intern(it.right),
               catalog.intern(it.saved_for), it.retention, catalog.intern(it.holder),
-              frame_of(catalog, it.kept_at), it.last_read, state.in_eval_mode,
+              events.sites().frame_of(it.kept_at), it.last_read, state.in_eval_mode,
               state.asks_for_checkpointing, it.is_untrained}];
   });
   event::Inventory inventory{seen.at_failure,
                              seen.has_optimizer,
                              seen.backward_follows,
-                             frame_of(catalog, seen.optimizer_line),
-                             frame_of(catalog, seen.eval_line),
+                             events.sites().frame_of(seen.optimizer_line),
+                             events.sites().frame_of(seen.eval_line),
                              static_cast<std::uint32_t>(events.ledger().state().rounds),
                              {},
                              {}};

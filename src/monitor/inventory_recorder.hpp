@@ -22,6 +22,12 @@ struct InventoryRequest {
   };
 
   bool at_failure = false;
+  /// Somebody has asked what is alive, so every block is worth a name, and a longer search.
+  bool is_thorough = false;
+  /// Tensors on this device count even if no hook has seen their blocks.
+  std::string takes_unlisted_on;
+  /// There may be many such, as when memgauge was imported after they were made.
+  bool expects_unlisted = false;
   std::uint64_t bytes = 0;
   /// By address.
   std::unordered_map<std::uint64_t, LiveBlock> blocks;

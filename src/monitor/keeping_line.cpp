@@ -8,6 +8,7 @@
 
 #include "model/text.hpp"
 #include "monitor/python_text.hpp"
+#include "recorder/cell_sources.hpp"
 #include "sensors/kernel_text.hpp"
 
 namespace memgauge::monitor {
@@ -27,7 +28,19 @@ std::string_view skip_subscripts(std::string_view text) {
   return trimmed(text.substr(at));
 }
 
+std::string source_of(const std::string& file) {
+  if (const auto text = text_of_cell(file)) return std::string(*text);
+  std::error_code ignored;
+  return std::filesystem::is_regular_file(file, ignored) ? sensors::read_text(file).value_or("")
+                                                         : "";
+}
+
 }  // namespace
+
+std::optional<std::string_view> text_of_cell(std::string_view file) {
+  const recorder::CellSource* const cell = recorder::find_cell(file);
+  return cell == nullptr ? std::nullopt : std::optional<std::string_view>(cell->text);
+}
 
 bool adds_to(std::string_view line, std::string_view variable) {
   constexpr std::array growing{"+=",    ".append(", ".appendleft(", ".extend(",    ".add(",
@@ -85,9 +98,8 @@ std::optional<SourceLine> find_keeping_line(std::span<const SourceLine> anchors,
   std::optional<SourceLine> best;
   std::uint32_t least = UINT32_MAX;
   for (const auto& [file, nearby] : by_file) {
-    std::error_code ignored;
-    if (variable.empty() || !std::filesystem::is_regular_file(file, ignored)) continue;
-    std::istringstream source(sensors::read_text(file).value_or(""));
+    if (variable.empty()) continue;
+    std::istringstream source(source_of(file));
     std::uint32_t number = 1;
     for (std::string line; std::getline(source, line); ++number) {
       if (line.size() > longest_line || !matches(line, variable)) continue;

@@ -27,4 +27,7 @@ bool registers_hook(std::string_view line, std::string_view ending);
 std::optional<SourceLine> find_keeping_line(std::span<const SourceLine> anchors,
                                             std::string_view variable, decltype(adds_to)* matches);
 
+/// Nothing unless the file is a notebook's cell. Needs the interpreter's lock.
+std::optional<std::string_view> text_of_cell(std::string_view file);
+
 }  // namespace memgauge::monitor

@@ -128,6 +128,16 @@ StageResult Monitor::end_stage(StageId stage) {
   return result;
 }
 
+void Monitor::begin_cell(std::string_view name) {
+  host_.sample_now();
+  inspections_.begin_cell(name);
+}
+
+void Monitor::end_cell(std::string_view exception, bool ran_out) {
+  host_.sample_now();
+  inspections_.end_cell(exception, ran_out);
+}
+
 std::uint64_t Monitor::steps() {
   const std::scoped_lock lock(events_);
   return events_.ledger().state().steps;

@@ -41,6 +41,10 @@ class Monitor {
   StageResult peek_stage(StageId stage);
   StageResult end_stage(StageId stage);
 
+  /// See InspectionScheduler. These read the host's memory first.
+  void begin_cell(std::string_view name);
+  void end_cell(std::string_view exception, bool ran_out);
+
   std::uint64_t steps();
 
   Reading read(std::string_view device);

@@ -155,8 +155,12 @@ void interpreter_is_exiting() {
 }
 
 std::filesystem::path record_in(const std::filesystem::path& folder) {
-  const system::OwnOutput own;
   recorder::claim_for_job(folder);
+  return record_in_claimed(folder);
+}
+
+std::filesystem::path record_in_claimed(const std::filesystem::path& folder) {
+  const system::OwnOutput own;
   // One spelling, because the path also names the recording.
   std::filesystem::path absolute = std::filesystem::canonical(folder);
   current().recordings().start(absolute, /*with_machine=*/true);

@@ -23,6 +23,8 @@ void watch_interpreter_exits(const void* interpreter_symbol);
 
 /// Claims `folder` for this job and records there. Returns its absolute path. Throws Error.
 std::filesystem::path record_in(const std::filesystem::path& folder);
+/// The same for a folder that has been claimed.
+std::filesystem::path record_in_claimed(const std::filesystem::path& folder);
 
 /// The program is over; what follows is the interpreter's teardown.
 void interpreter_is_exiting();

@@ -63,6 +63,8 @@ class DeviceTracker {
     }
   }
 
+  [[nodiscard]] std::optional<BlockId> live_block_at(std::uint64_t address) const;
+
   /// CPU tensors that are neither shared nor mapped from a file.
   [[nodiscard]] std::uint64_t private_cpu_bytes() const;
 
@@ -101,7 +103,6 @@ class DeviceTracker {
   [[nodiscard]] const Block& block_of(BlockId block) const {
     return events_->ledger().state().blocks[index_of(block)];
   }
-  [[nodiscard]] std::optional<BlockId> live_block_at(std::uint64_t address) const;
   void retire(BlockId block);
   void free(DeviceId device, const tracking::Free& call);
   /// PyTorch's totals, and the blocks that they leave out.

@@ -54,6 +54,12 @@ RecordingSink& EventStream::add_sink(formats::ChunkLimits limits) {
   return sinks_.emplace_back(catalog_, ledger_, std::move(own), limits);
 }
 
+std::shared_ptr<OwnAllocations> EventStream::watch_allocations() {
+  auto watch = std::make_shared<OwnAllocations>(catalog_, ledger_);
+  watches_.push_back(watch);
+  return watch;
+}
+
 void EventStream::remove_sink(const RecordingSink& sink) {
   sinks_.remove_if([&sink](const RecordingSink& each) { return &each == &sink; });
 }

@@ -3,13 +3,16 @@
 #include <atomic>
 #include <chrono>
 #include <list>
+#include <memory>
 #include <mutex>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "formats/recording/recording_buffer.hpp"
 #include "ledger/ledger.hpp"
+#include "ledger/own_allocations.hpp"
 #include "model/catalog.hpp"
 
 namespace memgauge::recorder {
@@ -53,6 +56,10 @@ class EventStream {
       if (sink.own_ledger) sink.own_ledger->apply(now_, event);
       sink.buffer.add(now_, event);
     }
+    if constexpr (requires(OwnAllocations& own) { own.add(event); }) {
+      if (!watches_.empty()) [[unlikely]]
+        pass_to_watches(event);
+    }
   }
 
   void set_metadata(DeviceId device, std::string_view key, std::string_view value);
@@ -66,6 +73,9 @@ class EventStream {
 
   virtual RecordingSink& add_sink(formats::ChunkLimits limits);
   void remove_sink(const RecordingSink& sink);
+
+  /// It gets events for as long as somebody keeps it. Use it only with the lock.
+  std::shared_ptr<OwnAllocations> watch_allocations();
 
   /// The program is over. Recordings keep its last state rather than the interpreter's teardown.
   void freeze() { frozen_ = !sinks_.empty(); }
@@ -81,6 +91,15 @@ class EventStream {
   [[nodiscard]] bool is_awaited() const { return waiting_threads_ > 0; }
 
  private:
+  template <class Kind>
+  [[gnu::noinline]] void pass_to_watches(const Kind& event) {
+    std::erase_if(watches_, [&event](const std::weak_ptr<OwnAllocations>& each) {
+      const auto watch = each.lock();
+      if (watch) watch->add(event);
+      return !watch;
+    });
+  }
+
   std::mutex mutex_;
   std::atomic<int> waiting_threads_{0};
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
@@ -88,6 +107,7 @@ class EventStream {
   Catalog catalog_;
   Ledger ledger_;
   std::list<RecordingSink> sinks_;
+  std::vector<std::weak_ptr<OwnAllocations>> watches_;
   bool frozen_ = false;
   std::string warning_;
 };

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <system_error>
 
+#include "model/metadata.hpp"
 #include "model/overloaded.hpp"
 #include "model/size.hpp"
 #include "system/background_thread.hpp"
@@ -65,6 +66,7 @@ void ProcessStream::run() {
 
 RecordingSink& ProcessStream::add_sink(formats::ChunkLimits limits) {
   start_thread();
+  if (tracker_.has_trained()) set_metadata(DeviceId::process, metadata::trained_before, "1");
   tracker_.restart();
   return EventStream::add_sink(limits);
 }

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "model/metadata.hpp"
+#include "recorder/cell_sources.hpp"
 
 namespace memgauge::recorder {
 namespace {
@@ -35,7 +36,15 @@ StackId SiteTable::intern(StackId caller, std::string_view file, std::string_vie
     if (const auto known = catalog.find(Frame{caller, *file_id, *function_id, line})) return *known;
   }
   if (!may_grow(catalog.frame_count(), base_frames)) return caller;
+  record_cell_line(*events_, file, line);
   return catalog.intern(Frame{caller, catalog.intern(file), catalog.intern(function), line});
+}
+
+StackId SiteTable::frame_of(const std::optional<SourceLine>& line) {
+  if (!line) return StackId::none;
+  record_cell_line(*events_, line->file, line->line);
+  Catalog& catalog = events_->catalog();
+  return catalog.intern(Frame{{}, catalog.intern(line->file), {}, line->line});
 }
 
 void SiteTable::add(const tracking::NewStack& stack) {

@@ -1,10 +1,12 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string_view>
 #include <unordered_map>
 #include <vector>
 
+#include "memgauge/report.hpp"
 #include "recorder/event_stream.hpp"
 #include "recorder/forward_log.hpp"
 #include "tracking/record.hpp"
@@ -24,6 +26,9 @@ class SiteTable {
 
   /// Completes what the allocator knew of `site`.
   SiteId find(const tracking::CallSite& where, Site site);
+
+  /// A stack of that one line, or none.
+  StackId frame_of(const std::optional<SourceLine>& line);
 
   [[nodiscard]] TextId path_of(tracking::StageNumber stage) const {
     return paths_[index_of(stage)];

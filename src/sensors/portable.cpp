@@ -50,6 +50,9 @@ Sensed<CgroupMemory> read_cgroup_memory(const fs::path& /*root*/) { return absen
 std::optional<std::string> read_text(const fs::path& /*file*/, std::size_t /*most*/) { return {}; }
 std::vector<std::string> list_folder(const fs::path& /*folder*/) { return {}; }
 std::vector<std::int64_t> list_processes(const fs::path& /*proc*/) { return {}; }
+std::vector<std::int64_t> list_process_tree(const fs::path& /*proc*/, std::int64_t /*root*/) {
+  return {};
+}
 Sensed<std::uint64_t> read_tree_pss(const fs::path& /*proc*/, std::int64_t /*root*/) {
   return absent();
 }

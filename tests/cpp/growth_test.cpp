@@ -36,6 +36,10 @@ class Loop {
     apply(event::Step{});
   }
 
+  void iterate() { apply(event::Iteration{}); }
+  void begin_cell() { apply(event::CellBegin{history_.catalog.intern("Cell")}); }
+  void end_cell() { apply(event::CellEnd{}); }
+
   std::vector<Finding> findings() {
     ProcessView view(history_);
     ProcessReport process;
@@ -97,6 +101,41 @@ bool is_blamed_on_malloc(std::uint64_t percent, std::uint64_t steps,
   const std::optional<Finding> finding = find_host_leak(view);
   EXPECT_TRUE(finding);
   return finding && finding->summary.ends_with("kept by malloc");
+}
+
+TEST(Growth, ACellsLeakIsJudgedByThatCellUntilALaterOneFreesIt) {
+  for (const bool has_cells : {false, true}) {
+    Loop loop;
+    const auto cell = [&](int steps, std::uint64_t activations, std::uint64_t kept) {
+      if (has_cells) loop.begin_cell();
+      for (int step = 0; step < steps; ++step) {
+        if (kept > 0) loop.keep(kept);
+        loop.step(activations);
+      }
+      if (has_cells) loop.end_cell();
+    };
+    cell(20, 8 * gib, 0);
+    cell(40, mib, 8 * mib);
+    cell(20, mib, 0);
+    EXPECT_EQ(loop.is_alarmed(), has_cells);
+    loop.begin_cell();
+    loop.keep_only(0);
+    loop.end_cell();
+    EXPECT_FALSE(loop.is_alarmed());
+  }
+}
+
+TEST(Growth, WhatACellCollectsBeforeTrainingIsItsData) {
+  Loop loop;
+  loop.begin_cell();
+  for (int item = 0; item < 40; ++item) {
+    loop.iterate();
+    loop.keep(32 * mib);
+  }
+  EXPECT_TRUE(loop.is_alarmed());
+  loop.begin_cell();
+  loop.step();
+  EXPECT_FALSE(loop.is_alarmed());
 }
 
 TEST(Growth, MallocsShareDoesNotDependOnWhenItWasRead) {

@@ -205,7 +205,7 @@ TEST(PublicApi, FunctionsKeepTheirSignaturesAndAreExported) {
 }
 
 // On 64-bit Linux with libstdc++. If one has to change, raise SOVERSION in CMakeLists.txt.
-TEST(PublicApi, StructsKeepTheSizesOfSoversionTwo) {
+TEST(PublicApi, StructsKeepTheSizesOfSoversionThree) {
   EXPECT_EQ(sizeof(StageFigures), 48);
   EXPECT_EQ(sizeof(Reading), 64);
   EXPECT_EQ(sizeof(SourceLine), 72);
@@ -223,7 +223,8 @@ TEST(PublicApi, StructsKeepTheSizesOfSoversionTwo) {
   EXPECT_EQ(sizeof(DeviceReport), 1632);
   EXPECT_EQ(sizeof(StageReport), 144);
   EXPECT_EQ(sizeof(PinnedReport), 24);
-  EXPECT_EQ(sizeof(ProcessReport), 496);
+  EXPECT_EQ(sizeof(ProcessReport), 568);
+  EXPECT_EQ(sizeof(CellReport), 128);
   EXPECT_EQ(sizeof(HostReport), 288);
   EXPECT_EQ(sizeof(Evidence), 144);
   EXPECT_EQ(sizeof(Finding), 456);

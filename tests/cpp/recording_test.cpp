@@ -107,6 +107,25 @@ TEST(Recording, ReadsBackEveryEvent) {
   }
 }
 
+TEST(Recording, KeepsCellsAcrossCheckpoints) {
+  History truth;
+  testing::RandomRun run(truth.catalog, 1);
+  RecordingBuffer buffer(truth.catalog, truth.ledger, small_chunks);
+  for (Time time = 0; time < 30'000; ++time) {
+    const TextId name = truth.catalog.intern("Cell " + std::to_string(time / 100));
+    Event next = event::CellBegin{name};
+    if (time % 100 == 90) {
+      next = event::CellEnd{name, time % 300 == 90};
+    } else if (time % 100 != 0) {
+      next = run.next();
+    }
+    truth.ledger.apply(time, next);
+    buffer.add(time, next);
+  }
+  EXPECT_EQ(truth.ledger.state().cells.size(), 256);
+  EXPECT_EQ(figures_of(read_bytes(file_of(buffer.take()))), figures_of(std::move(truth)));
+}
+
 TEST(Recording, TheLastChunkAloneGivesEveryFigure) {
   Written written(7);
   auto last = written.payloads.end();

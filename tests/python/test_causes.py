@@ -494,3 +494,16 @@ def test_memory_that_malloc_keeps_in_a_worker_is_no_cache(box):
     assert verdict["kind"] == "worker_growth"
     assert "MALLOC_MMAP_THRESHOLD_" in verdict["advice"]
     assert "cache" not in verdict["advice"]
+
+
+def test_an_exception_whose_traceback_was_removed_does_no_harm(box):
+    script = box.write("""
+        import torch
+        try:
+            raise ValueError
+        except ValueError as error:
+            saved = error.with_traceback(None)
+            torch.empty(2 << 30, dtype=torch.uint8, device="cuda")
+    """)
+    box.run(script, gpu=["--capacity", "1GiB"], status=1)
+    assert box.report()["findings"][0]["kind"] == "too_large"

@@ -4,8 +4,10 @@ import json
 import sys
 
 import pytest
+from IPython.core.formatters import DisplayFormatter
 from playwright.sync_api import sync_playwright
 
+import memgauge
 from harness import PROGRAMS, MiB, Sandbox, device_of, need, verdict_of
 from test_snapshots import take_snapshot
 
@@ -26,16 +28,15 @@ def open_page(browser):
     context.set_default_timeout(120_000)
     faults = []
 
-    def open_page(path, *, framed=False):
+    def open_page(path):
         page = context.new_page()
         page.on("console", lambda message: faults.append(message.text))
         page.on("pageerror", lambda error: faults.append(error.stack))
         page.on("dialog", lambda dialog: faults.append(dialog.message))
         page.on("request", lambda it: it.url == path.as_uri() or faults.append(it.url))
         page.goto(path.as_uri())
-        shown = page.frame_locator("iframe") if framed else page
-        shown.locator("body[data-drawn]").wait_for()
-        return shown
+        page.locator("body[data-drawn]").wait_for()
+        return page
 
     yield open_page
     context.close()
@@ -168,18 +169,26 @@ def test_no_caption_is_cut(fragmented, open_page):
         assert captions.evaluate_all(cut) == []
 
 
-def test_a_snapshot_has_a_page_and_a_notebook_shows_it(box, open_page):
+def test_a_snapshot_has_a_page(box, open_page):
     take_snapshot(box, 3)
     box.memgauge("report", "snapshot.pickle", "--html", "page.html")
     assert_figures_match(open_page(box.folder / "page.html"), box.report("snapshot.pickle"))
-    box.python("""
-        import memgauge
-        from IPython.core.formatters import DisplayFormatter
-        shown, _ = DisplayFormatter().format(memgauge.load("snapshot.pickle"))
-        open("cell.html", "w", encoding="utf-8").write("<meta charset=utf-8>" + shown["text/html"])
-    """)
-    cell = open_page(box.folder / "cell.html", framed=True)
-    assert cell.locator("h1").inner_text().startswith("SNAPSHOT")
+
+
+@pytest.mark.parametrize(("ink", "paper"), [("0, 0, 0", "white"), ("255, 255, 255", "#111")])
+def test_a_notebook_shows_a_report_in_its_own_theme(fragmented, browser, ink, paper):
+    shown, _ = DisplayFormatter().format(memgauge.load(fragmented.folder / "out"))
+    assert shown["text/plain"].startswith("OUT OF MEMORY: FRAGMENTATION")
+    assert len(shown["text/html"]) < 150_000
+    with browser.new_context(offline=True) as context:
+        page = context.new_page()
+        page.set_content(f'<body style="color:rgb({ink});background:{paper}">{shown["text/html"]}')
+        assert page.inner_text("body").startswith("OUT OF MEMORY: FRAGMENTATION")
+        colours = (
+            "all => all.map(it => getComputedStyle(it)[it.ownerSVGElement ? 'fill' : 'color'])"
+        )
+        assert set(page.locator("td, td span, svg text").evaluate_all(colours)) == {f"rgb({ink})"}
+        assert page.locator("svg path[fill^='#']").first.bounding_box()["height"] > 50
 
 
 def test_ranks_stand_side_by_side(box, open_page):

@@ -126,7 +126,7 @@ def test_a_program_linked_by_the_unversioned_name_shares_the_one_core(box):
     box.python("""
         import ctypes, pathlib, memgauge
         folder = pathlib.Path(memgauge.__file__).parent
-        old, new = (ctypes.CDLL(f"{folder}/libmemgauge.so{end}") for end in ("", ".2"))
+        old, new = (ctypes.CDLL(f"{folder}/libmemgauge.so{end}") for end in ("", ".3"))
         address = lambda library: ctypes.cast(library._ZN8memgauge4stepEv, ctypes.c_void_p).value
         assert address(old) == address(new)
     """)

@@ -51,6 +51,7 @@ PARTS = {
     "TrendPoint": ("TrendPoint", "report.md", "Device"),
     "Breakdown": ("Breakdown", "report.md", "Device"),
     "StageReport": ("StageRow", "report.md", "Stage"),
+    "CellReport": ("CellRow", "report.md", "Cell"),
     "Stop": ("Stop", "fit.md", None),
     "Fit": (None, "fit.md", None),
     "Caveat": (None, "fit.md", None),

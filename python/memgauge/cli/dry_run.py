@@ -110,7 +110,7 @@ def _one_rank(
         command = launch.command_for(rank % per_node)
     if world_size is not None and rank >= world_size:
         raise _core.Error(f"--rank {rank} is not among {world_size} ranks, which count from 0")
-    if world_size is None and rank > 0 and command[0].endswith(".py"):
+    if world_size is None and rank > 0 and command[0].endswith((".py", ".ipynb")):
         raise _core.Error("--rank needs --world-size, or a launcher such as torchrun in CMD")
     return command, world_size, per_node
 

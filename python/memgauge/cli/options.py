@@ -70,7 +70,11 @@ class RunsProgram(click.Command):
                 return super().parse_args(ctx, [*args[:position], "--", *args[position:]])
             if args[position] in takes_value:
                 option, value = args[position], "".join(args[position + 1 : position + 2])
-                if value.endswith(".py") and os.path.isfile(value) and not ctx.resilient_parsing:
+                if (
+                    value.endswith((".py", ".ipynb"))
+                    and os.path.isfile(value)
+                    and not ctx.resilient_parsing
+                ):
                     ctx.fail(f"{option} needs a value before the script {value!r}")
                 position += 1
             position += 1

@@ -12,6 +12,7 @@ from collections.abc import MutableMapping, Sequence
 
 from memgauge import _recording
 from memgauge._core import Error
+from memgauge_startup import NO_IPYTHON, NOTEBOOK_RUNNER
 
 _BOOT_FOLDER = os.path.join(os.path.dirname(_recording.__file__), "_boot")
 _MOST_SYMBOL_BYTES = 16 << 20
@@ -31,9 +32,28 @@ def _python() -> str:
     return f"{other}" if done.returncode == 0 else sys.executable
 
 
+def _notebook_command(command: Sequence[str]) -> list[str]:
+    import importlib.util
+
+    from memgauge_startup.notebook_file import Notebook, NotebookError
+
+    if not os.path.isfile(command[0]):
+        raise Error(f"there is no notebook named {command[0]!r}")
+    try:
+        Notebook(command[0])
+    except NotebookError as error:
+        raise Error(str(error)) from None
+    python = _python()
+    if python == sys.executable and importlib.util.find_spec("IPython") is None:
+        raise Error(NO_IPYTHON)
+    return [python, "-m", NOTEBOOK_RUNNER, *command]
+
+
 def resolve(command: Sequence[str]) -> list[str]:
-    """A script or `-m module` is given a Python; anything else runs as it is."""
+    """A script, a notebook or `-m module` is given a Python; anything else runs as it is."""
     first = command[0]
+    if first.lower().endswith(".ipynb"):
+        return _notebook_command(command)
     is_script = first.endswith((".py", ".pyz", ".pyc"))
     if first.startswith("-") or os.path.isfile(os.path.join(first, "__main__.py")):
         return [_python(), *command]
@@ -58,7 +78,7 @@ def short_name(command: Sequence[str]) -> str:
     if command[0].startswith("-"):
         return "python"
     script = next((word for word in command if word.endswith(".py") and "=" not in word), None)
-    return os.path.basename(script or command[0]).removesuffix(".py")
+    return os.path.basename(script or command[0]).removesuffix(".py").removesuffix(".ipynb")
 
 
 def prepend(environment: MutableMapping[str, str], name: str, *entries: str) -> None:

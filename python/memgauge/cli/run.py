@@ -63,7 +63,7 @@ def run(
 ) -> int:
     """Run CMD unchanged, record every process, and print the report.
 
-    CMD is a script, -m and a module, or any command. memgauge exits as CMD did.
+    CMD is a script, a notebook, -m and a module, or any command. memgauge exits as CMD did.
 
     \b
     Examples:

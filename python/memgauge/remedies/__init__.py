@@ -6,12 +6,13 @@ as a number of GPUs, or raises `NotOffered` with the reason.
 
 from __future__ import annotations
 
+import collections
 import importlib
 from collections.abc import Sequence
 from typing import Any
 
 from memgauge import _core
-from memgauge.remedies import _edits, _patches
+from memgauge.remedies import _edits, _notebooks, _patches
 from memgauge.remedies._program import AlreadyOn, Change, NotNeeded, Program, Survey, Unwanted
 from memgauge.remedies._source import NotOffered, Source
 
@@ -44,11 +45,17 @@ def _texts(changes: Sequence[Change]) -> dict[Source, str]:
 
 def edited_files(changes: Sequence[Change]) -> dict[str, bytes]:
     """Raises NotOffered if the changes cannot be made together."""
-    return {source.path: text.encode(source.encoding) for source, text in _texts(changes).items()}
+    files, notebooks = {}, collections.defaultdict[str, dict[int, str]](dict)
+    for source, text in _texts(changes).items():
+        if source.cell:
+            notebooks[source.cell[0]][source.cell[1]] = text
+        else:
+            files[source.path] = text.encode(source.encoding)
+    return files | {path: _notebooks.with_code(path, codes) for path, codes in notebooks.items()}
 
 
 def patch_of(changes: Sequence[Change]) -> bytes:
-    return b"".join(_patches.patch(*each) for each in _texts(changes).items())
+    return b"".join(_patches.patch(*each) for each in edited_files(changes).items())
 
 
 def changed_lines(changes: Sequence[Change]) -> list[dict[str, Any]]:

@@ -11,7 +11,6 @@ import collections
 import dataclasses
 import enum
 import io
-import os
 import tokenize
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -278,8 +277,7 @@ def apply(edits: Iterable[Edit]) -> dict[Source, str]:
     texts = {source: _edited_text(source, own) for source, own in by_file.items()}
     for source, text in texts.items():
         try:
-            ast.parse(text)
+            source.parse(text)
         except SyntaxError:
-            name = os.path.basename(source.path)
-            raise NotOffered(f"the edit would not be valid Python in {name}") from None
+            raise NotOffered(f"the edit would not be valid Python in {source.name}") from None
     return texts

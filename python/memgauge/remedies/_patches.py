@@ -5,18 +5,16 @@ from __future__ import annotations
 import difflib
 import os
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 from memgauge.remedies._source import Source
 
 
-def patch(source: Source, text: str) -> bytes:
-    """For `patch -p1` in the current folder, in the file's own encoding."""
-    name = os.fsencode(os.path.relpath(source.path))
-    before, after = (
-        each.encode(source.encoding).splitlines(keepends=True)
-        for each in (b"".join(source.lines).decode(), text)
-    )
+def patch(path: str, content: bytes) -> bytes:
+    """For `patch -p1` in the current folder."""
+    name = os.fsencode(os.path.relpath(path))
+    before, after = (each.splitlines(keepends=True) for each in (Path(path).read_bytes(), content))
     lines = difflib.diff_bytes(
         difflib.unified_diff, before, after, b"a/%s\t" % name, b"b/%s\t" % name
     )

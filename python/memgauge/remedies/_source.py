@@ -10,6 +10,10 @@ import tokenize
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from memgauge.remedies import _notebooks
+from memgauge_startup.cell_names import cell_name, split_cell_name
+from memgauge_startup.notebook_file import NotebookError, notebook_at
+
 _LARGEST_FILE = 2 << 20
 _SCOPES = (ast.Module, ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 _LOOPS = (ast.For, ast.While)
@@ -41,23 +45,35 @@ def assigned_in(*nodes: ast.AST) -> set[str]:
 
 
 class Source:
-    """One file, parsed."""
+    """One file or one cell of a notebook, parsed."""
 
     def __init__(self, path: str) -> None:
         self.path = path
+        self.cell = split_cell_name(path)
+        self.name = cell_name(self.cell[1]) if self.cell else os.path.basename(path)
+        self.encoding = "utf-8"
         try:
-            with open(path, "rb") as file:
-                content = file.read(_LARGEST_FILE + 1)
-            if len(content) > _LARGEST_FILE:
-                raise NotOffered(f"{os.path.basename(path)} is larger than 2 MiB")
-            self.encoding = tokenize.detect_encoding(io.BytesIO(content).readline)[0]
-            self.tree = ast.parse(content)
-        except (OSError, SyntaxError, ValueError) as error:
-            raise NotOffered(f"cannot read {os.path.basename(path)}: {error}") from None
-        self.lines = content.decode(self.encoding).encode().splitlines(keepends=True)
+            text = self._read()
+            self.tree = self.parse(text)
+        except (OSError, SyntaxError, ValueError, NotebookError) as error:
+            raise NotOffered(f"cannot read {self.name}: {error}") from None
+        self.lines = text.encode().splitlines(keepends=True)
         self._parents = {
             child: node for node in ast.walk(self.tree) for child in ast.iter_child_nodes(node)
         }
+
+    def _read(self) -> str:
+        if self.cell:
+            return notebook_at(self.cell[0]).code_of(self.cell[1])
+        with open(self.path, "rb") as file:
+            content = file.read(_LARGEST_FILE + 1)
+        if len(content) > _LARGEST_FILE:
+            raise NotOffered(f"{self.name} is larger than 2 MiB")
+        self.encoding = tokenize.detect_encoding(io.BytesIO(content).readline)[0]
+        return content.decode(self.encoding)
+
+    def parse(self, text: str) -> ast.Module:
+        return _notebooks.parse(text) if self.cell else ast.parse(text)
 
     def text(self, start: Position, end: Position) -> str:
         lines = self.lines[start[0] - 1 : end[0]]
@@ -68,7 +84,7 @@ class Source:
         return self.text(start_of(node), end_of(node))
 
     def refuse(self, line: int, what: str) -> NotOffered:
-        return NotOffered(f"{what} ({os.path.basename(self.path)}:{line})")
+        return NotOffered(f"{what} ({self.name}{', line ' if self.cell else ':'}{line})")
 
     def around(self, node: ast.AST) -> Iterator[ast.AST]:
         """From the node itself outwards."""
@@ -129,6 +145,8 @@ class Source:
             for node in ast.walk(self.tree)
             for field in ("id", "arg", "name", "asname")
         }
+        if self.cell:
+            used |= _notebooks.words_in(self.cell[0])
         while wanted in used:
             wanted += "_"
         return wanted

@@ -21,7 +21,7 @@ from memgauge._report_data import (
     Tensors,
 )
 from memgauge.render.rows import row
-from memgauge.render.text import count, location, printable, source_line
+from memgauge.render.text import count, location, printable, short_path, source_line
 
 _MOST_MODULES = 10
 _MOST_TENSOR_ROWS = 12
@@ -166,7 +166,7 @@ def line_lines(device: Device, process: Process, most: int, *, inside: bool) -> 
     places = [location(line) or no_line(device, line) for line in shown]
     width = max((len(p) for p, line in zip(places, shown, strict=True) if line.file), default=0)
     for position, (place, line) in enumerate(zip(places, shown, strict=True)):
-        code = source_line(line, process.started)
+        code = source_line(line, process)
         text = f"{size(line.bytes):>9}  {place.ljust(width if code else 0)}"
         yield row("" if position else "By line", text, code)
         if inside and line.file and line.in_backward:
@@ -275,3 +275,20 @@ def stage_lines(process: Process, most: int, *, automatic: bool) -> Iterator[Tex
     if len(stages) > len(shown):
         hidden = sum(stage.device == device for stage in process.stages) - len(shown)
         yield row("", f"and {hidden:,} more; see {'--json' if automatic else '--full'}")
+
+
+def signed_size(change: int) -> str:
+    return f"{'+' if change > 0 else '-'}{size(abs(change))}" if change else "0"
+
+
+def cell_lines(process: Process, most: int) -> Iterator[Text]:
+    busiest = main_device(process)
+    device = busiest.device if busiest else "host"
+    cells = [c for c in process.cells if c.device == device and c.peak > min(c.begin, c.end)]
+    if len(cells) < 2:
+        return
+    largest = sorted(cells, key=lambda cell: min(cell.begin, cell.end) - cell.peak)[:most]
+    yield row("Cells", f"{f'on {device}':10}{'peak':>11}{'left behind':>13}")
+    for cell in filter(largest.__contains__, cells):
+        figures = f"{size(cell.peak):>11}{signed_size(cell.end - cell.begin):>13}"
+        yield row("", f"{short_path(cell.name):10}{figures}  {cell.exception or ''}".rstrip())

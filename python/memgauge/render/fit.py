@@ -38,7 +38,7 @@ def _title(fit: Mapping[str, Any]) -> tuple[str, str]:
     return "FITS" if fit["complete"] else "FITS SO FAR", "bold green"
 
 
-def _caveat_lines(caveats: list[dict[str, Any]], started: float) -> Iterator[Text]:
+def _caveat_lines(caveats: list[dict[str, Any]], process: Process | None) -> Iterator[Text]:
     said = ""
     for fields in caveats[:_MOST_CAVEATS]:
         if fields["summary"] != said:
@@ -47,7 +47,7 @@ def _caveat_lines(caveats: list[dict[str, Any]], started: float) -> Iterator[Tex
             yield row("" if said else "Caveats", text)
         said = fields["summary"]
         if (place := Located(fields)).file is not None:
-            yield row("", f"  {location(place)}", source_line(place, started))
+            yield row("", f"  {location(place)}", source_line(place, process))
     if len(caveats) > _MOST_CAVEATS:
         yield row("", f"and {len(caveats) - _MOST_CAVEATS:,} more; see --json")
 
@@ -75,7 +75,7 @@ def fit_lines(
     report: ReportData, withheld: Mapping[tuple[str, ...], int], gpu: str
 ) -> Iterator[Text]:
     fit = report["fit"]
-    started = min((process.started for process in report.processes), default=0)
+    first = min(report.processes, key=lambda process: process.started, default=None)
     yield Text()
     yield Text.assemble(_title(fit), "  ", printable(f"on {gpu}: {fit['summary']}"))
     if fit["largest"] is not None:
@@ -83,7 +83,7 @@ def fit_lines(
         yield row("Largest", f"{fit['largest']}{so_far}")
     stop = report.stop
     if fit["fits"] is None and stop is not None and stop.file is not None:
-        yield row("At", location(stop) or "", source_line(stop, started))
+        yield row("At", location(stop) or "", source_line(stop, first))
     gpus = [
         (device, process)
         for process in report.processes
@@ -98,7 +98,7 @@ def fit_lines(
     # The headline has said that weights were offloaded.
     said = ("offload",) if fit["fits"] else ()
     caveats = [each for each in fit["caveats"] if each["matters"] and each["kind"] not in said]
-    yield from _caveat_lines(caveats, started)
+    yield from _caveat_lines(caveats, first)
     yield from withheld_lines(withheld)
     if fit["fits"] is not None:
         yield Text()

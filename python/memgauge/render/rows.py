@@ -10,12 +10,12 @@ from rich.text import Text
 
 from memgauge.render.text import printable
 
-_LABEL_WIDTH = 10
+LABEL_WIDTH = 10
 
 
 def row(label: str, text: str, code: str = "") -> Text:
     """Source code may be cut to fit a terminal, so it goes last and apart."""
-    line = Text.assemble((printable(label).ljust(_LABEL_WIDTH - 1) + " ", "bold"), printable(text))
+    line = Text.assemble((printable(label).ljust(LABEL_WIDTH - 1) + " ", "bold"), printable(text))
     if code:
         line.append("  " + printable(code), style="dim")
         line.no_wrap, line.overflow = True, "ellipsis"

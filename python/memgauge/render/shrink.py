@@ -14,7 +14,7 @@ from memgauge._core import format_size as size
 from memgauge._report_data import ReportData
 from memgauge.render.rows import row
 from memgauge.render.summary import Summary
-from memgauge.render.text import location, may_hold_secret, printable, short_path
+from memgauge.render.text import file_and_line, location, may_hold_secret, printable
 from memgauge.render.withheld import withheld_lines
 
 Fields = Mapping[str, Any]
@@ -40,7 +40,7 @@ def fits_word(result: Fields, tried: Fields) -> str:
 
 
 def edit_of(change: Fields) -> str:
-    place = f"{short_path(change['file'])}:{change['line']}  " if change["file"] else ""
+    place = f"{file_and_line(change['file'], change['line'])}  " if change["file"] else ""
     return f"{place}{change['edit']}"
 
 
@@ -51,7 +51,7 @@ def summary_of(plan: Fields) -> str:
 def plan_lines(plan: Fields) -> Iterator[str]:
     """All that was done for it: edited lines, and how the program was started."""
     for each in plan["lines"]:
-        yield f"{short_path(each['file'])}:{each['line']}"
+        yield file_and_line(each["file"], each["line"])
         for line in each["text"]:
             yield f"{line[0]} (this line may hold a secret)" if may_hold_secret(line) else line
     yield from _starting_lines(plan)

@@ -38,12 +38,11 @@ def report_lines(
         summary.verdict,
         summary.others,
     )
-    started = focus.started if focus else 0
     yield title_line(summary.headline())
     for label, text in summary.remarks():
         yield row(label, text)
     if verdict is not None:
-        yield from _evidence_lines(verdict, started)
+        yield from evidence_lines(verdict, focus)
     if focus is not None:
         if len(working) > 1 and (full or verdict is None):
             yield from _process_table(working, focus, _MOST_PROCESSES if full else 4)
@@ -54,7 +53,7 @@ def report_lines(
     for finding in others if full else ():
         yield Text()
         yield title_line(summary.headline_of(finding))
-        yield from _evidence_lines(finding, started)
+        yield from evidence_lines(finding, focus)
     if not full:
         yield from _mentions(summary)
     for notice in report.notices[:_MOST_NOTICES]:
@@ -67,10 +66,10 @@ def title_line(headline: Headline) -> Text:
     return Text.assemble((headline.title, _STYLES[headline.tone]), "  ", printable(headline.text))
 
 
-def _evidence_lines(finding: Finding, started: float) -> Iterator[Text]:
+def evidence_lines(finding: Finding, process: Process | None) -> Iterator[Text]:
     for evidence in finding.evidence:
         text = "  ".join(filter(None, (evidence.text, location(evidence))))
-        yield row(evidence.label, text, source_line(evidence, started))
+        yield row(evidence.label, text, source_line(evidence, process))
     yield row("Fix", finding.advice)
 
 
@@ -125,6 +124,7 @@ def _main_figures(
         yield from _host_figures(report, focus)
     if verdict is None:
         yield from details.stage_lines(focus, 4, automatic=False)
+        yield from details.cell_lines(focus, 5)
 
 
 def _all_figures(report: ReportData, focus: Process) -> Iterator[Text]:
@@ -147,6 +147,7 @@ def _all_figures(report: ReportData, focus: Process) -> Iterator[Text]:
         yield Text()
     yield from _host_figures(report, focus)
     yield from details.stage_lines(focus, _MOST_STAGES, automatic=True)
+    yield from details.cell_lines(focus, _MOST_STAGES)
 
 
 def _host_figures(report: ReportData, focus: Process) -> Iterator[Text]:

@@ -6,7 +6,9 @@ import linecache
 import os
 import re
 
-from memgauge._report_data import Located
+from memgauge._report_data import Located, Process
+from memgauge_startup.cell_names import cell_name, split_cell_name
+from memgauge_startup.notebook_file import NotebookError, notebook_at
 
 _LARGEST_SOURCE_FILE = 2 << 20
 _SECRET = (
@@ -32,10 +34,20 @@ def duration(seconds: float) -> str:
 
 
 def location(place: Located) -> str | None:
-    return None if place.file is None else f"{short_path(place.file)}:{place.line}"
+    return None if place.file is None else file_and_line(place.file, place.line)
+
+
+def file_and_line(file: str, line: int | None) -> str:
+    return (
+        f"{short_path(file)}, line {line}"
+        if split_cell_name(file)
+        else f"{short_path(file)}:{line}"
+    )
 
 
 def short_path(file: str) -> str:
+    if cell := split_cell_name(file):
+        return cell_name(cell[1])
     inside_package = file.rpartition("-packages/")[2]
     if inside_package != file:
         return inside_package
@@ -47,18 +59,26 @@ def short_path(file: str) -> str:
     return os.path.basename(short) if os.path.isabs(short) else short
 
 
-def source_line(place: Located, run_started: float) -> str:
-    """The line's text, if its file is still the one that ran."""
-    file = place.file or ""
+def source_line(place: Located, process: Process | None) -> str:
+    """The line's text, if it was recorded, or if its file is still the one that ran."""
+    if process is None or place.file is None or not place.line:
+        return ""
+    if recorded := process.cell_sources.get(place.file, {}).get(str(place.line)):
+        return recorded
+    file, cell = split_cell_name(place.file) or (place.file, 0)
     try:
         status = os.stat(file)
-    except (OSError, ValueError):
+        if status.st_mtime > process.started or not os.path.isfile(file):
+            return ""
+        if cell:
+            text = notebook_at(file).code_of(cell).split("\n")[place.line - 1]
+        elif file.endswith(".py") and status.st_size <= _LARGEST_SOURCE_FILE:
+            text = linecache.getline(file, place.line)
+        else:
+            return ""
+    except (OSError, ValueError, IndexError, NotebookError):
         return ""
-    unchanged = status.st_mtime <= run_started and status.st_size <= _LARGEST_SOURCE_FILE
-    if not (unchanged and file.endswith(".py") and os.path.isfile(file)):
-        return ""
-    text = linecache.getline(file, place.line or 0).strip()
-    return "" if may_hold_secret(text) else text
+    return "" if may_hold_secret(text) else text.strip()
 
 
 def may_hold_secret(code: str) -> bool:

@@ -12,6 +12,8 @@ import types
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from memgauge_startup.cell_names import split_cell_name
+
 _PLUMBING = ("torch", "memgauge_startup")
 _NOT_HOLDERS = (type, types.ModuleType, types.FunctionType)
 
@@ -28,7 +30,8 @@ def callers() -> Iterator[types.FrameType]:
 def _is_users_file(file: str) -> bool:
     from memgauge import _core
 
-    return os.path.isfile(file) and _core.is_users_file(file)
+    cell = split_cell_name(file)
+    return os.path.isfile(cell[0] if cell else file) and _core.is_users_file(file)
 
 
 def is_users(frame: types.FrameType) -> bool:
@@ -86,10 +89,17 @@ def _held_by(name: str, value: Any) -> Iterator[tuple[int, str, Any]]:
                 yield 1 if name == "self" else 2, f"{name}.{attribute}", inner
 
 
+def _is_cell_output(frame: types.FrameType, variable: str) -> bool:
+    """IPython's `_` and `_7`, which mean something else when cells run in another order."""
+    return variable[:1] == "_" and not variable.strip("_0123456789") and "_oh" in frame.f_globals
+
+
 def reachable(frame: types.FrameType) -> Iterator[tuple[int, str, Any]]:
     """The frame's variables, their attributes and their submodules, each with its expression."""
     module_type = sys.modules["torch"].nn.Module
     for variable, holder in variables_of(frame).items():
+        if _is_cell_output(frame, variable):
+            continue
         for rank, name, value in _held_by(variable, holder) if variable.isidentifier() else ():
             if issubclass(type(value), module_type):
                 for path, module in value.named_modules():

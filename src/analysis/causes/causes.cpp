@@ -18,13 +18,16 @@ bool Explanation::is_unneeded() const {
 
 std::vector<Explanation> find_causes(ProcessView& view, const LiveMemory& live) {
   constexpr std::array unneeded{explain_exception,
+                                explain_last_traceback,
+                                explain_cell_outputs,
                                 explain_earlier_model,
                                 explain_checkpoint_copy,
                                 explain_hooks,
                                 explain_graph_without_backward,
                                 explain_untrained_gradients,
                                 explain_optional_outputs,
-                                explain_applied_gradients};
+                                explain_applied_gradients,
+                                explain_other_cells};
   constexpr std::array costly{explain_optimizer_temporaries, explain_logits,
                               explain_attention_matrix, explain_broadcast};
   std::vector<Explanation> found;
@@ -38,7 +41,8 @@ std::vector<Explanation> find_causes(ProcessView& view, const LiveMemory& live) 
   std::erase_if(found, [](const Explanation& each) { return each.bytes == 0; });
   for (Explanation& each : found) {
     const LiveGroup& largest = *std::ranges::max_element(each.groups, {}, &LiveGroup::bytes);
-    if (auto advice = library_advice(view, view.cause_of(largest.site_id), each.cause))
+    if (auto advice = library_advice(view, view.cause_of(largest.site_id), each.cause);
+        advice && !each.is_from_other_cells)
       each.advice = std::move(*advice);
     if (!each.where) each.where = main_line_of(view, each.groups);
   }
@@ -62,7 +66,8 @@ void apply_explanation(ProcessView& view, const LiveMemory& live, const Explanat
   }
   if (!explanation.where) return;
   finding.where = explanation.where;
-  finding.evidence.push_back({"Change", "", explanation.where});
+  finding.evidence.push_back(
+      {explanation.is_from_other_cells ? "Made at" : "Change", "", explanation.where});
 }
 
 std::optional<SourceLine> main_line_of(ProcessView& view, const std::vector<LiveGroup>& groups) {

@@ -24,6 +24,8 @@ struct Explanation {
   std::vector<LiveGroup> groups{};
   /// A loop collects it.
   bool piles_up = false;
+  /// A notebook has kept it, so `where` is only the line that made it.
+  bool is_from_other_cells = false;
 
   void add(const LiveGroup& group) {
     groups.push_back(group);
@@ -55,6 +57,9 @@ Explanation explain_graph_without_backward(ProcessView& view, const LiveMemory& 
 Explanation explain_untrained_gradients(ProcessView& view, const LiveMemory& live);
 Explanation explain_checkpointing_off(ProcessView& view, const LiveMemory& live);
 Explanation explain_exception(ProcessView& view, const LiveMemory& live);
+Explanation explain_last_traceback(ProcessView& view, const LiveMemory& live);
+Explanation explain_cell_outputs(ProcessView& view, const LiveMemory& live);
+Explanation explain_other_cells(ProcessView& view, const LiveMemory& live);
 Explanation explain_earlier_model(ProcessView& view, const LiveMemory& live);
 Explanation explain_checkpoint_copy(ProcessView& view, const LiveMemory& live);
 Explanation explain_hooks(ProcessView& view, const LiveMemory& live);

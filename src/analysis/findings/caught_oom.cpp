@@ -12,8 +12,12 @@ constexpr std::uint64_t many_failures = 8;
 
 std::optional<Finding> find_caught_oom(ProcessView& view, DeviceId id, bool died_here) {
   const DeviceState& device = view.device(id);
-  const std::uint64_t caught = saturating_sub(device.ooms, died_here ? 1 : 0);
-  if (caught == 0 || !device.last_oom) return std::nullopt;
+  if (!device.last_oom) return std::nullopt;
+  const bool ended_cell = device.last_oom->ended_cell != TextId::none;
+  const std::uint64_t caught =
+      saturating_sub(device.ooms, device.cells_ended + (died_here && !ended_cell ? 1 : 0));
+  if (caught == 0) return std::nullopt;
+  died_here |= ended_cell;
   Finding finding = view.new_finding(Kind::caught_oom, Severity::note, id);
   finding.summary = counted(caught, "out-of-memory error") + " on " + finding.device +
                     (died_here ? " caught before the last, by the program or inside PyTorch"

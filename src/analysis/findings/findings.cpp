@@ -90,7 +90,8 @@ bool comes_before_fragmentation(const Explanation& explanation) {
   std::uint64_t data = 0;
   for (const LiveGroup& group : explanation.groups) data += is_data(group.site) ? group.bytes : 0;
   return explanation.is_unneeded() &&
-         (explanation.cause != Cause::kept_after_use || !is_most_of(data, explanation.bytes));
+         (explanation.cause != Cause::kept_after_use || explanation.is_from_other_cells ||
+          !is_most_of(data, explanation.bytes));
 }
 
 /// Takes the growth that is to blame, if any is, out of `growths`.
@@ -213,6 +214,7 @@ std::vector<Finding> examine_live(ProcessView& view) {
   for (const DeviceId device : view.used_devices()) {
     std::vector<Growth> growths = growths_to_judge(view, device);
     drop_loaders_queue(view, growths);
+    std::erase_if(growths, [](const Growth& growth) { return growth.stretch.is_past; });
     for (const Growth& growth : growths)
       add(findings, examine_growth(view, growth, /*is_running=*/true));
   }

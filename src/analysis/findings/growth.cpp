@@ -50,7 +50,32 @@ bool is_by_step(const GrowthRun& run) { return run.rising_steps >= GrowthRun::sh
 
 bool piles_up(const GrowthRun& run) { return run.highest.blocks >= run.first.blocks + 2; }
 
-std::optional<GrowthKind> kind_of(const LedgerState& state, SiteId id, const GrowthRun& run) {
+Stretch whole_run(const ProcessView& view, DeviceId device) {
+  const LedgerState& state = view.state();
+  return {nullptr, state.steps, state.rounds, view.device(device).peak.allocated, state.steps > 0};
+}
+
+Stretch stretch_of(const ProcessView& view, DeviceId device, const GrowthRun& run) {
+  const LedgerState& state = view.state();
+  Stretch stretch = whole_run(view, device);
+  const auto cell = std::ranges::find_if(state.cells, [&run](const CellRun& each) {
+    return each.first_round <= run.highest.round &&
+           (!each.end || run.highest.round <= each.last_round);
+  });
+  if (cell == state.cells.end()) return stretch;
+  stretch.cell = &*cell;
+  stretch.is_past = &*cell != &state.cells.back();
+  if (cell->end) {
+    stretch.steps = cell->last_step;
+    stretch.rounds = cell->last_round;
+    if (cell->spans.contains(device)) stretch.peak = cell->spans.at(device).peak.allocated;
+  }
+  stretch.has_steps = stretch.steps > cell->first_step;
+  return stretch;
+}
+
+std::optional<GrowthKind> kind_of(const LedgerState& state, SiteId id, const GrowthRun& run,
+                                  const Stretch& stretch) {
   const SiteTrend& trend = state.sites[index_of(id)].trend;
   const auto holder = state.holders.find(id);
   const bool in_cycle = holder != state.holders.end() && holder->second.how == event::Hold::cycle;
@@ -62,14 +87,18 @@ std::optional<GrowthKind> kind_of(const LedgerState& state, SiteId id, const Gro
   if (run.falls > 0 && run.highest.requested <= recurring_height.of(run.highest_fallen)) {
     return GrowthKind::recurring;
   }
-  const std::uint64_t idle_steps = saturating_sub(state.steps, run.highest.step);
+  // What a loop has collected before some training is taken for its data, unless it has graphs.
+  const bool has_graphs =
+      holder != state.holders.end() && holder->second.how == event::Hold::graphs;
+  const std::uint64_t idle_steps =
+      saturating_sub(is_by_step(run) || has_graphs ? stretch.steps : state.steps, run.highest.step);
   if (!is_rising ||
       idle_steps >
           (is_by_step(run) ? idle_steps_allowed + (longest_pause_factor * run.longest_wait) : 0)) {
     return std::nullopt;
   }
   if (is_by_step(run)) return GrowthKind::by_step;
-  const std::uint64_t idle_rounds = saturating_sub(state.rounds, run.highest.round);
+  const std::uint64_t idle_rounds = saturating_sub(stretch.rounds, run.highest.round);
   if (idle_rounds >
       idle_rounds_allowed + idle_share_allowed.of(run.highest.round - run.first.round))
     return std::nullopt;
@@ -145,6 +174,7 @@ std::optional<Growth> unplaced_growth(const ProcessView& view, DeviceId device,
     return std::nullopt;
   Growth growth;
   growth.device = device;
+  growth.stretch = whole_run(view, device);
   std::uint64_t listed = 0;
   growth.requested_rate = growth.allocated_rate = baseline->rate();
   growth.rises = baseline->length;
@@ -163,10 +193,13 @@ std::optional<Growth> unplaced_growth(const ProcessView& view, DeviceId device,
 }
 
 /// Memory that only moves from one container to another is no growth.
-bool floor_has_risen(const Curve& curve, const Growth& growth, std::uint64_t steps) {
+bool floor_has_risen(const Curve& curve, const Growth& growth) {
+  const std::uint64_t steps = growth.stretch.steps;
   const std::uint64_t length = growth.gained / std::max<std::uint64_t>(growth.allocated_rate, 1);
   const std::uint64_t before = value_at(curve, &Sample::step, saturating_sub(steps, length));
-  return saturating_sub(curve.latest, before) >= least_floor_rise.of(growth.gained);
+  const std::uint64_t after =
+      growth.stretch.is_past ? value_at(curve, &Sample::step, steps) : curve.latest;
+  return saturating_sub(after, before) >= least_floor_rise.of(growth.gained);
 }
 
 std::string describe_hold(const event::Held& held, const std::string& name) {
@@ -183,7 +216,7 @@ std::string describe_hold(const event::Held& held, const std::string& name) {
 std::vector<Growth> measure_growth(const ProcessView& view, DeviceId device) {
   const LedgerState& state = view.state();
   const Curve& curve = view.device(device).curve;
-  std::map<GrowthKind, Growth> by_kind;
+  std::map<std::pair<GrowthKind, const CellRun*>, Growth> alike;
   std::uint64_t levelled = 0;
   for (std::size_t i = 0; i < state.sites.size(); ++i) {
     const SiteBytes& site = state.sites[i];
@@ -192,7 +225,8 @@ std::vector<Growth> measure_growth(const ProcessView& view, DeviceId device) {
       continue;
     const auto id = static_cast<SiteId>(i);
     const GrowthRun run = growth_run_of(site);
-    auto kind = kind_of(state, id, run);
+    const Stretch stretch = stretch_of(view, device, run);
+    auto kind = kind_of(state, id, run, stretch);
     if (kind == GrowthKind::by_step && !piles_up(run) && working_set_grows(curve, run)) {
       kind = GrowthKind::larger_steps;
     }
@@ -200,22 +234,25 @@ std::vector<Growth> measure_growth(const ProcessView& view, DeviceId device) {
       levelled += saturating_sub(run.highest.size, run.first.size);
       continue;
     }
-    Growth& growth = by_kind[*kind];
+    Growth& growth = alike[{*kind, stretch.cell}];
     growth.device = device;
+    growth.stretch = stretch;
     growth.kind = *kind;
-    add_site(growth, id, site, run, state.steps);
+    add_site(growth, id, site, run, stretch.steps);
   }
 
   std::vector<Growth> growths;
-  for (auto& [kind, growth] : by_kind) {
+  for (auto& [key, growth] : alike) {
     if (growth.gained < smallest_gain) continue;
-    if (kind == GrowthKind::by_step && !floor_has_risen(curve, growth, state.steps)) continue;
+    if (growth.kind == GrowthKind::by_step && !floor_has_risen(curve, growth)) continue;
+    // A later cell has freed it.
+    if (growth.stretch.is_past && !is_most_of(growth.kept, growth.gained)) continue;
     growths.push_back(std::move(growth));
   }
   if (auto unplaced = growths.empty() ? unplaced_growth(view, device, levelled) : std::nullopt) {
-    GrowthRun whole_run;
-    whole_run.highest.step = state.steps;
-    if (!working_set_grows(curve, whole_run)) growths.push_back(std::move(*unplaced));
+    GrowthRun all_along;
+    all_along.highest.step = state.steps;
+    if (!working_set_grows(curve, all_along)) growths.push_back(std::move(*unplaced));
   }
   for (Growth& growth : growths) {
     growth.holder = main_holder(view, growth);

@@ -21,10 +21,25 @@ enum class GrowthKind : std::uint8_t {
   larger_steps
 };
 
+/// What growth is judged against: the notebook's cell in which it last rose, or else the whole run.
+struct Stretch {
+  /// Null for the whole run.
+  const CellRun* cell = nullptr;
+  /// The ledger's counts at its end.
+  std::uint64_t steps = 0;
+  std::uint64_t rounds = 0;
+  /// Of the device's allocated bytes.
+  std::uint64_t peak = 0;
+  bool has_steps = false;
+  /// A later cell has run.
+  bool is_past = false;
+};
+
 /// The sites of one device that keep more and more, in the same manner.
 struct Growth {
   DeviceId device{};
   GrowthKind kind{};
+  Stretch stretch;
   /// Allocated bytes gained, by site and in all, and how many of them are still live.
   std::vector<SiteAmount> sites;
   std::uint64_t gained = 0;

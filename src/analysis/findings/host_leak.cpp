@@ -93,9 +93,10 @@ std::optional<Finding> find_host_leak(ProcessView& view) {
   const LedgerState& state = view.state();
   const bool by_step = state.steps >= fewest_rounds;
   const Clock clock = by_step ? &Sample::step : &Sample::round;
-  const std::uint64_t end = by_step ? state.steps : state.rounds;
-  if (end < fewest_rounds) return std::nullopt;
-  const auto baseline = steady_rise(view.gauge(event::Gauge::other_anonymous), clock, 0, end);
+  const auto [begin, end] =
+      by_step ? std::pair(std::uint64_t{0}, state.steps) : view.longest_loop();
+  if (end < begin + fewest_rounds) return std::nullopt;
+  const auto baseline = steady_rise(view.gauge(event::Gauge::other_anonymous), clock, begin, end);
   if (!baseline || baseline->gain() < smallest_host_gain || follows_tensors(view, *baseline)) {
     return std::nullopt;
   }

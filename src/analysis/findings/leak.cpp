@@ -98,16 +98,20 @@ void add_deadline(const ProcessView& view, const Growth& growth, Finding& findin
 /// A loop that builds a graph for a backward pass still to come, as an unrolled recurrence does.
 bool is_part_of_step(const ProcessView& view, const Growth& growth) {
   if (!growth.per_iteration || growth.kind == GrowthKind::garbage) return false;
+  const CellRun* const cell = growth.stretch.cell;
+  const bool has_finished = cell != nullptr && cell->end && cell->end->exception == TextId::none;
+  const bool may_be_first_step =
+      view.state().steps == 0 && !view.metadata().has(metadata::trained_before) && !has_finished;
   // With `create_graph`, backward passes add to the graph too.
-  const bool builds_graph = growth.has_gradients ||
-                            (view.state().steps == 0 && holds_through(growth, event::Hold::graphs));
+  const bool builds_graph =
+      growth.has_gradients || (may_be_first_step && holds_through(growth, event::Hold::graphs));
   if (!builds_graph) return growth.falls >= falls_of_routine;
-  return growth.falls > 0 || (view.state().steps == 0 && view.metadata().has(metadata::trains));
+  return growth.falls > 0 || (may_be_first_step && view.metadata().has(metadata::trains));
 }
 
 bool is_leak(const ProcessView& view, const Growth& growth, bool is_running) {
   if (growth.slows || is_part_of_step(view, growth)) return false;
-  const std::uint64_t peak = view.device(growth.device).peak.allocated;
+  const std::uint64_t peak = growth.stretch.peak;
   const bool is_large = growth.gained >= large_share.of(peak);
   if (growth.rises < (is_large ? fewest_large_rises : fewest_rises)) return false;
   if (growth.kind == GrowthKind::by_step)
@@ -115,18 +119,17 @@ bool is_leak(const ProcessView& view, const Growth& growth, bool is_running) {
   if (growth.gained < large_gain) return false;
   // Collecting a loop's results is often the loop's purpose.
   const auto usable_capacity = view.usable_capacity(growth.device);
-  if (is_running)
+  if (is_running && (growth.stretch.cell == nullptr || !growth.stretch.cell->end))
     return usable_capacity &&
            growth.gained >= loop_results_share.of(saturating_sub(*usable_capacity, peak));
   if (!growth.piles_up || growth.falls > 0 || growth.gained < loop_results_share.of(peak))
     return false;
-  return view.state().steps == 0 || growth.kept >= least_kept_share.of(growth.gained) ||
+  return !growth.stretch.has_steps || growth.kept >= least_kept_share.of(growth.gained) ||
          holds_through(growth, event::Hold::graphs);
 }
 
 std::optional<Finding> note_passing_growth(ProcessView& view, const Growth& growth) {
-  if (growth.gained <
-      std::max(large_gain, large_share.of(view.device(growth.device).peak.allocated))) {
+  if (growth.gained < std::max(large_gain, large_share.of(growth.stretch.peak))) {
     return std::nullopt;
   }
   // A loop inside a step, such as an unrolled recurrence, builds its graph to use it.
@@ -183,6 +186,10 @@ std::optional<Finding> find_leak(ProcessView& view, const Growth& growth, bool i
 std::optional<Finding> diagnose_growth(ProcessView& view, const FatalOom& oom,
                                        const Growth& growth) {
   if (growth.kind == GrowthKind::larger_steps) return std::nullopt;
+  // A notebook goes on after a failure, and what grows then did not cause it.
+  const CellRun* const cell = growth.stretch.cell;
+  if (cell != nullptr && oom.failure != nullptr && cell->began > oom.failure->moment.time)
+    return std::nullopt;
   const bool is_garbage = growth.kind == GrowthKind::garbage;
   if (is_part_of_step(view, growth)) return std::nullopt;
   // A buffer that is still filling would end the job soon, whatever ended it now.

@@ -11,6 +11,7 @@
 #include "analysis/outcome.hpp"
 #include "analysis/process_roles.hpp"
 #include "analysis/report/caveats.hpp"
+#include "analysis/report/cells.hpp"
 #include "analysis/report/devices.hpp"
 #include "analysis/report/focus.hpp"
 #include "analysis/report/host.hpp"
@@ -87,7 +88,13 @@ ProcessReport describe_process(History& history, ProcessView& view) {
   history.ledger.end_open_stages();
   process.devices = describe_devices(view);
   process.stages = describe_stages(history);
+  describe_cells(view, process);
   return process;
+}
+
+bool was_warned_while_recording(const ProcessView& view) {
+  const auto when = view.metadata().number<Time>(metadata::was_warned);
+  return when && (when == 1 || view.seconds_at(*when) > 0);
 }
 
 /// Among equals, the process that failed first comes first: the others may only have followed it.
@@ -117,13 +124,18 @@ void ReportBuilder::add(History history, const std::optional<ReplayResult>& repl
     process.unknown["outcome"] = "the end of its recording is lost";
   }
   std::vector<Finding> findings = examine_process(view, process);
-  if (view.metadata().has(metadata::was_warned) && process.outcome == Outcome::finished &&
+  if (was_warned_while_recording(view) && process.outcome == Outcome::finished &&
       std::ranges::count(findings, Severity::note, &Finding::severity) == std::ssize(findings)) {
     add_notice("the growth that memgauge warned of during the run did not go on");
   }
   for (Finding& finding : findings) {
     if (replayed && finding.kind == Kind::fragmentation) apply_replay_result(*replayed, finding);
     report_.findings.push_back(std::move(finding));
+  }
+  if (const std::vector<std::string> cells = unexplained_cells(view); !cells.empty()) {
+    add_notice(cells.back() +
+               (cells.size() > 1 ? " and " + counted(cells.size() - 1, "earlier cell") : "") +
+               " also ran out of memory; only the last such error has a verdict");
   }
   add_caveats(view, report_.caveats);
   if (auto stop = find_stop(view); stop && (!report_.stop || stop->reason != "steps")) {

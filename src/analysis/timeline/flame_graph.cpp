@@ -63,8 +63,8 @@ std::vector<FlameNode> build_flame_graph(ProcessView& view, DeviceId device, Lea
     const StackId stack = catalog[site].use == Use::workspace ? StackId::none : view.cause_of(site);
     for (const StackId id : frames_of_note(view, stack)) {
       const Frame& frame = catalog[id];
-      const LineIndex line =
-          lines.index_of(SourceLine{catalog[frame.file], frame.line, catalog[frame.function]});
+      const LineIndex line = lines.index_of(SourceLine{
+          view.user_code().name_of(catalog[frame.file]), frame.line, catalog[frame.function]});
       at = add_below(at, {{}, line, view.user_code().is_users(frame.file), {}, bytes});
     }
     const Category category =

@@ -126,6 +126,11 @@ Json json_of(const StageReport& stage) {
           {"retained_most", stage.retained_most}};
 }
 
+Json json_of(const CellReport& cell) {
+  return {{"name", cell.name}, {"device", cell.device}, {"begin", cell.begin},
+          {"end", cell.end},   {"peak", cell.peak},     {"exception", or_null(cell.exception)}};
+}
+
 Json json_of(const std::optional<Breakdown>& parts) {
   if (!parts) return nullptr;
   return {{"total", parts->total},
@@ -273,6 +278,8 @@ Json json_of(const ProcessReport& process) {
           {"devices", json_of(process.devices)},
           {"stages", json_of(process.stages)},
           {"open_stages", process.open_stages},
+          {"cells", json_of(process.cells)},
+          {"cell_sources", process.cell_sources},
           {"unknown", process.unknown}};
 }
 
@@ -308,6 +315,10 @@ Json line_json(const std::optional<SourceLine>& where) {
 }
 
 Json finding_json(const Finding& finding) { return json_of(finding); }
+
+std::string rows_json(const std::vector<TensorRow>& rows) { return text_of(json_of(rows)); }
+
+std::string lines_json(const std::vector<LineBytes>& lines) { return text_of(json_of(lines)); }
 
 std::string to_json(const Report& report) {
   Json json{{"schema", schema_version},

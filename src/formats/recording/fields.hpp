@@ -95,6 +95,8 @@ RECORD(30, event::Described, f(1, r.block), f(2, r.made_by), f(3, r.type))
 RECORD(31, event::Read, f(1, r.block))
 RECORD(32, event::Inventory, f(1, r.at_failure), f(2, r.has_optimizer), f(3, r.backward_follows),
        f(4, r.optimizer_line), f(5, r.eval_line), f(6, r.round), f(7, r.groups), f(8, r.operands))
+RECORD(33, event::CellBegin, f(1, r.name))
+RECORD(34, event::CellEnd, f(1, r.exception), f(2, r.ran_out))
 
 // Definitions.
 RECORD(21, TextRecord, f(1, r.text))
@@ -110,7 +112,8 @@ RECORD(25, AllocationKey, f(1, r.device), f(2, r.site), f(3, r.stage), f(4, r.si
 RECORD(26, LedgerState, f(1, r.time), f(2, r.steps), f(3, r.rounds), f(4, r.cache_releases),
        f(5, r.releases), f(6, r.unclaimed), f(7, r.blocks_in_use), f(8, r.most_blocks_in_use),
        f(9, r.holders), f(10, r.host_holders), f(11, r.gauges), f(12, r.open_stages),
-       f(13, r.stages), f(14, r.at_step_edge), f(15, r.peak_inventory), f(16, r.failure_inventory))
+       f(13, r.stages), f(14, r.at_step_edge), f(15, r.peak_inventory), f(16, r.failure_inventory),
+       f(17, r.cells))
 RECORD(27, DeviceRecord, f(1, r.device), f(2, r.state))
 RECORD(28, Block, f(1, r.device), f(2, r.site), f(3, r.state), f(4, r.address), f(5, r.size),
        f(6, r.requested), f(7, r.peaks_before), f(8, r.failures_before), f(9, r.round),
@@ -140,7 +143,7 @@ FIELDS(DriverView, f(1, r.read), f(2, r.level), f(3, r.step))
 FIELDS(Segment, f(1, r.size), f(2, r.site), f(3, r.expandable))
 FIELDS(Moment, f(1, r.site), f(2, r.step), f(3, r.time), f(4, r.stage))
 FIELDS(Failure, f(1, r.moment), f(2, r.size), f(3, r.level), f(4, r.device_free), f(5, r.round),
-       f(6, r.repeats), f(7, r.layout))
+       f(6, r.repeats), f(7, r.layout), f(8, r.ended_cell))
 FIELDS(DeviceState, f(1, r.used), f(2, r.now), f(3, r.peak), f(4, r.window), f(5, r.requested),
        f(6, r.pending), f(7, r.window_active), f(8, r.events), f(9, r.retries), f(10, r.ooms),
        f(11, r.peak_moment), f(12, r.peak_number), f(13, r.last_oom), f(14, r.fullest),
@@ -148,8 +151,10 @@ FIELDS(DeviceState, f(1, r.used), f(2, r.now), f(3, r.peak), f(4, r.window), f(5
        f(19, r.driver_microseconds), f(20, r.collections), f(21, r.last_collection),
        f(22, r.last_collected), f(23, r.most_collected), f(24, r.segments), f(25, r.metadata),
        f(26, r.peak_round), f(27, r.failure_number), f(28, r.freed_since_peak),
-       f(29, r.freed_since_failure))
+       f(29, r.freed_since_failure), f(30, r.cells_ended))
 FIELDS(Span, f(1, r.begin), f(2, r.end), f(3, r.peak), f(4, r.peak_active))
+FIELDS(CellRun, f(1, r.name), f(2, r.began), f(3, r.first_step), f(4, r.first_round),
+       f(5, r.last_step), f(6, r.last_round), f(7, r.spans), f(8, r.end))
 FIELDS(OpenStage, f(1, r.entry), f(2, r.spans))
 FIELDS(StageTotals::OnDevice, f(1, r.highest), f(2, r.retained), f(3, r.most_retained))
 FIELDS(StageTotals, f(1, r.order), f(2, r.calls), f(3, r.devices))

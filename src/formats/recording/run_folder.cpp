@@ -155,6 +155,23 @@ void claim_folder(const fs::path& folder, const std::optional<std::string>& job,
     throw Error(refusal);
 }
 
+void set_aside_ended_run(const fs::path& folder) {
+  const system::OwnOutput own;
+  if (first_line(folder / job_file).empty()) return;
+  std::vector<fs::path> files = files_in(folder, recording_extension);
+  if (files.empty()) return;
+  for (const auto extension : {machine_extension, exit_extension, replay_extension, cut_extension})
+    std::ranges::move(files_in(folder, extension), std::back_inserter(files));
+  if (std::ranges::any_of(files, system::LockedFile::has_writer)) return;
+  files.push_back(folder / job_file);
+  const fs::path earlier = create_unique_folder(folder, "earlier");
+  for (const fs::path& file : files) {
+    std::error_code error;
+    fs::rename(file, earlier / file.filename(), error);
+    if (error) fail("move", file, error.value());
+  }
+}
+
 fs::file_time_type claim_time(const fs::path& folder) {
   std::error_code ignored;
   return fs::last_write_time(folder / job_file, ignored);

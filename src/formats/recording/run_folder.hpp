@@ -24,6 +24,10 @@ constexpr std::string_view machine_extension = ".host";
 void claim_folder(const std::filesystem::path& folder, const std::optional<std::string>& job,
                   const std::optional<std::string>& task);
 
+/// Moves the files of a run that has ended into `earlier`, `earlier-2` and so on, inside its
+/// folder. Throws Error.
+void set_aside_ended_run(const std::filesystem::path& folder);
+
 /// When that was first done.
 std::filesystem::file_time_type claim_time(const std::filesystem::path& folder);
 

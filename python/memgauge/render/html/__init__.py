@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import base64
 import hashlib
-import html
 import importlib.util
 import json
 from collections.abc import Callable
@@ -173,13 +172,4 @@ def page(
         facts=_script_data(json.dumps(_facts(summary, shown), separators=(",", ":"))),
         scripts=[Markup(script) for script in scripts],
         digests=[_digest(script) for script in scripts],
-    )
-
-
-def framed(whole_page: str) -> str:
-    """For a notebook, whose own styles, scripts and cookies must stay apart from the page's."""
-    return (
-        '<iframe sandbox="allow-scripts" title="memgauge report" '
-        'style="width:100%;height:860px;border:0;resize:vertical" '
-        f'srcdoc="{html.escape(whole_page)}"></iframe>'
     )

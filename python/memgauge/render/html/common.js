@@ -49,7 +49,8 @@ const pair = (label, value) => element("div", "pair", element("span", "", label)
 function lineName([file, line, name]) {
   if (!file) return "";
   const short = file.includes("-packages/") ? file.split("-packages/").pop() : file.split("/").pop();
-  return `${short}:${line}${name ? ` in ${name}` : ""}`;
+  const cell = /(?:^|:)(Cell \d+)$/.exec(file);
+  return `${cell ? `${cell[1]}, line ` : `${short}:`}${line}${name ? ` in ${name}` : ""}`;
 }
 
 function showTip(event, rows) {
