@@ -7,6 +7,7 @@ import shlex
 import signal
 import socket
 import subprocess
+import sys
 import urllib.parse
 import urllib.request
 
@@ -139,3 +140,36 @@ def test_a_port_in_use_is_refused_before_anything_starts(box):
         refusal = box.run("--metrics-port", holder.getsockname()[1], "true", status=2)
     assert "already in use" in refusal.stderr
     assert not (box.folder / "out").exists()
+
+
+def test_top_follows_a_recorded_process_by_its_number(box):
+    with waiting_job(box, box.write(LEAKING)) as job:
+        assert "train.py, step" in box.memgauge("top", job.pid).stdout
+    assert "there is no process 4999999" in box.memgauge("top", 4999999, status=2).stderr
+
+
+@pytest.mark.own_start
+@pytest.mark.parametrize(
+    ("words", "script"),
+    [
+        (["-u", "-X", "utf8", "work/big job.py", "--token=hunter2"], " big job.py"),
+        (["-um", "work.big job", "hunter2"], " -m work.big job"),
+        (["-c", "hunter2 = 1; exec(open('work/big job.py').read())"], ""),
+    ],
+)
+def test_top_shows_another_process_from_outside_without_its_arguments(box, words, script):
+    box.write("data = b'x' * (300 << 20); print(flush=True); input()", "work/big job.py")
+    with box.start(sys.executable, *words, stdin=subprocess.PIPE) as process:
+        process.stdout.readline()
+        view = box.memgauge("top", process.pid).stdout
+        # A machine that has only this process.
+        (box.folder / "root/proc").mkdir(parents=True)
+        for name in ("meminfo", str(process.pid)):
+            (box.folder / "root/proc" / name).symlink_to(f"/proc/{name}")
+        machine = box.memgauge("top", "--machine", env={"MEMGAUGE_LIMITS_ROOT": "root"}).stdout
+        process.communicate("\n")
+    assert view.startswith("NOT RECORDED")
+    assert f"start it as: memgauge run{script or ' CMD'} ..." in view
+    for text in (view, machine):
+        assert re.search(rf"3\d\d MiB +{process.pid} python{script}$", text, re.M)
+        assert "hunter2" not in text

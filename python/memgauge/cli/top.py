@@ -62,8 +62,47 @@ class _Watch:
         return job_lines(self._report, width, height, found=found, other_jobs=self._other_jobs)
 
 
+class _ProcessWatch:
+    """Follows a process that is not recorded, from outside."""
+
+    def __init__(self, pid: int, sight: _core.ProcessSight) -> None:
+        self._pid = pid
+        self._machine = _core.MachineView()
+        self.sight = sight
+
+    def look(self) -> bool:
+        """False once it has ended."""
+        sight = self._machine.look_at(self._pid)
+        self.sight = sight or self.sight
+        return sight is not None
+
+    def lines(self, width: int, _height: int | None) -> list[Text]:
+        from memgauge.render.live import process_lines
+
+        return process_lines(self._pid, self.sight, self._machine.why_no_gpu(), width)
+
+
+def _choose_watch(
+    run: str | None, *, machine_only: bool, is_patient: bool
+) -> _Watch | _ProcessWatch:
+    is_number = run is not None and run.isdecimal() and not os.path.exists(run)
+    if (
+        is_number
+        and (pid := int(run or "")) < 1 << 31
+        and (sight := _core.MachineView().look_at(pid))
+    ):
+        if sight.recording is None:
+            return _ProcessWatch(pid, sight)
+        run = os.fspath(sight.recording)
+    elif is_number:
+        raise _core.Error(
+            f"there is no process {run}; to wait for a run of that name, write ./{run}"
+        )
+    return _Watch(run, machine_only=machine_only, is_patient=is_patient)
+
+
 @click.command()
-@click.argument("run", type=PATH, required=False)
+@click.argument("run", metavar="[RUN | PID]", type=PATH, required=False)
 @click.option("--machine", is_flag=True, help="Show the GPUs and the host even if a job runs.")
 @click.option("--once", is_flag=True, help="Print one view and exit, as in a pipe.")
 @click.option(
@@ -76,12 +115,13 @@ class _Watch:
 def top(run: str | None, machine: bool, once: bool, interval: float) -> None:
     """Watch a running job, or the machine's GPUs and host while there is none.
 
-    Without RUN it follows the newest job on this machine. When the job ends it prints the report.
-    Press q to leave.
+    Without RUN or PID it follows the newest job on this machine. When the job ends it prints the
+    report. Press q to leave.
 
     \b
     Examples:
       memgauge top
+      memgauge top 48213
       memgauge top /shared/runs/job-4711
     """
     from rich.console import Console
@@ -96,11 +136,14 @@ def top(run: str | None, machine: bool, once: bool, interval: float) -> None:
         raise _core.Error("--interval is not a number")
     console = Console()
     is_live = sys.stdout.isatty() and not (once or console.is_dumb_terminal)
-    watch = _Watch(run, machine_only=machine, is_patient=is_live)
+    watch = _choose_watch(run, machine_only=machine, is_patient=is_live)
     if watch.look():
         if not is_live:
             print_lines(watch.lines(console.width if sys.stdout.isatty() else 120, None))
             return
         if show_live(console, watch.lines, watch.look, interval) == "left":
             return
-    print_lines(report_lines(Report(read_run(watch.run or ""))))
+    if isinstance(watch, _ProcessWatch):
+        click.echo(f"process {run} has ended")
+    else:
+        print_lines(report_lines(Report(read_run(watch.run or ""))))

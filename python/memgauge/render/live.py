@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from rich.cells import cell_len
 from rich.text import Text
 
-from memgauge._core import MemoryPool
+from memgauge._core import MemoryPool, ProcessSight
 from memgauge._core import format_size as size
 from memgauge._report_data import Device, Finding, Process, ReportData
 from memgauge.render.details import devices_of_note
@@ -186,6 +186,26 @@ def job_lines(
 
 
 def machine_lines(pools: list[MemoryPool], why_no_gpu: str, width: int, state: str) -> list[Text]:
+    title = title_line(Headline("MACHINE", "info", state))
+    return _cut([title, Text(), *_pool_lines(pools, why_no_gpu, width)], width)
+
+
+def process_lines(pid: int, sight: ProcessSight, why_no_gpu: str, width: int) -> list[Text]:
+    """For a process that is not recorded."""
+    text = f"{pid} {sight.name}; this much can be seen from outside"
+    lines = [title_line(Headline("NOT RECORDED", "warning", text)), Text()]
+    lines += _pool_lines(sight.pools, why_no_gpu, width)
+    lines.append(Text())
+    if sight.peak_resident is not None:
+        lines.append(row("Host", f"its peak so far is {size(sight.peak_resident)} resident"))
+    start = f"start it as: memgauge run {sight.script or 'CMD'} ..."
+    if "ipykernel" in sight.script or "kernel_launcher" in sight.script:
+        start = "run this in the notebook: %load_ext memgauge"
+    lines += _wrapped("Next", f"to see its tensors, lines and leaks, {start}", width)
+    return _cut(lines, width)
+
+
+def _pool_lines(pools: list[MemoryPool], why_no_gpu: str, width: int) -> list[Text]:
     rows = []
     for pool in pools:
         rows.append(
@@ -198,10 +218,9 @@ def machine_lines(pools: list[MemoryPool], why_no_gpu: str, width: int, state: s
             }
         )
         for user in pool.users:
-            what = printable(f"{user.pid} {user.name}")
+            what = printable(f"{user.pid} {user.name}")[: max(width // 2, 24)]
             rows.append({"pool": "", "used": _size(user.bytes), "of": "", "use": "", "what": what})
-    lines = [title_line(Headline("MACHINE", "info", state)), Text()]
-    lines += _table(rows, width) if rows else []
+    lines = list(_table(rows, width)) if rows else []
     if not any(pool.label.startswith("GPU") for pool in pools):
         lines += [Text(), *_wrapped("No GPU", why_no_gpu, width)]
-    return _cut(lines, width)
+    return lines
