@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 from memgauge import _core, _counters, _metadata
-from memgauge.render.text import may_hold_secret
+from memgauge.render.statements import quotes_of
 from memgauge_startup.cell_names import cell_name, split_cell_name
 from memgauge_startup.notebook_file import split_blank_start
 from memgauge_startup.patching import replace
@@ -52,9 +52,8 @@ def _is_inside_cell() -> bool:
 
 
 def _add_cell(file: str, name: str, text: str) -> None:
-    lines = split_blank_start(_metadata.encodable(text))[1].split("\n")
-    kept = ("" if may_hold_secret(line) else line for line in lines)
-    _core.add_cell(_metadata.encodable(file), _metadata.encodable(name), "\n".join(kept))
+    code = split_blank_start(_metadata.encodable(text))[1]
+    _core.add_cell(_metadata.encodable(file), _metadata.encodable(name), code, quotes_of(code))
 
 
 class _CellWatcher:
@@ -65,6 +64,7 @@ class _CellWatcher:
         shell = watched
         self._name = ""
         self._is_starting = False
+        self._inner_error: BaseException | None = None
         _core.watch_shell(shell)
         self._add_earlier_cells()
         replace(shell.compile, "cache", self._compile)
@@ -107,10 +107,12 @@ class _CellWatcher:
             _add_cell(file, self._name, text)
 
     def _after(self, result: Any) -> None:
+        error = getattr(result, "error_in_exec", None) or self._inner_error
+        # `%%capture` shows the error of its cell, and does not pass it on.
+        self._inner_error = error if _is_inside_cell() else None
         if _is_inside_cell():
             return
         has_begun, self._name, self._is_starting = bool(self._name), "", False
-        error = getattr(result, "error_in_exec", None)
         if has_begun:
             _counters.refresh(force=True)
             ending = {} if error is None else dict(_metadata.describe_exception(error))

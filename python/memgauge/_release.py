@@ -88,7 +88,7 @@ def after_step() -> None:
 def note_summary() -> None:
     if not (_after_each_step and any(backend.started() for backend in _backends.TORCH)):
         return
-    summary = "acts after each step, and there was none; call memgauge.step() in the loop"
+    summary = "acts after each step, but the job had no steps; call memgauge.step() in the loop"
     if _steps:
         freed = _core.format_size(_freed)
         summary = f"freed {freed} after {_releases} of {_steps} steps{_last_refusal}"

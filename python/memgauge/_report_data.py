@@ -308,6 +308,16 @@ class Stop(Located):
     detail: str
 
 
+class Caveat(Located):
+    """A way in which the virtual GPU's figures may differ from a real one's."""
+
+    kind: str
+    errs: str
+    summary: str
+    size: int | None
+    matters: bool
+
+
 class ReportData(Part):
     """A report's figures, which is all that `render` needs of it."""
 
@@ -324,6 +334,7 @@ class ReportData(Part):
     hosts: list[Host]
     findings: list[Finding]
     stop: Stop | None
+    caveats: list[Caveat]
     notices: list[str]
 
     def __init__(self, native: _core.Report) -> None:
@@ -379,6 +390,7 @@ _PART_TYPES: dict[str, type[Part]] = {
     "modules": Module,
     "findings": Finding,
     "stop": Stop,
+    "caveats": Caveat,
     "first_failure": FirstFailure,
     "evidence": Evidence,
     "breakdown": Breakdown,

@@ -9,8 +9,14 @@ import sys
 from memgauge import _core, _counters, _metadata, _recording, _release, _torch
 from memgauge_startup.imports import when_imported
 
+_has_started = False
+
 
 def start() -> None:
+    global _has_started  # noqa: PLW0603
+    if _has_started:  # `%reload_ext` imports the package again.
+        return
+    _has_started = True
     _metadata.note("program", _metadata.program_name())
     _core.note_code_folders()
     if "--multiprocessing-fork" in getattr(sys, "argv", ()):

@@ -35,7 +35,7 @@ std::string describe_split(const FatalOom& oom, bool is_unified) {
         is_unified ? "other processes and cached files" : "other processes");
   } else {
     add(request.outside, is_unified ? "host memory, context and other processes"
-                                    : "context, libraries and other processes");
+                                    : "CUDA context, libraries and other processes");
   }
   add(request.device_free, "free");
   return request.outside ? format_size(total) + " = " + terms : terms;
@@ -196,7 +196,7 @@ Finding new_verdict(ProcessView& view, const FatalOom& oom, Kind kind) {
   const Place& place = oom.request.place;
   finding.where = place.where;
   finding.fail_step = place.step;
-  std::string failed = oom.is_librarys ? "a request of CUDA's or of a library's own" : "a request";
+  std::string failed = oom.is_librarys ? "an allocation by CUDA or a library" : "an allocation";
   if (oom.failure != nullptr) {
     failed = format_size(oom.request.bytes);
     if (const auto module = view.module_of(oom.failure->moment.site)) failed += " for " + *module;

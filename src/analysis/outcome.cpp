@@ -169,7 +169,7 @@ std::string_view why_partial(const Report& report) {
     case Outcome::unknown:
       break;
   }
-  if (!is_snapshot(report)) return "was cut short";
+  if (!is_snapshot(report)) return "has a recording that stops without an ending";
   return lacks_history(report) ? "is a snapshot with no history" : "";
 }
 

@@ -79,9 +79,9 @@ PeakReport describe_memory(ProcessView& view, const LiveMemory& live) {
         "the recording does not say when each block was made";
   }
   if (!peak.never_read || !live.sees_all_reads) {
-    peak.unknown["never_read"] = peak.never_read
-                                     ? "the pass failed, or compiled kernels read tensors unseen"
-                                     : "it takes `fit` or `run --operators`, and a pass that ends";
+    peak.unknown["never_read"] =
+        peak.never_read ? "the step failed, or compiled kernels may have read tensors unseen"
+                        : "only `fit` and `run --operators` can tell, for a step that ends";
     peak.never_read.reset();
   }
   return peak;

@@ -56,7 +56,7 @@ std::vector<TensorRow> tensor_rows(ProcessView& view, std::span<const LiveGroup>
       row.holder.reset();
     if (group.site.use != Use::workspace) {
       row.made_by = unless_empty(group.made_by);
-      row.where = view.user_code().line_of(view.cause_of(group.site_id));
+      row.where = view.user_code().line_in_round(view.cause_of(group.site_id), group.round);
     }
     const std::string module = without_layer_numbers(row.module.value_or(""));
     const bool is_output = group.seen.retention == event::Retention::cell_output;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "model/metadata.hpp"
+#include "model/text.hpp"
 
 namespace memgauge::analysis {
 namespace {
@@ -19,10 +20,26 @@ CodeMap code_map_of(LedgerView source) {
 UserCode::UserCode(LedgerView source)
     : catalog_(&source.catalog), ledger_(&source.ledger), map_(code_map_of(source)) {}
 
-std::string UserCode::name_of(std::string_view file) const {
+std::vector<std::string_view> UserCode::names_of_cell(std::string_view file) const {
   const std::string key = std::string(metadata::cell_prefix).append(file);
-  return std::string(
-      find_metadata(*catalog_, ledger_->device(DeviceId::process), key).value_or(file));
+  return split(find_metadata(*catalog_, ledger_->device(DeviceId::process), key).value_or(""),
+               '\n');
+}
+
+std::string UserCode::name_of(std::string_view file) const {
+  const std::vector<std::string_view> names = names_of_cell(file);
+  return std::string(names.empty() ? file : names.front());
+}
+
+std::optional<SourceLine> UserCode::line_in_round(StackId stack, std::uint64_t round) {
+  std::optional<SourceLine> line = line_of(stack);
+  const std::vector<CellRun>& cells = ledger_->state().cells;
+  const auto next = std::ranges::upper_bound(cells, round, {}, &CellRun::first_round);
+  if (!line || next == cells.begin()) return line;
+  const std::string& ran = (*catalog_)[std::prev(next)->name];
+  const TextId file = (*catalog_)[choose(stack).frame].file;
+  if (std::ranges::count(names_of_cell((*catalog_)[file]), ran) > 0) line->file = ran;
+  return line;
 }
 
 UserCode::Origin UserCode::classify(std::string_view file) const {

@@ -26,7 +26,11 @@ class UserCode {
   std::optional<SourceLine> package_line_of(StackId stack);
 
   /// What a report calls the file. Only a notebook's cell has another name: "Cell 7".
-  [[nodiscard]] std::string name_of(std::string_view file) const;
+  [[nodiscard]] std::string name_of(std::string_view file)
+      const;  /// Those of its last runs, the newest first. Empty for any other file.
+  [[nodiscard]] std::vector<std::string_view> names_of_cell(std::string_view file) const;
+  /// As `line_of`, but a cell that has run again since has the number that it had in that round.
+  std::optional<SourceLine> line_in_round(StackId stack, std::uint64_t round);
 
   [[nodiscard]] const CodeMap& map() const { return map_; }
   [[nodiscard]] bool is_users(std::string_view file) const { return map_.find(file).is_users(); }

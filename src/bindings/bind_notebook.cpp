@@ -28,9 +28,11 @@ using monitor::current;
 
 void bind_cells(nb::module_& module) {
   module.def("watch_shell", cpython::watch_shell);
-  module.def("add_cell", [](const std::string& file, std::string name, std::string text) {
+  module.def("add_cell", [](const std::string& file, std::string name, std::string text,
+                            std::vector<std::string> quotes) {
     const std::scoped_lock lock(current().events());
-    recorder::add_cell(current().events(), file, {std::move(name), std::move(text)});
+    recorder::add_cell(current().events(), file,
+                       {std::move(name), std::move(text), std::move(quotes)});
   });
   module.def("record_cell_line", [](std::string_view file, std::uint32_t line) {
     const std::scoped_lock lock(current().events());

@@ -286,6 +286,7 @@ InventorySeen take_thorough_inventory(TorchObjects& torch, const Scopes& scopes,
       walk.add(value, name, {});
       walk.run();
     }
+    for (const auto& [name, value] : scopes.users) walk.set_aside(value);
     // An optimizer or a graph is the shorter way to a weight, but its model is the better name.
     for (const bool only_models : {true, false}) {
       for (const auto& [name, value] : scopes.users | std::views::reverse) {

@@ -55,13 +55,21 @@ InventoryWalk::InventoryWalk(TorchObjects& torch, const Scopes& scopes,
 
 void InventoryWalk::add(nb::handle object, const std::string& name, Keeper keeper) {
   const auto index = static_cast<Index>(walk_.nodes().size());
+  if (set_aside_.erase(object.ptr()) > 0) walk_.admit(object);
   walk_.add_root(object, name);
-  const bool is_unused = keeper.retention == Retention::unused_variable;
+  const bool is_unused =
+      keeper.retention == Retention::unused_variable || keeper.retention == Retention::other_cells;
   const std::uint32_t line = keeper.line ? keeper.line->line : 0;
   if (is_unused && !first_unused_) first_unused_ = index;
   if (walk_.nodes().size() > index) keepers_[index] = std::move(keeper);
   if (const auto at = walk_.find(object.ptr()); is_unused && at && at >= first_unused_)
     keepers_.at(*at).variables.emplace(line, name);
+}
+
+void InventoryWalk::set_aside(nb::handle object) {
+  if (walk_.has_seen(object.ptr())) return;
+  walk_.exclude(object);
+  set_aside_.insert(object.ptr());
 }
 
 void InventoryWalk::note_second_way(PyObject* object, Index from) {

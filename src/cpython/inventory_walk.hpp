@@ -30,6 +30,8 @@ class InventoryWalk {
                 monitor::InventorySeen& seen);
 
   void add(nb::handle object, const std::string& name, Keeper keeper);
+  /// Until it is added, no other way leads into it.
+  void set_aside(nb::handle object);
   /// From the variables that were added.
   void run();
   /// From the exceptions that were met, those that the program is handling, and the last one.
@@ -80,6 +82,7 @@ class InventoryWalk {
   /// References to objects that unused variables had reached before: to which, and from which.
   std::vector<std::pair<Index, Index>> second_ways_;
   std::optional<Index> first_unused_;
+  std::set<PyObject*> set_aside_;
   std::vector<Index> exceptions_;
   bool enters_exceptions_ = false;
   std::unordered_map<Index, std::string> container_names_;

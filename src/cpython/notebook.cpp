@@ -107,11 +107,13 @@ void add_what_interpreter_keeps(Scopes& scopes, const std::vector<nb::object>& c
 }
 
 std::set<std::string> variables_of_other_cells(const Scopes& scopes) {
-  std::vector<std::string_view> running;
+  // The outermost cell is the one that runs. The others only hold functions that it has called.
+  std::optional<std::pair<std::string_view, std::uint32_t>> running;
   for (const SourceLine& line : scopes.running) {
-    if (const auto text = monitor::text_of_cell(line.file)) running.push_back(*text);
+    if (const auto text = monitor::text_of_cell(line.file)) running = {*text, line.line};
   }
-  if (running.empty()) return {};
+  if (!running) return {};
+  const auto [cell, line] = *running;
   const nb::dict variables = shells_dictionary("user_ns");
   std::set<std::string> named;
   for (const auto [name, value] : variables) add_names_in_definition(value, variables, named);
@@ -119,11 +121,10 @@ std::set<std::string> variables_of_other_cells(const Scopes& scopes) {
   for (const auto [key, value] : variables) {
     if (!PyUnicode_Check(key.ptr())) continue;
     std::string name = to_utf8(key.ptr());
-    const auto mentions_it = [&name](std::string_view text) {
-      return monitor::find_name(text, name) != monitor::absent;
-    };
-    // The outermost cell is the one that runs. The others only hold functions that it has called.
-    if (!named.contains(name) && !mentions_it(running.back())) others.insert(std::move(name));
+    const bool is_unnamed =
+        !named.contains(name) && monitor::find_name(cell, name) == monitor::absent;
+    if (is_unnamed || monitor::is_about_to_be_replaced(cell, line, name))
+      others.insert(std::move(name));
   }
   return others;
 }

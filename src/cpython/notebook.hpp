@@ -20,8 +20,8 @@ bool is_shells_variable(nb::handle name, nb::handle value);
 /// Fills in `outputs` and `last_errors`, less the exceptions that are being dealt with.
 void add_what_interpreter_keeps(Scopes& scopes, const std::vector<nb::object>& current);
 
-/// The notebook's variables that neither a running cell nor any of its functions names. Empty
-/// unless a cell is running.
+/// The notebook's variables that neither the running cell nor any function in the notebook names,
+/// and those that this cell is about to replace. Empty unless a cell is running.
 std::set<std::string> variables_of_other_cells(const Scopes& scopes);
 
 }  // namespace memgauge::cpython

@@ -18,7 +18,7 @@ enum class Retention : std::uint8_t {
   exception,
   /// Nothing but a reference cycle.
   garbage,
-  /// Only a notebook's variables that neither the running cell nor any of its functions names.
+  /// Only a notebook's variables that the running cell does not read.
   other_cells,
   /// Only the values of earlier cells, which IPython keeps as `Out[7]` and `_`.
   cell_output,

@@ -69,8 +69,8 @@ constexpr std::string_view module_prefix = "module.";
 /// Why the recording ended while the process went on: "stopped" or "exec". Or "exit", where
 /// the exit code cannot be had, or "shutdown" for a notebook's kernel that was asked to end.
 constexpr std::string_view ended = "ended";
-/// The rest of the key is the file name that Python has for a notebook's cell. The value is the
-/// name that reports give it: "Cell 7".
+/// The rest of the key is the file name that Python has for a notebook's cell. The value has
+/// the name of each of its last runs on a line, the newest first: "Cell 7".
 constexpr std::string_view cell_prefix = "cell.";
 /// The rest of the key is a line number, a blank and such a file name. The value is that line.
 constexpr std::string_view cell_line_prefix = "cell_line.";

@@ -66,7 +66,7 @@ std::string describe(const Finding& finding) {
   if (!finding.holder && std::ranges::count(finding.evidence, "Held by", &Evidence::label) > 0) {
     text += "; the search for its holder gave up";
   }
-  const auto deadline = std::ranges::find(finding.evidence, "Deadline", &Evidence::label);
+  const auto deadline = std::ranges::find(finding.evidence, "Forecast", &Evidence::label);
   return deadline == finding.evidence.end() ? text : text + "; if it goes on, " + deadline->text;
 }
 

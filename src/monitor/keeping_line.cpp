@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <map>
 #include <sstream>
+#include <utility>
 
 #include "model/text.hpp"
 #include "monitor/python_text.hpp"
@@ -64,6 +65,27 @@ bool adds_to(std::string_view line, std::string_view variable) {
 bool assigns_to(std::string_view line, std::string_view variable) {
   const std::size_t assignment = line.substr(0, line.find('#')).find(" = ");
   return assignment != absent && find_name(line, variable) < assignment;
+}
+
+bool is_about_to_be_replaced(std::string_view code, std::uint32_t running_line,
+                             std::string_view variable) {
+  const std::size_t at = find_name(code, variable);
+  if (at == absent) return false;
+  const std::size_t start = code.rfind('\n', at) + 1;
+  std::size_t end = code.find('\n', at);
+  while (end != absent && end + 1 < code.size() &&
+         std::string_view(" \t)]}").find(code[end + 1]) != absent)
+    end = code.find('\n', end + 1);
+  const std::string_view statement = code.substr(start, end - start);
+  const std::size_t equals = statement.find('=');
+  const auto is_in_targets = [](char letter) {
+    return is_name_letter(letter) || letter == ',' || letter == ' ';
+  };
+  return equals != absent && at < start + equals && is_name_letter(statement.front()) &&
+         !statement.substr(equals).starts_with("==") &&
+         std::ranges::all_of(statement.substr(0, equals), is_in_targets) &&
+         find_name(statement, variable, equals) == absent &&
+         std::cmp_less_equal(running_line, std::ranges::count(code.substr(0, end), '\n') + 1);
 }
 
 bool makes_link(std::string_view line, std::string_view name) {

@@ -27,6 +27,11 @@ bool registers_hook(std::string_view line, std::string_view ending);
 std::optional<SourceLine> find_keeping_line(std::span<const SourceLine> anchors,
                                             std::string_view variable, decltype(adds_to)* matches);
 
+/// Whether the first statement of `code` that names the variable only assigns it, is not indented,
+/// and has not ended while `running_line` runs.
+bool is_about_to_be_replaced(std::string_view code, std::uint32_t running_line,
+                             std::string_view variable);
+
 /// Nothing unless the file is a notebook's cell. Needs the interpreter's lock.
 std::optional<std::string_view> text_of_cell(std::string_view file);
 

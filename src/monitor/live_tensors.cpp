@@ -38,8 +38,11 @@ LiveTensors describe_live_tensors(recorder::ProcessStream& events, std::string_v
   for (const auto& [address, asked] : request.blocks) {
     analysis::LiveGroup& group = groups.emplace_back(
         analysis::LiveGroup{asked.site, catalog[asked.site], asked.requested, 1, asked.requested});
-    if (const auto block = events.devices().live_block_at(address))
-      group.bytes = events.ledger().state().blocks[index_of(*block)].size;
+    if (const auto id = events.devices().live_block_at(address)) {
+      const Block& block = events.ledger().state().blocks[index_of(*id)];
+      group.bytes = block.size;
+      group.round = block.round;
+    }
     listed += group.bytes;
     const auto found = seen.blocks.find(address);
     if (found == seen.blocks.end()) continue;
@@ -48,7 +51,7 @@ LiveTensors describe_live_tensors(recorder::ProcessStream& events, std::string_v
     group.made_by = it.made_by;
     group.seen.retention = it.retention;
     group.seen.holder = catalog.intern(
-        it.retention == event::Retention::garbage ? "the cycle " + it.holder : it.holder);
+        it.retention == event::Retention::garbage ? "the reference cycle " + it.holder : it.holder);
     if (it.retention == event::Retention::exception ||
         it.retention == event::Retention::last_traceback)
       live.in_tracebacks += group.bytes;

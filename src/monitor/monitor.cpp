@@ -135,6 +135,7 @@ void Monitor::begin_cell(std::string_view name) {
 
 void Monitor::end_cell(std::string_view exception, bool ran_out) {
   host_.sample_now();
+  tracker_.end_forward();
   inspections_.end_cell(exception, ran_out);
 }
 

@@ -43,7 +43,8 @@ ReleaseDecision ReleasePolicy::decide(std::uint64_t free, std::uint64_t total,
     judged_ = true;
   }
   if (since_release_ <= wait_ && bytes < 2 * last_released_) {
-    return {false, "backing off: the cache filled again right after the last release"};
+    return {false,
+            "waiting a few steps, because the cache filled again right after the last release"};
   }
   since_release_ = 0;
   last_released_ = bytes;

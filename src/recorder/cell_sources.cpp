@@ -1,7 +1,7 @@
 #include "recorder/cell_sources.hpp"
 
-#include <algorithm>
 #include <map>
+#include <ranges>
 
 #include "model/metadata.hpp"
 #include "model/text.hpp"
@@ -9,6 +9,7 @@
 namespace memgauge::recorder {
 namespace {
 
+constexpr std::ptrdiff_t most_earlier_runs = 8;
 /// A longer one is data.
 constexpr std::size_t longest_cell_line = 400;
 
@@ -22,16 +23,17 @@ std::string name_key(std::string_view file) {
   return std::string(metadata::cell_prefix).append(file);
 }
 
-std::string_view line_of_text(std::string_view text, std::uint32_t number) {
-  for (; number > 1 && !text.empty(); --number)
-    text.remove_prefix(std::min(text.find('\n'), text.size() - 1) + 1);
-  return trimmed(text.substr(0, text.find('\n')));
-}
-
 }  // namespace
 
-void add_cell(EventStream& events, const std::string& file, CellSource cell) {
-  // A cell that runs again keeps its file name, and the notebook shows its new number.
+void add_cell(
+    EventStream& events, const std::string& file,
+    CellSource cell) {  // A cell that runs again keeps its file name, and gets a new number.
+  if (const CellSource* const known = find_cell(file)) {
+    const std::vector<std::string_view> earlier = split(known->name, '\n');
+    for (const std::string_view name : earlier | std::views::take(most_earlier_runs)) {
+      if (name != split(cell.name, '\n').front()) cell.name.append("\n").append(name);
+    }
+  }
   if (events.metadata(DeviceId::process, name_key(file)))
     events.set_metadata(DeviceId::process, name_key(file), cell.name);
   known_cells()[file] = std::move(cell);
@@ -46,8 +48,9 @@ void record_cell_line(EventStream& events, std::string_view file, std::uint32_t 
   const CellSource* const cell = find_cell(file);
   if (cell == nullptr) return;
   events.set_metadata(DeviceId::process, name_key(file), cell->name);
-  const std::string_view code = line_of_text(cell->text, line);
-  if (line == 0 || code.empty() || code.size() > longest_cell_line) return;
+  if (line == 0 || line > cell->quotes.size()) return;
+  const std::string& code = cell->quotes[line - 1];
+  if (code.empty() || code.size() > longest_cell_line) return;
   events.set_metadata(
       DeviceId::process,
       std::string(metadata::cell_line_prefix) + std::to_string(line) + " " + std::string(file),

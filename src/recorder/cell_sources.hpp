@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "recorder/event_stream.hpp"
 
@@ -11,9 +12,11 @@
 namespace memgauge::recorder {
 
 struct CellSource {
-  /// "Cell 7".
+  /// "Cell 7". Once it is added, the names of its earlier runs follow on further lines.
   std::string name;
   std::string text;
+  /// What a report may quote for each line.
+  std::vector<std::string> quotes;
 };
 
 /// `file` is Python's name for it. Needs both the event stream's lock and the interpreter's.

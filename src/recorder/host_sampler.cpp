@@ -127,7 +127,8 @@ void HostSampler::read_for_bare_kernel(bool is_forked) {
     events_->set_metadata(DeviceId::process, std::string(prefix) + topic, text);
   };
   note(metadata::notice_prefix, "bare_kernel",
-       "this kernel says little about memory, as gVisor's does: brief spikes of host memory can be "
+       "this operating system reports little about memory (gVisor does so): brief spikes of host "
+       "memory can be "
        "missed, and so can workers that copy the dataset");
   if (is_forked) {
     note(metadata::unknown_prefix, "worker_growth",

@@ -7,7 +7,8 @@
 #include "model/fraction.hpp"
 #include "simulate/fit.hpp"
 
-// How far `fit`'s figure may be from a real GPU's. docs/fit.md has the errors that set the margins.
+// How far `fit`'s figure may be from a real GPU's. docs/accuracy.md has the errors that set the
+// margins.
 namespace memgauge::simulate {
 
 /// Most errors against real GPUs are on the low side.

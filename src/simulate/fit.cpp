@@ -50,17 +50,19 @@ bool has_caveat(const Report& report, std::string_view kind) {
 std::string possible_causes(const Report& report, bool was_refused) {
   const bool read_invented = has_caveat(report, analysis::exception_caveat);
   if (!was_refused) return read_invented ? "; the cause may be an invented value" : "";
-  return std::string("; the cause may be what the dry run withheld") +
+  return std::string("; the cause may be a connection that the dry run blocked") +
          (read_invented ? ", or an invented value" : "");
 }
 
 /// Why a run that did not run out of memory may have been smaller than the real one.
 std::string sign_of_skipped_work(const Report& report) {
   if (has_caveat(report, analysis::empty_caveat)) {
-    return "a size came out as zero on invented values, so the real job may need far more";
+    return "a tensor came out empty because of an invented value, so the real job may need far "
+           "more";
   }
   return has_caveat(report, analysis::no_gradient_caveat)
-             ? "invented values steered the model and part of it got no gradient, so the real job "
+             ? "because of invented values, part of the model did not run or got no gradient, so "
+               "the real job "
                "may need far more"
              : "";
 }
@@ -73,8 +75,11 @@ std::string obstacle_in(const Report& report, bool was_refused = false) {
     return gap->substr(analysis::gap_prefix.size());
   }
   if (report.stop && report.stop->reason == "missing_call") {
-    return "the virtual GPU has no stand-in for " + report.stop->detail +
-           "; run that line on the CPU, or leave it out, to measure the rest";
+    const auto& where = report.stop->where;
+    return (where ? analysis::format_place(*where) : "the program") + " needs " +
+           report.stop->detail +
+           ", which the virtual GPU does not support; to measure the rest, run that line on the "
+           "CPU or leave it out";
   }
   if (const auto count = gpus_asked_for(report); count && report.stop) {
     return "the program asks for cuda:" + report.stop->detail + " and has fewer GPUs; " +
@@ -83,7 +88,8 @@ std::string obstacle_in(const Report& report, bool was_refused = false) {
                                      ", and as many in CUDA_VISIBLE_DEVICES if it sets that");
   }
   if (report.stop && report.stop->reason == "loop") {
-    return "a loop waits for an invented value that never comes, so the program was stopped";
+    return "a loop runs until a computed result is reached, which never happens with invented "
+           "values";
   }
   if (std::string why = fullest_gpu(report) ? "" : why_no_gpu(report); !why.empty()) return why;
   const bool was_cut = report.stop && report.outcome == Outcome::killed;
@@ -142,7 +148,7 @@ void state_need(const Report& roomy, std::uint64_t capacity, Fit& fit,
 void blame_size(const HighestPeak& need, std::uint64_t capacity, Finding& verdict) {
   verdict.kind = Kind::too_large;
   verdict.summary = "the job's tensors take " + format_size(need.allocated) + ", and " +
-                    verdict.device + " has " + format_size(capacity) + " for them";
+                    "PyTorch can have " + format_size(capacity) + " of " + verdict.device;
   verdict.advice = "use a smaller batch or shorter sequences";
   verdict.replay = Replay::no_cure;
   verdict.cured_by.reset();
@@ -245,7 +251,8 @@ void assess_fit(Report& report, const Report* unbounded, bool was_refused) {
     state_need(report, capacity, fit, report.caveats);
     return;
   }
-  fit.summary = "it runs out of memory after " + counted(fit.steps, "step");
+  fit.summary = "it runs out of memory " + (fit.steps == 0 ? "before its first step ends"
+                                                           : "after " + counted(fit.steps, "step"));
   Finding* const verdict = report.findings.empty() ? nullptr : &report.findings.front();
   if (unbounded != nullptr && verdict != nullptr && verdict->kind == Kind::fragmentation &&
       exceeds_any_setting(report, *unbounded)) {
@@ -261,8 +268,8 @@ void assess_fit(Report& report, const Report* unbounded, bool was_refused) {
     return;
   }
   const HighestPeak need = fullest_gpu(*unbounded).value_or(HighestPeak{});
-  fit.summary += "; with room enough it takes " + format_size(need.reserved) + ", " +
-                 format_size(need.allocated) + " of it tensors";
+  fit.summary += "; it needs " + format_size(need.reserved) + ", of which " +
+                 format_size(need.allocated) + " is tensors";
   fit.full_size = *fullest_device(*unbounded).second;
   for (const Caveat& later : unbounded->caveats) {
     if (!has_caveat(report, later.kind)) report.caveats.push_back(later);

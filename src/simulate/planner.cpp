@@ -55,7 +55,7 @@ Planner::Planner(Job job, std::map<Remedy, std::vector<int>> offers)
 
 std::string_view Planner::why_skipped(Remedy remedy) const {
   if (job_.leaks && remedy != Remedy::no_grad && remedy != Remedy::free_early)
-    return "it would only put off the end of a job that leaks";
+    return "the job leaks, so it would only run out of memory later";
   const std::string_view reason = why_not_try(remedy, job_.peak);
   // Its trial is the slowest, since it cannot be forked.
   if (reason.empty() && remedy == Remedy::shard && offers_.contains(remedy) &&

@@ -60,21 +60,22 @@ std::string_view why_not_try(Remedy remedy, const PeakContents& peak) {
       return peak.is_in_optimizer ? "" : "the peak is not in the optimizer's step";
     case Remedy::fused_attention:
       return unless(bytes_of(peak, Cause::attention_matrix), least_operation_share,
-                    "attention matrices are little of the peak");
+                    "attention matrices are a small part of the peak");
     case Remedy::allocator_setting:
       return unless(saturating_sub(peak.reserved, peak.allocated), least_cache_share,
                     "little is reserved beyond the tensors");
     case Remedy::chunked_loss:
       return unless(bytes_of(peak, Cause::logits), least_operation_share,
-                    "the logits are little of the peak");
+                    "the logits are a small part of the peak");
     case Remedy::activation_checkpointing:
     case Remedy::micro_batch:
     case Remedy::autocast:
-      return unless(in_reach, least_activation_share, "activations are little of the peak");
+      return unless(in_reach, least_activation_share, "activations are a small part of the peak");
     case Remedy::optimizer_8bit:
-      return unless(in_reach, least_state_share, "the optimizer's state is little of the peak");
+      return unless(in_reach, least_state_share,
+                    "the optimizer's state is a small part of the peak");
     case Remedy::shard:
-      return unless(in_reach, least_model_share, "the model is little of the peak");
+      return unless(in_reach, least_model_share, "the model is a small part of the peak");
   }
   return "";
 }

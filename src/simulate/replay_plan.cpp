@@ -70,7 +70,7 @@ ReplayPlan plan_replay(const Report& report) {
   }
   if (chosen == nullptr) throw Error("there is nothing to replay: the run used no CUDA device");
   if (chosen->source == "counters" || chosen->estimates.contains("requests")) {
-    throw Error("there is nothing to replay: the requests of " + chosen->device +
+    throw Error("there is nothing to replay: the allocations on " + chosen->device +
                 " were not recorded");
   }
   ReplayPlan plan;

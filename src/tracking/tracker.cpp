@@ -231,6 +231,12 @@ void Tracker::count_step() {
   note_training();
 }
 
+void Tracker::end_forward() {
+  ThreadStages& thread = *this_thread();
+  const Lock lock(*this);
+  stages_.end_forward(thread);
+}
+
 void Tracker::mark_step() {
   const Caller caller(*this);
   if (!caller.stack->in_module()) stages_.end_forward(*caller.thread);

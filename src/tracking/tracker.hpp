@@ -72,8 +72,9 @@ class Tracker {
   StageId begin_stage(std::string_view name, const TaskStages& task);
   StageId begin_watch();
   bool is_inside_stage(std::string_view name);
-  bool end_stage(StageId stage);
-
+  bool end_stage(StageId stage);  /// The calling thread's forward pass is over, although no
+                                  /// backward pass has followed.
+  void end_forward();
   void mark_step();
   void optimizer_began();
   /// True if that completed a step.

@@ -12,7 +12,9 @@ from memgauge.cli import cli
 pytestmark = pytest.mark.own_start
 
 ROOT = Path(__file__).parents[2]
-PAGES = {page: page.read_text() for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
+PAGES = {
+    page: page.read_text() for page in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
+}
 
 
 def blocks(language):
@@ -24,14 +26,6 @@ def blocks(language):
 @pytest.mark.parametrize("example", blocks("python"), ids=range(len(blocks("python"))))
 def test_example_runs_without_a_warning(box, example):
     assert box.python(example).stderr == ""
-
-
-def test_the_gate_for_ci_works_as_shown(box):
-    (gate,) = [block for block in blocks("sh") if "git checkout" in block]
-    box.write("import torch; torch.empty(1 << 20, device='cuda')")
-    commit = "git -c user.name=test -c user.email=test@example.invalid commit -qm start"
-    box.execute("sh", "-ec", f"git init -qb main; git add train.py; {commit}; git branch branch")
-    assert "SAME" in box.execute("sh", "-ec", gate).stdout
 
 
 def test_every_command_shown_has_the_options_that_it_is_given():

@@ -53,7 +53,7 @@ def test_every_tensor_has_its_holder_also_after_a_late_import(box, is_late):
         "many[*]": [1, 1 << 18],
         "library.CACHE['key']": [24, 1 << 18],
         "library.Registry.kept": [26, 1 << 18],
-        "the cycle Node.itself": [28, 1 << 18],
+        "the reference cycle Node.itself": [28, 1 << 18],
         "saved": [30, 1 << 18],
         "local": [32, 1 << 18],
     }

@@ -102,6 +102,42 @@ def test_each_holder_of_a_notebook_is_named_and_its_fix_works(box):
     assert (cells[18].error, cells[19].kinds) == (None, ["error"])
 
 
+def test_running_a_cell_again_blames_all_that_hold_its_old_tensors(box):
+    building = """
+        model = torch.nn.Linear(
+            16384, 24576, bias=False, device="cuda"
+        )
+        optimizer = torch.optim.SGD(model.parameters())
+        spare = torch.empty(1 << 28, device="cuda")
+    """
+    cells = run_cells(
+        box,
+        "import torch\ntorch.empty(8 << 30, device='cuda')",
+        "%load_ext memgauge",
+        building,
+        "loss = model(torch.ones(1, 16384, device='cuda', requires_grad=True)).sum()",
+        building,
+        "%memgauge",
+        "%reload_ext memgauge",
+        "%%capture\nspare = torch.cat([spare, spare])",
+        "del model, optimizer, loss, spare",
+        "with __import__('memgauge').record() as run: torch.optim.SGD([torch.ones(1)]).step()",
+        "import memgauge; memgauge.load(run).processes[0].steps",
+        building,
+        prefix=emulated("--capacity", "3900MiB"),
+    )
+    assert cells[2].text == "cpu  no tensors"
+    names = re.fullmatch(r"run `del (.*)` first, .*", fix_in(cells[5]))[1]
+    assert set(names.split(", ")) == {"model", "optimizer", "loss", "spare"}
+    assert "in forward" not in cells[5].text
+    assert re.search(
+        r"1,024 MiB +float32\[268435456\] +spare +Cell 3, line 5 +spare =", cells[6].text
+    )
+    assert "OUT OF MEMORY" in cells[8].text
+    assert "spare" not in fix_in(cells[8])
+    assert (cells[11].text, cells[12].error) == ("1", None)
+
+
 @pytest.mark.slow
 def test_a_cell_is_measured_again_and_again_and_its_leak_is_found_after_training(box):
     measured = "    %%memgauge" + LEAKING
@@ -143,7 +179,7 @@ def test_a_cell_is_measured_again_and_again_and_its_leak_is_found_after_training
     assert re.search(r"Cell 8 +cuda:0 .* \+512 MiB", whole)
     assert re.search(r"512 MiB +uint8\[512, 1048576\] +late", whole)
     assert re.search(r"116 MiB +29 x float32\[512, 2048\] +outputs\[\*\] +Cell 5, line 4", whole)
-    assert re.search(r"2 x float32\[2048, 2048\] +model \(parameters\) +Cell 2, line 2", whole)
+    assert re.search(r"2 x float32\[2048, 2048\] parameters +model +Cell 2, line 2", whole)
     assert "outputs" not in cells[11].text
     assert "takes no arguments" in cells[12].text
     assert "left behind 256 MiB" in cells[13].text

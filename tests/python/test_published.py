@@ -1,4 +1,4 @@
-"""`fit` against peaks that others measured on real GPUs. docs/fit.md explains the misses."""
+"""`fit` against peaks that others measured on real GPUs. docs/accuracy.md explains the misses."""
 
 import json
 from pathlib import Path

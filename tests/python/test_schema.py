@@ -54,7 +54,7 @@ PARTS = {
     "CellReport": ("CellRow", "report.md", "Cell"),
     "Stop": ("Stop", "fit.md", None),
     "Fit": (None, "fit.md", None),
-    "Caveat": (None, "fit.md", None),
+    "Caveat": ("Caveat", "fit.md", None),
 }
 NOT_IN_JSON = {"LineBytes.signature", "ProcessReport.recording", "HostReport.recording"}
 INLINED = {"where": "SourceLine", "place": "Place"}
@@ -70,7 +70,7 @@ def keys_of_struct(name):
     if name == "TensorRow":
         return keys - {"made_by"} | {"operator"}
     if name == "Report":
-        return keys - {"is_virtual", "caveats"} | {"virtual", "schema"}
+        return keys - {"is_virtual"} | {"virtual", "schema"}
     return keys | {"caveats"} if name == "Fit" else keys
 
 

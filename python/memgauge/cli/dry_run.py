@@ -41,7 +41,7 @@ _OPTIONS = (
         "--seconds",
         metavar="N",
         type=click.FloatRange(0, 1e7, min_open=True),
-        help="Stop after this long. Default: 60 seconds after the first step.",
+        help="Stop this long after the start. Default: 60 seconds after the first step.",
     ),
     click.option(
         "--download-weights",

@@ -92,7 +92,7 @@ def find_cure(report: _core.Report) -> bool:
 )
 @click.option("--json", "as_json", is_flag=True, help="Print the trials as JSON.")
 def replay(run: str, conf: tuple[str, ...], capacity: int | None, as_json: bool) -> None:
-    """Make RUN's requests of PyTorch's allocator again, under other settings. No GPU is needed.
+    """Repeat RUN's allocations with other settings of PyTorch's allocator. No GPU is needed.
 
     RUN is a run's folder, one of its .mgr files, or a PyTorch snapshot.
 

@@ -10,12 +10,19 @@ from memgauge import Report, _core, _metadata
 from memgauge.cli.options import PATH, Size, run_argument
 from memgauge.cli.progress import progress, read_run
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from memgauge.render.anonymous import Anonymizer
+
 
 @click.command()
 @run_argument
 @click.option("--full", is_flag=True, help="Add every finding, module, line and stage.")
 @click.option("--json", "as_json", is_flag=True, help="Print the whole report as JSON.")
 @click.option("--html", metavar="FILE", type=PATH, help="Write a page that opens offline.")
+@click.option(
+    "--anonymous", is_flag=True, help="Leave out host names and folders, for a public bug report."
+)
 @click.option(
     "--budget",
     type=Size(_core.parse_budget),
@@ -38,6 +45,7 @@ def report(
     full: bool,
     as_json: bool,
     html: str | None,
+    anonymous: bool,
     budget: int | None,
     fail_on: tuple[str, ...],
 ) -> int:
@@ -47,6 +55,7 @@ def report(
     Examples:
       memgauge report out/ --full
       memgauge report snapshot.pickle --html report.html
+      memgauge report out/ --anonymous --html for-the-issue.html
       memgauge report out/ --json --budget 24GiB --fail-on leak
     """
     if as_json and html == "-":
@@ -55,9 +64,14 @@ def report(
     for kind in kinds:
         _core.check_kind(kind)
     native = read_run(run)
-    loaded = Report(native)
+    loaded, anonymizer = Report(native), None
+    if anonymous:
+        from memgauge.render.anonymous import Anonymizer
+
+        anonymizer = Anonymizer(loaded)
+        loaded = anonymizer.report(loaded)
     if html is not None:
-        write_page(loaded, html)
+        write_page(loaded, html, anonymizer)
     if as_json:
         click.echo(loaded.to_json())
     elif html != "-":
@@ -77,7 +91,7 @@ def report(
     return 1 if breaches else 0
 
 
-def write_page(loaded: Report, path: str) -> None:
+def write_page(loaded: Report, path: str, anonymizer: Anonymizer | None = None) -> None:
     from memgauge.render import html
 
     # A slip such as `--html train.py` must not cost the user a file.
@@ -87,5 +101,5 @@ def write_page(loaded: Report, path: str) -> None:
         if start and html.SIGNATURE not in start:
             raise _core.Error(f"{path!r} exists and is not a memgauge page; choose another name")
     with progress("Drawing") as tell:
-        page = html.page(loaded, tell)
+        page = html.page(loaded, tell, anonymizer=anonymizer)
     _core.write_file(path, page.encode(errors="replace"), True)

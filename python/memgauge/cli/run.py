@@ -27,7 +27,11 @@ from memgauge.cli.report import write_page
     type=click.Path(readable=False),
     help="Where to record. Default: a new folder under memgauge-runs/.",
 )
-@click.option("--max-size", metavar="SIZE", help="Of each process's recording. Default: 256MiB.")
+@click.option(
+    "--max-size",
+    metavar="SIZE",
+    help="The most disk space for each process's recording. Default: 256MiB.",
+)
 @click.option(
     "--release",
     type=click.Choice(["pressure"]),

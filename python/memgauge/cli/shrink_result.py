@@ -140,7 +140,9 @@ def result_of(findings: Findings, gpu: str, *, is_complete: bool) -> dict[str, A
         "gpu": gpu,
         "capacity": job.capacity,
         "complete": is_complete,
-        "summary": "it grows until it runs out" if job.leaks else f"it needs {needs} of {has}",
+        "summary": "it grows until it runs out"
+        if job.leaks
+        else f"it needs {needs}, and PyTorch can have {has}",
         "baseline": _figures(job.peak, job.fits),
         "remedies": rows,
         "skipped": skipped,

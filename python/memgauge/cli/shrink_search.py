@@ -14,7 +14,8 @@ from memgauge.cli.dry_run import DryRun
 from memgauge.cli.lanes import Lanes, Request
 from memgauge.cli.trials import NO_LIMIT, Trial, Variation
 from memgauge.remedies import Change, NotOffered, Program, Survey
-from memgauge.render.text import may_hold_secret, printable
+from memgauge.render.statements import may_hold_secret
+from memgauge.render.text import printable
 
 ChangeSet = dict[Remedy, int]
 Key = tuple[tuple[Remedy, int], ...]
@@ -102,7 +103,7 @@ class Search:
         self._start("unchanged", self._request([], Run.unlimited))
         _, trial, obstacle = self._next_result()
         if trial is None or obstacle:
-            raise NoAnswer(f"with room enough, {obstacle}", trial)
+            raise NoAnswer(f"without a memory limit, {obstacle}", trial)
         if fit_of(trial)["fit"]["fits"] is False:
             raise NoAnswer("it runs out of memory even on a GPU of 1 TiB", trial)
         self._unlimited = trial

@@ -34,6 +34,9 @@ def load(shell: Any) -> None:
     if _extension is None:
         _explain_killed_kernels()
         _extension = _Extension(shell)
+        # It is too late for a verdict, but not to see what holds the memory.
+        if type(getattr(sys, "last_value", None)).__name__ == "OutOfMemoryError":
+            display(displays.tensors_display(_tensors.tensors()))
 
 
 def unload() -> None:

@@ -72,8 +72,8 @@ class EmptyCacheHook(hooks.EmptyCacheHook):  # type: ignore[misc]
         if logger := getattr(runner, "logger", None):
             (logger.debug if quiet else logger.info)(
                 f"EmptyCacheHook freed {format_size(release.freed)} in "
-                f"{release.seconds * 1e3:.1f} ms ({release.reason}); so far {self.releases} "
-                f"releases, {format_size(self.freed)}, {self.seconds:.2f} s"
+                f"{release.seconds * 1e3:.1f} ms ({release.reason}); release number "
+                f"{self.releases}; in all {format_size(self.freed)} in {self.seconds:.2f} s"
             )
 
 

@@ -39,7 +39,7 @@ def offer(program: Program) -> dict[int, Change]:
     change = Change(written, "nothing", written, [*lines, *preamble])
     if any(cause.piles_up for cause in program.causes_of("logits")):
         change = dataclasses.replace(
-            change, summary="move predictions to the host", cost="host memory"
+            change, summary="move predictions to the CPU", cost="host memory"
         )
         return {1: _trainers.with_training_arguments(program, change, eval_accumulation_steps=1)}
     if not lines:

@@ -20,7 +20,7 @@ def offer(program: Program) -> dict[int, Change]:
     if not edits:
         raise NotNeeded("no graph at the peak lacks a backward pass")
     change = Change(
-        "no graph without backward",
+        "no_grad where no backward follows",
         "nothing",
         _HEADER,
         edits,

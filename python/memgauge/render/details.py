@@ -104,7 +104,7 @@ def never_read_text(device: Device) -> str:
     if not unread or unread < device.peak_allocated / 100:
         return ""
     without = size(device.peak_allocated - unread)
-    text = f"{size(unread)} is never read again; freed in time, this peak would be {without}"
+    text = f"{size(unread)} is never read again; without it, this peak would be {without}"
     placed = (each for each in device.at_peak.tensors if each.read_again is False and each.file)
     largest = next(placed, None)
     return f"{text}. The most is from {location(largest)}" if largest else text
@@ -157,7 +157,11 @@ def lines_of(peak: Peak) -> list[Line]:
 def no_line(device: Device, line: Line) -> str:
     if line.workspaces:
         return "cuBLAS workspaces"
-    return "no Python line" if device.source == "snapshot" else "before memgauge, or not in Python"
+    return (
+        "no Python line"
+        if device.source == "snapshot"
+        else "made before memgauge started, or outside Python"
+    )
 
 
 def line_lines(device: Device, process: Process, most: int, *, inside: bool) -> Iterator[Text]:
@@ -198,7 +202,7 @@ def module_lines(device: Device) -> Iterator[Text]:
 
 
 def cache_line(device: Device) -> Text:
-    parts = [count(device.segments_allocated, "device allocation")]
+    parts = [count(device.segments_allocated, "cudaMalloc call")]
     if "retries" not in device.unknown:
         parts.append(f"{device.retries:,} {'retry' if device.retries == 1 else 'retries'}")
     return row("Cache", ", ".join(parts))
@@ -214,7 +218,9 @@ def breakdown_line(parts: Breakdown, peak_reserved: int) -> Text:
     shared = " (shared with the host)" if parts.unified else ""
     terms_and_free = " + ".join(filter(None, (listed, f"{size(parts.free)} free")))
     missed = (
-        " (no reading met the peak)" if parts.tensors + parts.cache < 0.9 * peak_reserved else ""
+        " (the driver was not read at the peak)"
+        if parts.tensors + parts.cache < 0.9 * peak_reserved
+        else ""
     )
     return row("Driver", f"{terms_and_free} = {size(parts.total)}{shared}{missed}")
 
@@ -228,7 +234,7 @@ def limit_lines(host: Host, own_peak: int) -> Iterator[Text]:
     if host.shm_capacity and host.peak_shm and host.peak_shm > host.shm_capacity / 10:
         parts.append(f"/dev/shm about {size(host.peak_shm)} of {size(host.shm_capacity)}")
     if host.oom_kills:
-        parts.append(f"{count(host.oom_kills, 'kill')} by the kernel for lack of memory")
+        parts.append(f"{count(host.oom_kills, 'kill')} by Linux for lack of memory")
     if parts:
         yield row("", "; ".join(parts))
 
@@ -243,13 +249,17 @@ def workers_of(parent: Process, processes: list[Process]) -> list[Process]:
 def host_lines(focus: Process, processes: list[Process]) -> Iterator[Text]:
     if focus.peak_rss is None:
         return
-    parts = [f"peak {size(focus.peak_rss)} resident"]
+    parts = [f"peak {size(focus.peak_rss)} of RAM"]
     if (focus.malloc_free or 0) > max(focus.peak_rss / 10, _SMALLEST_MENTION):
-        parts.append(f"about {size(focus.malloc_free or 0)} free inside malloc")
+        parts.append(
+            f"about {size(focus.malloc_free or 0)} is freed, but malloc has not returned it"
+        )
     if focus.pinned and focus.pinned["peak"] >= _SMALLEST_MENTION:
         parts.append(f"{size(focus.pinned['peak'])} pinned")
     for largest in workers_of(focus, processes)[:1]:
-        parts.append(f"{count(focus.workers, 'worker')}, the largest {size(largest.peak_rss or 0)}")
+        parts.append(
+            f"{count(focus.workers, 'worker')} in all, the largest {size(largest.peak_rss or 0)}"
+        )
     yield row("Host", "; ".join(parts))
 
 
@@ -263,14 +273,14 @@ def stage_lines(process: Process, most: int, *, automatic: bool) -> Iterator[Tex
     shown = [stage for stage in stages if stage.name in highest]
     if not shown:
         return
-    table = [[f"on {device}", "calls", "peak", "most kept", "host peak" if host_peaks else ""]]
+    table = [[f"on {device}", "calls", "peak", "left behind", "host peak" if host_peaks else ""]]
     for stage in shown:
         on_host = size(host_peaks[stage.name]) if stage.name in host_peaks else ""
         figures = [f"{stage.calls:,}", size(stage.peak), size(stage.retained_most), on_host]
         table.append([printable(stage.name), *figures])
     width = min(max(len(name) for name, *_ in table), 40)
     for position, (name, *figures) in enumerate(table):
-        cells = name.ljust(width) + "".join(figure.rjust(11) for figure in figures)
+        cells = name.ljust(width) + "".join(figure.rjust(13) for figure in figures)
         yield row("" if position else "Stages", cells.rstrip())
     if len(stages) > len(shown):
         hidden = sum(stage.device == device for stage in process.stages) - len(shown)
@@ -278,7 +288,7 @@ def stage_lines(process: Process, most: int, *, automatic: bool) -> Iterator[Tex
 
 
 def signed_size(change: int) -> str:
-    return f"{'+' if change > 0 else '-'}{size(abs(change))}" if change else "0"
+    return f"{'+' if change > 0 else '-'}{size(abs(change))}" if change else "0 B"
 
 
 def cell_lines(process: Process, most: int) -> Iterator[Text]:

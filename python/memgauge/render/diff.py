@@ -39,7 +39,7 @@ def diff_lines(diff: dict[str, Any], *, full: bool) -> Iterator[Text]:
     if not full and others[_MOST_DEVICES:]:
         yield row("", f"and {count(len(others) - _MOST_DEVICES, 'more device')}; see --full")
     if diff["peak_rss"]:
-        yield _figures("Host", diff["peak_rss"], "resident (varies from run to run)")
+        yield _figures("Host", diff["peak_rss"], "of RAM (varies from run to run)")
     for notice in diff["notices"]:
         yield row("Note", notice)
 

@@ -5,6 +5,8 @@ from __future__ import annotations
 import contextlib
 import json
 import linecache
+import re
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Protocol
 
@@ -15,15 +17,19 @@ from memgauge.render import details
 from memgauge.render.chart import chart
 from memgauge.render.display import Block, Display, Picture, Table
 from memgauge.render.rows import row
+from memgauge.render.statements import quote_of
 from memgauge.render.summary import Headline, Summary
 from memgauge.render.terminal import evidence_lines, report_lines
-from memgauge.render.text import count, duration, location, may_hold_secret, short_path, source_line
+from memgauge.render.text import count, duration, location, short_path, source_line
 from memgauge_startup.cell_names import split_cell_name
 
 _MOST_ROWS = 15
 _MOST_ROWS_IN_VERDICT = 5
 # Of the largest row.
 _LEAST_SHARE = 1 / 2000
+_CLEAR_TRACEBACKS = "import memgauge; memgauge.clear_tracebacks()"
+_CLEAR_OUTPUTS = "import memgauge; memgauge.clear_outputs()"
+_MOST_HOLDERS = 5
 _MOST_CELLS = 20
 _SMALLEST_LEFTOVER = 1 << 20
 
@@ -42,8 +48,7 @@ def live_source(place: Located) -> str:
     """Of this process's own code."""
     if split_cell_name(place.file or ""):
         return _core.cell_sources().get(place.file or "", {}).get(str(place.line), "")
-    text = linecache.getline(place.file or "", place.line or 0).strip()
-    return "" if may_hold_secret(text) else text
+    return quote_of("".join(linecache.getlines(place.file or "")), place.line)
 
 
 def _what(tensors: Tensors) -> str:
@@ -52,15 +57,20 @@ def _what(tensors: Tensors) -> str:
     if tensors.shape is None:
         return count(tensors.count, "block") if tensors.count else "other"
     many = f"{tensors.count:,} x " if (tensors.count or 0) > 1 else ""
-    return many + details.tensor_type(tensors)
+    return f"{many}{details.tensor_type(tensors)} {_role(tensors)}".rstrip()
+
+
+def _role(tensors: Tensors) -> str:
+    roles = {
+        "optimizer": "optimizer state",
+        **{it: it for it in ("parameters", "gradients", "buffers")},
+    }
+    return roles.get(tensors.category or "", "")
 
 
 def _holder(tensors: Tensors) -> str:
-    if tensors.category in ("parameters", "gradients", "optimizer", "buffers"):
-        role = "optimizer state" if tensors.category == "optimizer" else tensors.category
-        owner = tensors.holder or tensors.module
-        return f"{owner} ({role})" if owner else role
-    return tensors.holder or ""
+    # A report leaves out the holders of weights.
+    return tensors.holder or (_role(tensors) and (tensors.module or "").partition(".")[0]) or ""
 
 
 def _merged(rows: Sequence[Tensors]) -> list[Tensors]:
@@ -70,6 +80,7 @@ def _merged(rows: Sequence[Tensors]) -> list[Tensors]:
         key = (
             details.tensor_type(each),
             each.category == "workspaces",
+            _role(each),
             _holder(each),
             location(each),
         )
@@ -95,11 +106,11 @@ def _leftover_lines(live: LiveTensors) -> Block:
     advice = (
         (
             live.in_tracebacks,
-            "old tracebacks hold {}; to free it, call `memgauge.clear_tracebacks()`",
+            f"old tracebacks hold {{}}; to free it, run `{_CLEAR_TRACEBACKS}`",
         ),
         (
             live.in_outputs,
-            "the outputs of cells hold {}; to free it, call `memgauge.clear_outputs()`",
+            f"the outputs of cells hold {{}}; to free it, run `{_CLEAR_OUTPUTS}`",
         ),
     )
     return [row("Note", text.format(size(n))) for n, text in advice if n >= _SMALLEST_LEFTOVER]
@@ -108,7 +119,14 @@ def _leftover_lines(live: LiveTensors) -> Block:
 def _live_blocks(live: LiveTensors) -> Iterator[Block]:
     total = sum(each["bytes"] for each in live)
     yield Headline(live.device, "info", f"{size(total)} in tensors now" if total else "no tensors")
-    yield tensor_table([Tensors(each) for each in live], _MOST_ROWS, live_source)
+    rows = [Tensors(each) for each in live]
+    by_variable = Counter[str]()
+    for each in rows:
+        by_variable[re.split(r"\.|(?<!^Out)\[", each.holder or "")[0]] += each.bytes
+    largest = by_variable.most_common(_MOST_HOLDERS)
+    named = [f"{size(n)} {name}" for name, n in largest if name and n >= total / 100]
+    yield [row("Held by", ", ".join(named))] if len(rows) > len(by_variable) > 1 else []
+    yield tensor_table(rows, _MOST_ROWS, live_source)
     yield _leftover_lines(live)
 
 
@@ -205,9 +223,7 @@ def verdict_display(report: ReportData, verdict: Finding, live: LiveTensors | No
         and "clear_tracebacks" not in verdict.advice
     ):
         held = f"{size(live.in_tracebacks)} is now held by tracebacks, this one's included"
-        fixes.append(
-            row("Also", f"{held}; before you try again, call `memgauge.clear_tracebacks()`")
-        )
+        fixes.append(row("Also", f"{held}; before you try again, run `{_CLEAR_TRACEBACKS}`"))
     return Display([summary.headline_of(verdict), evidence, *blocks, fixes])
 
 
@@ -221,7 +237,7 @@ def _cell_table(process: Process, devices: Sequence[str]) -> Table:
             size(cell.peak),
             details.signed_size(cell.end - cell.begin),
             size(cell.end),
-            cell.exception or "",
+            cell.exception or "" if cell.device != "cpu" or len(devices) == 1 else "",
         )
         for cell in filter(largest.__contains__, cells)
     ]
@@ -235,10 +251,12 @@ def notebook_display(report: ReportData, live: Sequence[LiveTensors]) -> Display
     summary = Summary(report)
     assert summary.focus is not None
     table = _cell_table(summary.focus, [each.device for each in live] or ["host"])
-    text = "what each cell left behind" if table.rows else "no cell has taken memory yet"
-    warnings = [
-        each for each in report.findings if each.severity == "warning" or each.kind == "leak"
-    ]
+    text = (
+        "what each cell left behind"
+        if table.rows
+        else "no cell has taken memory since memgauge was loaded"
+    )
+    warnings = [each for each in report.findings if each.severity == "warning"]
     return Display(
         [
             Headline("NOTEBOOK", "info", text),

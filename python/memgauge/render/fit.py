@@ -18,12 +18,12 @@ from memgauge.render.withheld import withheld_lines
 
 _MOST_CAVEATS = 8
 _MOST_GPUS = 6
-_ERRS = {"low": "may be too low", "either": "may be off either way"}
+_ERRS = {"low": "the need may be higher", "either": "the need may be higher or lower"}
 
 
 def _smallest(gpus: list[str]) -> str:
     if len(gpus) == len(_core.gpu_names()):
-        return "every preset holds it"
+        return "every GPU that memgauge knows"
     larger = f" and {len(gpus) - _MOST_GPUS} larger" if len(gpus) > _MOST_GPUS else ""
     return ", ".join(gpus[:_MOST_GPUS]) + larger
 
@@ -50,11 +50,13 @@ def _caveat_lines(caveats: list[dict[str, Any]], process: Process | None) -> Ite
             yield row("", f"  {location(place)}", source_line(place, process))
     if len(caveats) > _MOST_CAVEATS:
         yield row("", f"and {len(caveats) - _MOST_CAVEATS:,} more; see --json")
+    if any("invented" in each["summary"] for each in caveats):
+        yield row("", "The virtual GPU does not compute a model's results, so it invents them.")
 
 
 def _peak_lines(label: str, device: Device, process: Process) -> Iterator[Text]:
     reserved = size(device.peak_reserved or device.peak_allocated)
-    yield row(label, f"a peak of {reserved} reserved, {size(device.peak_allocated)} of it tensors")
+    yield row(label, f"it peaks at {size(device.peak_allocated)} allocated, {reserved} reserved")
     yield from details.place_lines(device.at_peak, process)
     yield from details.category_lines(device)
     yield from details.line_lines(device, process, 3, inside=False)
@@ -64,11 +66,12 @@ def _need_lines(fit: Mapping[str, Any]) -> Iterator[Text]:
     low, high = map(size, fit["needs_range"])
     yield row("Needs", f"{size(fit['needs'])}; on a real GPU, probably {low} to {high}")
     if fit["host_needs"] is not None:
-        yield row("Host", f"about {size(fit['host_needs'])} of RAM for each process")
+        yield row("RAM", f"it needs about {size(fit['host_needs'])} of RAM for each process")
     if not any(caveat["kind"] == "offload" for caveat in fit["caveats"]):
-        yield row("GPUs", _smallest(fit["gpus"]) or "none of the presets holds it")
+        yield row("Fits on", _smallest(fit["gpus"]) or "no single GPU that memgauge knows")
     if fit["tight_gpus"]:
-        yield row("Perhaps", _smallest(fit["tight_gpus"]) + " (try with --gpu)")
+        why = "the tensors fit, but not with all of PyTorch's cache; check with --gpu"
+        yield row("Too close", f"{_smallest(fit['tight_gpus'])}: {why}")
 
 
 def fit_lines(
@@ -80,7 +83,7 @@ def fit_lines(
     yield Text.assemble(_title(fit), "  ", printable(f"on {gpu}: {fit['summary']}"))
     if fit["largest"] is not None:
         so_far = "" if fit["complete"] else ", for as long as the trials ran"
-        yield row("Largest", f"{fit['largest']}{so_far}")
+        yield row("Search", f"the largest value that fits is {fit['largest']}{so_far}")
     stop = report.stop
     if fit["fits"] is None and stop is not None and stop.file is not None:
         yield row("At", location(stop) or "", source_line(stop, first))
@@ -105,4 +108,4 @@ def fit_lines(
         yield from report_lines(report, always_lines=fit["full_size"] is None)
     if fit["full_size"] is not None:
         yield Text()
-        yield from _peak_lines("Full size", Device(fit["full_size"]), report.processes[0])
+        yield from _peak_lines("No limit", Device(fit["full_size"]), report.processes[0])

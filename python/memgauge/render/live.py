@@ -146,7 +146,11 @@ def _host_lines(summary: Summary, width: int) -> Iterator[Text]:
     for host in summary.report.hosts:
         if summary.focus is None or host.hostname != summary.focus.hostname:
             continue
-        parts = [f"job {size(host.pss)} PSS"] if host.pss else []
+        parts = (
+            [f"the job takes {size(host.pss)} (PSS: shared pages are split among their users)"]
+            if host.pss
+            else []
+        )
         if host.cgroup_limit and host.cgroup is not None:
             parts.append(f"cgroup {size(host.cgroup)} of {size(host.cgroup_limit)}")
         if host.shm_capacity and host.shm:
@@ -192,12 +196,12 @@ def machine_lines(pools: list[MemoryPool], why_no_gpu: str, width: int, state: s
 
 def process_lines(pid: int, sight: ProcessSight, why_no_gpu: str, width: int) -> list[Text]:
     """For a process that is not recorded."""
-    text = f"{pid} {sight.name}; this much can be seen from outside"
+    text = f"{pid} {sight.name}; only its totals can be seen from outside"
     lines = [title_line(Headline("NOT RECORDED", "warning", text)), Text()]
     lines += _pool_lines(sight.pools, why_no_gpu, width)
     lines.append(Text())
     if sight.peak_resident is not None:
-        lines.append(row("Host", f"its peak so far is {size(sight.peak_resident)} resident"))
+        lines.append(row("Host", f"its peak so far is {size(sight.peak_resident)} of RAM"))
     start = f"start it as: memgauge run {sight.script or 'CMD'} ..."
     if "ipykernel" in sight.script or "kernel_launcher" in sight.script:
         start = "run this in the notebook: %load_ext memgauge"

@@ -15,7 +15,7 @@ def replay_lines(result: dict[str, Any]) -> Iterator[Text]:
     trials = result["trials"]
     room = "no limit" if result["capacity"] is None else size(result["capacity"])
     if result["faithful"]:
-        title = ("FAITHFUL", "bold green"), "  the recorded settings reproduce the run"
+        title = ("FAITHFUL", "bold green"), "  with its own settings, the replay matches the run"
     else:
         recorded = size(result["recorded_peak_reserved"])
         title = (
@@ -34,6 +34,11 @@ def replay_lines(result: dict[str, Any]) -> Iterator[Text]:
         cure = next((trial["conf"] for trial in trials[1:] if trial["fits"]), None)
         if cure is not None and not trials[0]["fits"]:
             yield row("Fix", f"PYTORCH_CUDA_ALLOC_CONF={cure}")
-        yield row("Caveat", "the recording ends at the failing request; later steps are unknown")
+        yield row(
+            "Caveat", "the recording ends at the failed allocation, so later steps were not tested"
+        )
     if not result["starts_empty"]:
-        yield row("Caveat", "it starts mid-run or skips dropped steps; other settings start packed")
+        yield row(
+            "Caveat",
+            "earlier steps were not recorded, so the other settings may look better than they are",
+        )

@@ -13,18 +13,19 @@ from rich.text import Text
 from memgauge._core import format_size as size
 from memgauge._report_data import ReportData
 from memgauge.render.rows import row
+from memgauge.render.statements import may_hold_secret
 from memgauge.render.summary import Summary
-from memgauge.render.text import file_and_line, location, may_hold_secret, printable
+from memgauge.render.text import file_and_line, location, printable
 from memgauge.render.withheld import withheld_lines
 
 Fields = Mapping[str, Any]
 _TITLES = {True: ("FITS", "green"), False: ("DOES NOT FIT", "red"), None: ("NO ANSWER", "yellow")}
 _NOT_TRIED = {"failed": "Failed", "not_possible": "Not tried"}
 _LISTED = {
-    "already_on": "Is on",
-    "not_needed": "No need",
-    "unwanted": "Skipped",
-    "interrupted": "Stopped",
+    "already_on": "in use already",
+    "not_needed": "little or nothing to save",
+    "unwanted": "left out with --skip",
+    "interrupted": "shrink was stopped first",
 }
 
 
@@ -35,7 +36,7 @@ def saving(result: Fields, tried: Fields) -> str:
 
 def fits_word(result: Fields, tried: Fields) -> str:
     if tried["fits"]:
-        return "just" if tried["peak_reserved"] > result["capacity"] else "yes"
+        return "tight" if tried["peak_reserved"] > result["capacity"] else "yes"
     return "?" if tried["fits"] is None else "no"
 
 
@@ -68,20 +69,20 @@ def _starting_lines(plan: Fields) -> Iterator[str]:
 
 def remarks(result: Fields) -> Iterator[tuple[str, str]]:
     """What the table leaves unsaid, with labels."""
-    if any(fits_word(result, each) == "just" for each in result["remedies"] if each["saves"]):
-        yield "Just", "it fits only because PyTorch frees its cache when the GPU is full"
+    if any(fits_word(result, each) == "tight" for each in result["remedies"] if each["saves"]):
+        yield "Tight", "it fits only because PyTorch frees its cache when the GPU is full"
     if idle := [each["summary"] for each in result["remedies"] if not each["saves"]]:
         yield "No saving", ", ".join(idle)
     for kind, label in _NOT_TRIED.items():
         for each in result["skipped"]:
             if each["kind"] == kind:
-                yield label, f"{each['change'].replace('_', ' ')}: {each['reason']}"
+                yield label, f"{each['change']}: {each['reason']}"
     # A change that is of no use alone may be of use beside others.
     chosen = (result["plan"] or result["best"] or {"changes": []})["changes"]
     others = [each for each in result["skipped"] if each["change"] not in chosen]
-    for kind, label in _LISTED.items():
+    for kind, reason in _LISTED.items():
         if names := [each["change"] for each in others if each["kind"] == kind]:
-            yield label, ", ".join(names).replace("_", " ")
+            yield "Not tried", f"{', '.join(names)}: {reason}"
 
 
 def conclusion(result: Fields) -> tuple[str, str, Fields | None]:
@@ -89,10 +90,10 @@ def conclusion(result: Fields) -> tuple[str, str, Fields | None]:
     plan, best = result["plan"], result["best"]
     changes = summary_of(plan or best or {"details": []})
     if plan:
-        tried = "tried" if plan["confirmed"] else "tried for a few steps only"
+        tried = "measured" if plan["confirmed"] else "measured for a few steps only"
         doubt = "; on a real GPU that is too close to call" if plan["certain"] is False else ""
-        fits = f"fits, in {size(plan['peak_reserved'])}"
-        if fits_word(result, plan) == "just":
+        fits = f"needs {size(plan['peak_reserved'])} and fits"
+        if fits_word(result, plan) == "tight":
             fits = f"just fits, with {size(plan['peak_allocated'])} of tensors"
         return "Plan", f"{changes}: then it {fits} ({tried}){doubt}", plan
     if result["baseline"]["fits"]:
@@ -103,7 +104,9 @@ def conclusion(result: Fields) -> tuple[str, str, Fields | None]:
     if best["failure"]:
         sentence = f"with {changes}, the first steps fit, but later {best['failure']}"
         return label, f"{sentence}. If a change caused that, leave it out with --skip", best
-    gpu = f"the smallest GPU for that is {best['gpu']}" if best["gpu"] else "no one GPU holds that"
+    gpu = (
+        f"the smallest GPU for that is {best['gpu']}" if best["gpu"] else "no single GPU holds that"
+    )
     reached = f"the best is {changes}" if changes else "no change helps"
     return label, f"{reached}: {size(best['peak_reserved'])}; {gpu}", best
 
@@ -121,14 +124,14 @@ def _table(result: Fields) -> Iterator[Text]:
     if rows:
         yield Text()
         yield Text(
-            f"{'Change':{width}}  {'Needs':>10}  {'Tensors':>10}  Saves  Fits  Costs", style="bold"
+            f"{'Change':{width}}  {'Needs':>10}  {'Tensors':>10}  Saves  Fits   Costs", style="bold"
         )
     for each in rows:
         needs, tensors = size(each["peak_reserved"]), size(each["peak_allocated"])
         yield Text.assemble(
             f"{printable(each['summary']):{width}}  {needs:>10}  {tensors:>10}",
             f"  {saving(result, each):>5}  ",
-            (f"{fits_word(result, each):4}", "green" if each["fits"] else ""),
+            (f"{fits_word(result, each):5}", "green" if each["fits"] else ""),
             f"  {each['cost']}",
         )
         yield Text(f"  {printable(edit_of(each))}", style="dim")

@@ -18,7 +18,11 @@ _OUTCOMES = {
     "running": ("RUNNING", "info"),
     "unknown": ("CUT SHORT", "warning"),
 }
-_ENDINGS = {"device_oom": "ran out of memory", "running": "is running", "unknown": "was cut short"}
+_ENDINGS = {
+    "device_oom": "ran out of memory",
+    "running": "is running",
+    "unknown": "ended without a trace, as when it is killed",
+}
 
 
 class Headline(NamedTuple):
@@ -70,12 +74,30 @@ class Summary:
             title = ("HEALTHY SO FAR", "good")
         if report.outcome == "finished" and not (report.complete and focus):
             title = ("FINISHED", "note")
+        if title[1] == "good" and any(self.doubts()):
+            title = ("STOPPED" if report.stop else "FINISHED", "note")
         if report.outcome == "unknown" and focus and "outcome" in focus.unknown:
             title = ("INCOMPLETE", "warning")
         return Headline(*title, self.describe_run())
 
+    def doubts(self) -> Iterator[str]:
+        """Why a run without a warning may still not be healthy."""
+        for finding in self.others:
+            if finding.kind == "growing" and finding.predicted_fail_step is not None:
+                yield "memory was still growing at the end; a longer run will show if it is a leak"
+                break
+        unknown = self.focus.unknown if self.focus else {}
+        yield from (unknown[key] for key in ("host_leak", "cpu_tensors") if key in unknown)
+        caveats = (each for each in self.report.caveats if each.errs == "low" or each.file)
+        if caveat := next((each for each in caveats if each.size is None or each.file), None):
+            where = f" ({location(caveat)})" if caveat.file else ""
+            yield f"on a real GPU it may differ: {caveat.summary}{where}"
+        elif self.report._fields.get("fit", {}).get("certain") is False:
+            yield "on a real GPU it may run out of memory"
+
     def headline_of(self, finding: Finding) -> Headline:
         title = (finding.cause or finding.kind).replace("_", " ").upper()
+        title += " HOLDS MEMORY" if finding.cause == "exception" else ""
         if finding.severity == "error" and finding.kind != "host_limit":
             title = f"OUT OF MEMORY: {title}"
         who = f"{name_of(finding)}: " if len(self.working) > 1 and finding.pid is not None else ""
@@ -99,15 +121,19 @@ class Summary:
             yield "Restarts", f"{restarts:,}"
         if self.verdict is not None:
             return
+        if report.outcome == "finished" or report.stop:
+            yield from (("Not sure", doubt) for doubt in self.doubts())
         if report.signal == _SIGKILL or report.exit_code == 128 + _SIGKILL:
             counted = any(host.oom_kills is not None for host in report.hosts)
             why = (
-                "the kernel killed nothing for memory" if counted else "nothing shows what sent it"
+                "Linux's out-of-memory killer did not send this SIGKILL"
+                if counted
+                else "nothing shows what sent this SIGKILL"
             )
-            yield "Cause", f"not known to be memory: {why}"
+            yield "Cause", why
         is_unfinished = report.outcome in ("killed", "unknown", "running") and not report.stop
         if focus and focus.open_stages and is_unfinished:
-            yield "Last in", focus.open_stages[-1]
+            yield "Stage", f"it was last seen in {focus.open_stages[-1]}"
 
     def describe_run(self) -> str:
         report, focus = self.report, self.focus

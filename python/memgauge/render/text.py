@@ -4,16 +4,13 @@ from __future__ import annotations
 
 import linecache
 import os
-import re
 
 from memgauge._report_data import Located, Process
+from memgauge.render.statements import quote_of
 from memgauge_startup.cell_names import cell_name, split_cell_name
 from memgauge_startup.notebook_file import NotebookError, notebook_at
 
 _LARGEST_SOURCE_FILE = 2 << 20
-_SECRET = (
-    r"""(token|secret|passw(or)?d|key|auth)["']?\s*[=:]\s*b?["']|://[^/\s]+@|["']\w{32,}["']"""
-)
 
 
 def printable(text: str) -> str:
@@ -60,10 +57,10 @@ def short_path(file: str) -> str:
 
 
 def source_line(place: Located, process: Process | None) -> str:
-    """The line's text, if it was recorded, or if its file is still the one that ran."""
-    if process is None or place.file is None or not place.line:
+    """The line's statement, if it was recorded, or if its file is still the one that ran."""
+    if process is None or place.file is None:
         return ""
-    if recorded := process.cell_sources.get(place.file, {}).get(str(place.line)):
+    if (recorded := process.cell_sources.get(place.file, {}).get(str(place.line))) is not None:
         return recorded
     file, cell = split_cell_name(place.file) or (place.file, 0)
     try:
@@ -71,16 +68,8 @@ def source_line(place: Located, process: Process | None) -> str:
         if status.st_mtime > process.started or not os.path.isfile(file):
             return ""
         if cell:
-            text = notebook_at(file).code_of(cell).split("\n")[place.line - 1]
-        elif file.endswith(".py") and status.st_size <= _LARGEST_SOURCE_FILE:
-            text = linecache.getline(file, place.line)
-        else:
-            return ""
+            return quote_of(notebook_at(file).code_of(cell), place.line)
     except (OSError, ValueError, IndexError, NotebookError):
         return ""
-    return "" if may_hold_secret(text) else text.strip()
-
-
-def may_hold_secret(code: str) -> bool:
-    """Reports get pasted into public bug trackers."""
-    return re.search(_SECRET, code, re.IGNORECASE) is not None
+    is_source = file.endswith(".py") and status.st_size <= _LARGEST_SOURCE_FILE
+    return quote_of("".join(linecache.getlines(file)), place.line) if is_source else ""

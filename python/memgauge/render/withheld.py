@@ -18,7 +18,7 @@ _WORDING = {
 
 
 def withheld_lines(withheld: Mapping[tuple[str, ...], int]) -> Iterator[Text]:
-    label = "Withheld"
+    label = "Blocked"
     for (kind, target, sender), count in itertools.islice(withheld.items(), _MOST_LINES):
         what = _WORDING[kind].format(target, sender) if kind in _WORDING else f"{kind} {target}"
         yield row(label, what if count == 1 else f"{what} ({count:,} times)")

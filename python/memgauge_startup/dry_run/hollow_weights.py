@@ -120,7 +120,7 @@ def _write_hollow(url: str, headers: dict[str, str], size: int, file: BinaryIO) 
 def leave_holes(file_download: Any) -> None:
     def http_get(original: Any, url: str, temp_file: BinaryIO, **k: Any) -> Any:
         size = k.get("expected_size") or 0
-        why = "it is no safetensors file of a model"
+        why = "it is not a model's safetensors file"
         if _is_hollow.get() and size > _MOST_FETCHED_OF_FILE:
             try:
                 return _write_hollow(url, dict(k.get("headers") or {}), size, temp_file)

@@ -89,11 +89,10 @@ void say_why_unfused(ProcessView& view, const Scores& scores, Explanation& found
     found.why = is_double ? "scaled_dot_product_attention has no fused kernel for float64"
                           : "scaled_dot_product_attention fell back to its math kernel, which "
                             "keeps the whole matrix";
-    found.advice =
-        is_double
-            ? "run attention in float32 or 16 bits"
-            : "give it 4-D inputs with a head size that is a multiple of 8; inside `with "
-              "sdpa_kernel(SDPBackend.EFFICIENT_ATTENTION):` PyTorch says what else it refuses";
+    found.advice = is_double ? "run attention in float32 or 16 bits"
+                             : "give it 4-D inputs with a head size that is a multiple of 8; to "
+                               "see what else rules out a fused kernel, call it inside `with "
+                               "sdpa_kernel(SDPBackend.EFFICIENT_ATTENTION):`";
   } else if (view.runs(stack, "torch/nn/modules/activation.py", "forward") &&
              view.catalog()[view.catalog()[scores.site].module].ends_with("MultiheadAttention")) {
     found.why =

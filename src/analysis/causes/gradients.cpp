@@ -169,8 +169,8 @@ Explanation explain_checkpointing_off(ProcessView& view, const LiveMemory& live)
   }
   if (found.bytes == 0) return found;
   const std::string model = main_module_of(view, found.groups);
-  found.summary = "checkpointing is asked for but not in effect, so " + format_size(found.bytes) +
-                  " of activations is kept";
+  found.summary = "activation checkpointing is set but not in effect, so " +
+                  format_size(found.bytes) + " of activations is kept";
   if (is_most_of(in_eval_mode, found.bytes)) {
     found.where = view.user_code().line_of(live.inventory->eval_line);
     found.why = "`" + model + "` is in eval mode, and it checkpoints only in training mode";

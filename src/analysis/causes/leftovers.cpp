@@ -157,8 +157,8 @@ Explanation explain_earlier_model(ProcessView& view, const LiveMemory& live) {
   if (!has_weights && !rebuilt && retention == Retention::unused_variable)
     found.cause = Cause::kept_after_use;
   if (retention == Retention::garbage) {
-    found.why =
-        "nothing refers to it but the cycle " + holder + ", which only Python's collector frees";
+    found.why = "nothing refers to it but the reference cycle " + holder +
+                ", which only Python's garbage collector frees";
     found.advice = "call gc.collect() before building the next model, or break that cycle";
   } else if (retention == Retention::unused_variable) {
     found.why = holder + " still refers to it, and is not read again";

@@ -69,7 +69,7 @@ void check_kind(std::string_view name) {
   if (std::ranges::count(severity_names, name) + std::ranges::count(kind_names, name) > 0) return;
   std::string known = "error, warning, note";
   for (const std::string_view kind : kind_names) known.append(", ").append(kind);
-  throw Error(in_quotes(name) + " is no kind of finding; choose from " + known);
+  throw Error(in_quotes(name) + " is not a kind of finding; choose from " + known);
 }
 
 Breaches breaches_of(const Report& report, std::optional<std::uint64_t> budget,
@@ -111,7 +111,7 @@ std::vector<std::string> grown_past(const Diff& diff, std::string_view allowance
   const double limit =
       is_share || number ? number.value_or(-1) : static_cast<double>(parse_size(allowance));
   if (!std::isfinite(limit) || limit < 0 || (!is_share && number && limit > 0)) {
-    throw Error(in_quotes(allowance) + " is no allowance; write one like 5% or 200MiB");
+    throw Error(in_quotes(allowance) + " is not an amount of growth; write one like 5% or 200MiB");
   }
   std::vector<std::string> excesses;
   for (const DeviceDiff& device : diff.devices) {

@@ -27,7 +27,7 @@ std::optional<Finding> find_alloc_retries(ProcessView& view, DeviceId id) {
   finding.advice = settings.find("expandable_segments:True") == std::string::npos
                        ? "set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True"
                        : "use a slightly smaller batch";
-  std::string cost = counted(device.segments_added, "device allocation");
+  std::string cost = counted(device.segments_added, "cudaMalloc call");
   if (device.driver_microseconds > 0 && !view.metadata().has(metadata::is_virtual)) {
     cost += ", with " + format_duration(device.driver_microseconds) + " in the driver";
   }

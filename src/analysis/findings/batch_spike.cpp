@@ -17,8 +17,8 @@ void compare_with_earlier_steps(const ProcessView& view, const FatalOom& oom, Fi
   const std::uint64_t highest = std::ranges::max(curve.samples, {}, &Sample::high).high;
   finding.evidence.push_back({"Before", counted(view.state().steps, "step") +
                                             " peaked at no more than " + format_size(highest) +
-                                            " and left " + format_size(curve.latest) +
-                                            "; no leak"});
+                                            ", and the last left " + format_size(curve.latest) +
+                                            " in use, so this is not a leak"});
 }
 
 }  // namespace
@@ -36,7 +36,7 @@ std::optional<Finding> diagnose_batch_spike(ProcessView& view, const FatalOom& o
     const OomLayout& layout = oom.failure->layout;
     finding.summary = "one batch's tensors were " +
                       times(layout.requests_now, layout.requests_before) +
-                      " the size of the largest before";
+                      " as large as any before";
   } else {
     finding.summary = ran_longer ? "one step's inner loop ran longer than any before"
                                  : "batches grew from step to step until one did not fit";

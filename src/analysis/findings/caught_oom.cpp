@@ -19,10 +19,13 @@ std::optional<Finding> find_caught_oom(ProcessView& view, DeviceId id, bool died
   if (caught == 0) return std::nullopt;
   died_here |= ended_cell;
   Finding finding = view.new_finding(Kind::caught_oom, Severity::note, id);
-  finding.summary = counted(caught, "out-of-memory error") + " on " + finding.device +
-                    (died_here ? " caught before the last, by the program or inside PyTorch"
-                               : " caught, recovered");
-  finding.advice = "nothing, if the program expects them; each one empties the cache";
+  finding.summary =
+      counted(caught, "out-of-memory error") + " on " + finding.device +
+      (caught == 1 ? " was" : " were") +
+      (died_here ? " caught earlier, by the program or inside PyTorch, and did not end the run"
+                 : " caught, and the program went on");
+  finding.advice =
+      "none is needed if the program expects them, though each one empties PyTorch's cache";
   if (died_here) return finding;
   if (const Failure& last = *device.last_oom; last.moment.step == view.state().steps &&
                                               last.moment.step > 0 &&
@@ -31,7 +34,8 @@ std::optional<Finding> find_caught_oom(ProcessView& view, DeviceId id, bool died
     finding.fail_step = last.moment.step;
     finding.summary = counted(last.repeats + 1, "out-of-memory error") + " on " + finding.device +
                       " were caught, and no step completed after them";
-    finding.advice = "stop skipping the batches that fail: something has filled the GPU for good";
+    finding.advice =
+        "do not skip the batches that fail: the GPU is staying full, so find what holds its memory";
   }
   finding.where = view.line_of(device.last_oom->moment.site);
   finding.evidence.push_back({"Last",

@@ -7,6 +7,7 @@
 #include "analysis/library_options.hpp"
 #include "analysis/peak.hpp"
 #include "model/fraction.hpp"
+#include "model/metadata.hpp"
 #include "model/size.hpp"
 
 namespace memgauge::analysis {
@@ -23,6 +24,7 @@ void add(std::vector<Finding>& findings, std::optional<Finding> finding) {
 }
 
 std::optional<Finding> examine_growth(ProcessView& view, const Growth& growth, bool is_running) {
+  if (growth.was_freed()) return std::nullopt;
   return growth.kind == GrowthKind::garbage ? find_gc_cycle(view, growth)
                                             : find_leak(view, growth, is_running);
 }
@@ -60,6 +62,16 @@ void add_cause(ProcessView& view, const LiveMemory& live, const std::vector<Expl
   }
 }
 
+std::string name_of_round(const ProcessView& view, const LiveMemory& live) {
+  const std::vector<CellRun>& cells = view.state().cells;
+  if (!cells.empty() && cells.back().first_round == live.round) return "cell";
+  const bool evaluates =
+      live.site.without_gradients || std::ranges::any_of(live.groups, [](const LiveGroup& group) {
+        return group.site.phase == Phase::forward && !group.is_earlier && group.seen.in_eval_mode;
+      });
+  return view.metadata().has(metadata::trains) && !evaluates ? "step" : "iteration";
+}
+
 void describe_moment(const ProcessView& view, const LiveMemory& live, const PeakReport& in_use,
                      Finding& finding) {
   std::string operands;
@@ -73,16 +85,21 @@ void describe_moment(const ProcessView& view, const LiveMemory& live, const Peak
   }
   const auto failed = std::ranges::find(finding.evidence, "Failed", &Evidence::label);
   if (!operands.empty() && failed != finding.evidence.end())
-    finding.evidence.insert(failed + 1, {"", "given " + operands});
+    finding.evidence.insert(failed + 1, {"", "its inputs: " + operands});
   if (finding.kind != Kind::too_large || !in_use.from_this_pass || !in_use.from_earlier) return;
   const std::uint64_t rest =
       saturating_sub(live.bytes, *in_use.from_this_pass + *in_use.from_earlier);
   const auto capacity = std::ranges::find(finding.evidence, "Capacity", &Evidence::label);
-  finding.evidence.insert(
-      capacity == finding.evidence.end() ? capacity : capacity + 1,
-      {"In use", format_size(*in_use.from_this_pass) + " made by this pass + " +
-                     format_size(*in_use.from_earlier) + " left from earlier + " +
-                     format_size(rest) + " model, optimizer and workspaces"});
+  std::string terms;
+  for (const auto& [bytes, what] :
+       {std::pair(*in_use.from_this_pass, "made in this " + name_of_round(view, live)),
+        {*in_use.from_earlier, "made before this " + name_of_round(view, live)},
+        {rest, "model, optimizer and workspaces"}}) {
+    if (bytes > 0) terms += (terms.empty() ? "" : " + ") + format_size(bytes) + " " + what;
+  }
+  if (terms.empty()) return;
+  finding.evidence.insert(capacity == finding.evidence.end() ? capacity : capacity + 1,
+                          {"In use", terms});
 }
 
 /// A program may hold data on purpose and never read it, as to reserve memory.

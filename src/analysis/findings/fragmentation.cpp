@@ -35,10 +35,10 @@ bool has_passed_before(const ProcessView& view, const FatalOom& oom) {
 
 void describe_blocking_tensors(ProcessView& view, const PartlyUsedSegment& segment, Phase during,
                                Finding& finding) {
-  finding.evidence.push_back(
-      {"Pinned",
-       format_size(segment.free) + " free in a " + format_size(segment.size) + " segment made for",
-       view.line_of(segment.made_for)});
+  finding.evidence.push_back({"Segment",
+                              format_size(segment.free) + " is free inside a " +
+                                  format_size(segment.size) + " segment, first allocated at",
+                              view.line_of(segment.made_for)});
   std::map<std::pair<Category, std::optional<SourceLine>>, std::uint64_t> sums;
   for (const auto& [site, bytes] : segment.live_bytes) {
     const auto line = view.user_code().line_of(view.cause_of(site));
@@ -48,7 +48,11 @@ void describe_blocking_tensors(ProcessView& view, const PartlyUsedSegment& segme
     const auto most = std::ranges::max_element(sums, {}, [](const auto& at) { return at.second; });
     const auto& [category, line] = most->first;
     const std::string what(category == Category::other ? "tensors" : name_of(category));
-    finding.evidence.push_back({"", "by " + format_size(most->second) + " of " + what, line});
+    finding.evidence.push_back({"",
+                                (i == 0 ? "it cannot be released while it holds " : "and ") +
+                                    format_size(most->second) + " of " + what +
+                                    (line ? " from" : ""),
+                                line});
     sums.erase(most);
   }
 }
@@ -74,7 +78,7 @@ std::string advice_for(const ProcessView& view) {
   if (settings.find("max_split_size_mb") != std::string::npos) {
     return "remove max_split_size_mb: it works against expandable segments";
   }
-  return "use a smaller batch: segments are expandable already";
+  return "use a smaller batch; expandable_segments is on already";
 }
 
 }  // namespace
@@ -83,19 +87,24 @@ void apply_replay_result(const ReplayResult& replayed, Finding& finding) {
   if (!replayed.is_faithful) {
     finding.replay = Replay::unfaithful;
     finding.evidence.push_back(
-        {"Replay", "it did not fail as the run did, so the fix is untested"});
+        {"Replay",
+         "a replay of the run's allocations did not reproduce the error, so the fix is untested"});
   } else if (replayed.setting) {
     finding.replay = Replay::cured;
     finding.cured_by = replayed.setting;
     finding.advice = replayed.setting->empty() ? "unset PYTORCH_CUDA_ALLOC_CONF"
                                                : "set PYTORCH_CUDA_ALLOC_CONF=" + *replayed.setting;
-    finding.evidence.push_back(
-        {"Replay", "with the fix this request passes; later steps are unknown"});
+    finding.evidence.push_back({"Replay",
+                                "in a replay of the run's allocations, the fix lets this one "
+                                "succeed; later steps were not tested"});
   } else {
     finding.replay = Replay::no_cure;
-    finding.advice = "use a smaller batch, or free what pins the cache";
+    finding.advice =
+        "use a smaller batch, or free the small tensors that keep large segments from being "
+        "released";
     finding.evidence.push_back(
-        {"Replay", "no allocator setting that was tried passes this request"});
+        {"Replay",
+         "in a replay of the run's allocations, no allocator setting let this one succeed"});
   }
 }
 
@@ -124,12 +133,13 @@ std::optional<Finding> diagnose_fragmentation(ProcessView& view, const FatalOom&
     finding.evidence.push_back(
         {"Why", format_size(apart) + " of the cache belongs to other streams or CUDA graphs"});
   } else if (const auto hole = oom.request.largest_hole) {
-    finding.evidence.push_back({"Why", "the largest cached hole is " + format_size(*hole)});
+    finding.evidence.push_back(
+        {"Why", "the largest free block in PyTorch's cache is " + format_size(*hole)});
   }
   if (oom.has_larger_requests()) {
-    finding.evidence.push_back({"Also", "this batch is " +
-                                            times(layout.requests_now, layout.requests_before) +
-                                            " the largest before; if the fix fails, cap its size"});
+    finding.evidence.push_back(
+        {"Also", "this batch is " + times(layout.requests_now, layout.requests_before) +
+                     " as large as any before; if the fix fails, cap its size"});
   }
   if (!layout.partly_used.empty()) {
     describe_blocking_tensors(view, layout.partly_used.front(), oom.site.phase, finding);

@@ -23,11 +23,13 @@ std::optional<Finding> find_gc_cycle(ProcessView& view, const Growth& growth) {
       view.new_finding(Kind::gc_cycle, matters ? Severity::warning : Severity::note, growth.device);
   finding.summary = "up to " + format_size(waiting) + " on " + finding.device +
                     " is unreachable, and waits for Python's garbage collector";
-  finding.advice = "break the cycle with a weakref, or clear one of its links after use";
+  finding.advice =
+      "break the reference cycle: make one of its references a weakref, or set it to None after "
+      "use";
   if (device.collections > 0) {
     finding.evidence.push_back(
-        {"Trend", "a sawtooth: " + counted(device.collections, "collection") +
-                      " freed tensors, the largest " + format_size(device.most_collected)});
+        {"Trend", "it rises and drops: " + counted(device.collections, "garbage collection") +
+                      " freed up to " + format_size(device.most_collected) + " at a time"});
   }
   describe_growth(view, growth, finding);
   // The last tooth says little about the rate; all that was ever left behind says more.

@@ -204,11 +204,12 @@ bool floor_has_risen(const Curve& curve, const Growth& growth) {
 
 std::string describe_hold(const event::Held& held, const std::string& name) {
   using event::Hold;
-  if (held.how == Hold::cycle) return "the cycle " + name;
+  if (held.how == Hold::cycle) return "the reference cycle " + name;
   std::string text = "`" + name + "`";
   if (held.how == Hold::graphs) return text + ", through autograd graphs";
   if (held.how == Hold::views) return text + ", through views of larger tensors";
-  return held.most_items ? text + ", which takes " + counted(*held.most_items, "item") : text;
+  return held.most_items ? text + ", which holds at most " + counted(*held.most_items, "item")
+                         : text;
 }
 
 }  // namespace
@@ -245,8 +246,9 @@ std::vector<Growth> measure_growth(const ProcessView& view, DeviceId device) {
   for (auto& [key, growth] : alike) {
     if (growth.gained < smallest_gain) continue;
     if (growth.kind == GrowthKind::by_step && !floor_has_risen(curve, growth)) continue;
-    // A later cell has freed it.
-    if (growth.stretch.is_past && !is_most_of(growth.kept, growth.gained)) continue;
+    // It may still be why its cell ran out of memory.
+    const CellRun* const cell = growth.stretch.cell;
+    if (growth.was_freed() && !(cell->end && cell->end->ran_out)) continue;
     growths.push_back(std::move(growth));
   }
   if (auto unplaced = growths.empty() ? unplaced_growth(view, device, levelled) : std::nullopt) {

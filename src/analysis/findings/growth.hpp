@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "analysis/process_view.hpp"
+#include "model/fraction.hpp"
 
 namespace memgauge::analysis {
 
@@ -59,6 +60,9 @@ struct Growth {
   /// Most of it is a graph that is being built.
   bool has_gradients = false;
   std::optional<event::Held> holder;
+
+  /// By a later cell of the notebook.
+  [[nodiscard]] bool was_freed() const { return stretch.is_past && !is_most_of(kept, gained); }
 };
 
 /// Largest first. Growth that has levelled off, or is too small to matter, is left out.

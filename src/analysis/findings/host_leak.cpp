@@ -117,10 +117,12 @@ std::optional<Finding> find_host_leak(ProcessView& view) {
 
   const std::uint64_t freed = freed_part(view, *baseline, clock, end);
   if (!holder && is_most_of(freed, baseline->gain())) {
-    finding.summary = "host memory grows " + rate + ", most of it freed and kept by malloc";
+    finding.summary = "host memory grows " + rate +
+                      ", mostly memory that was freed but that malloc has not returned";
     finding.advice = "set MALLOC_MMAP_THRESHOLD_=131072, or call malloc_trim(0) now and then";
-    finding.evidence.push_back({"Why", "small live objects keep " + format_size(freed) +
-                                           " of free space from going back to the kernel"});
+    finding.evidence.push_back(
+        {"Why", "small live objects keep " + format_size(freed) +
+                    " of freed memory from going back to the operating system"});
     return finding;
   }
   finding.summary = "host memory other than tensors grows " + rate;

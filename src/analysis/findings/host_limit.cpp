@@ -104,7 +104,7 @@ void explain_kill(const Report& report, const FinalHostState* ending, Finding& f
   if (ending == nullptr) return;
   if (ending->late_gain > least_spike.of(ending->resident)) {
     finding.evidence.push_back(
-        {"Growing", "a spike: its last moments added " + format_size(ending->late_gain)});
+        {"Growing", "it rose by " + format_size(ending->late_gain) + " just before the end"});
     finding.advice = "ask for more host memory, or do that work in smaller pieces";
   }
   if (const auto& line = ending->largest;
@@ -133,7 +133,7 @@ std::optional<Finding> find_kill(const Report& report, const HostReport& host,
   Finding finding =
       new_finding(host.hostname, job_survived ? Severity::warning : Severity::error, victim);
   const bool is_worker = victim->role == Role::worker;
-  finding.summary = std::string(is_counted ? "the kernel killed " : "the kernel probably killed ") +
+  finding.summary = std::string(is_counted ? "Linux killed " : "Linux probably killed ") +
                     (is_worker && lost == nullptr ? "a worker" : "the job") +
                     " for lack of host memory";
   if (const auto limit = limit_of(host)) {
@@ -181,7 +181,7 @@ std::optional<Finding> find_full_shm(const Report& report, const HostReport& hos
                                              "; the highest reading was " +
                                              format_size(host.peak_shm.value_or(0))});
   }
-  finding.evidence.push_back({"Why", "every batch that a worker has ready waits there"});
+  finding.evidence.push_back({"Why", "DataLoader workers keep their finished batches there"});
   if (has_failed) finding.where = failed->exception_line;
   if (finding.where) finding.evidence.push_back({"Failed", "", finding.where});
   return finding;
@@ -199,7 +199,8 @@ std::optional<Finding> find_near_limit(const Report& report, const HostReport& h
   Finding finding = new_finding(host.hostname, Severity::warning, nullptr);
   finding.summary = "host memory came within " +
                     format_size(saturating_sub(limit->bytes, limit->peak)) + " of " + limit->name;
-  finding.advice = "ask for more host memory: at the limit the kernel kills without a traceback";
+  finding.advice =
+      "ask for more host memory: at the limit, Linux kills the job without a traceback";
   finding.evidence.push_back(
       {"Limit", format_size(limit->peak) + " used of " + format_size(limit->bytes)});
   return finding;
@@ -218,9 +219,10 @@ void add_deadlines(Report& report, const HostReport& host) {
     if (const auto pace = process->seconds_per_step) {
       finding.seconds_left = *pace * static_cast<double>(step - process->steps);
     }
-    finding.evidence.insert(finding.evidence.begin() + 1,
-                            {"Deadline", limit->name + ", " + format_size(limit->bytes) +
-                                             ", near step " + grouped(step) + " (estimate)"});
+    finding.evidence.insert(
+        finding.evidence.begin() + 1,
+        {"Forecast", "it reaches " + limit->name + " (" + format_size(limit->bytes) +
+                         ") near step " + grouped(step) + " (estimate)"});
   }
 }
 
@@ -335,7 +337,9 @@ std::optional<Finding> find_pinned_rounding(ProcessView& view) {
   Finding finding = view.new_finding(Kind::host_limit, Severity::note, DeviceId::pinned);
   finding.summary = format_size(pinned.now.allocated) + " of pinned memory is locked for " +
                     format_size(pinned.requested) + " of requests";
-  finding.advice = "PyTorch rounds each pinned block up to a power of two: stay just under one";
+  finding.advice =
+      "PyTorch rounds each pinned block up to a power of two: make each batch's bytes a little "
+      "less than one";
   const std::vector<LineBytes> lines = view.by_line(wasted);
   if (!lines.empty()) finding.where = lines.front().where;
   list_lines(finding, "Rounding", lines);

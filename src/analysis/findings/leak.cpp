@@ -48,14 +48,16 @@ std::string advice_for(const ProcessView& view, const Growth& growth) {
   const std::string holder =
       growth.holder ? "`" + view.catalog()[growth.holder->name] + "`" : "its holder";
   if (holds_through(growth, event::Hold::graphs)) {
-    return "give " + holder + " tensors without their graph: use .detach() or .item()" +
+    return "call .detach() or .item() on what you add to " + holder +
            (growth.per_iteration ? ", or run the loop under torch.no_grad()" : "");
   }
   if (holds_through(growth, event::Hold::views)) {
-    return "give " + holder + " a .clone() of each slice: a view keeps its whole tensor alive";
+    return "call .clone() on each slice that you add to " + holder +
+           ": a view keeps its whole tensor alive";
   }
-  if (bound_of(growth)) return "lower the limit of " + holder + ", or keep its items on the CPU";
-  if (!growth.holder) return "find what keeps the tensors from the line above, and let them go";
+  if (bound_of(growth)) return "lower the maxlen of " + holder + ", or keep its items on the CPU";
+  if (!growth.holder)
+    return "find what keeps the tensors that are made at the line above, and delete them";
   return "keep less in " + holder + ": drop old items, or store only what you need of them" +
          (is_accelerator(growth.device) ? ", on the CPU" : "");
 }
@@ -67,8 +69,9 @@ std::string subject_of(const ProcessView& view, const Growth& growth) {
 
 void add_trend(const Growth& growth, Finding& finding) {
   finding.evidence.push_back(
-      {"Trend", "rose " + counted(growth.rises, "time") + ", by " + format_size(growth.gained) +
-                    (growth.slows ? " in all, ever more slowly" : " in all, with no plateau")});
+      {"Trend",
+       "rose " + counted(growth.rises, "time") + ", by " + format_size(growth.gained) +
+           (growth.slows ? " in all, ever more slowly" : " in all, and did not level off")});
 }
 
 void add_deadline(const ProcessView& view, const Growth& growth, Finding& finding) {
@@ -89,7 +92,7 @@ void add_deadline(const ProcessView& view, const Growth& growth, Finding& findin
     finding.seconds_left = *pace * static_cast<double>(left);
   }
   finding.evidence.push_back(
-      {"Deadline", "out of memory " +
+      {"Forecast", "out of memory " +
                        (growth.per_iteration ? "after " + counted(left, "more iteration")
                                              : "near step " + grouped(view.state().steps + left)) +
                        " (estimate)"});
@@ -189,6 +192,8 @@ std::optional<Finding> diagnose_growth(ProcessView& view, const FatalOom& oom,
   // A notebook goes on after a failure, and what grows then did not cause it.
   const CellRun* const cell = growth.stretch.cell;
   if (cell != nullptr && oom.failure != nullptr && cell->began > oom.failure->moment.time)
+    return std::nullopt;
+  if (growth.was_freed() && (oom.failure == nullptr || oom.failure->ended_cell != cell->name))
     return std::nullopt;
   const bool is_garbage = growth.kind == GrowthKind::garbage;
   if (is_part_of_step(view, growth)) return std::nullopt;

@@ -22,7 +22,7 @@ constexpr const char* find_the_library =
 
 Finding diagnose_library_request(ProcessView& view, const FatalOom& oom) {
   Finding finding = new_verdict(view, oom, Kind::outside_allocator);
-  finding.summary = "the request that failed did not come from PyTorch's allocator";
+  finding.summary = "the allocation that failed was CUDA's or a library's, not PyTorch's";
   finding.advice = "leave more of the GPU free: use a smaller batch, or another GPU";
   if (!view.metadata().has(metadata::exception_is_oom)) {
     finding.summary = "a CUDA library failed, probably because " + finding.device + " was full";

@@ -60,7 +60,7 @@ std::optional<Finding> find_prefetch(ProcessView& view, DeviceId device, bool ha
   finding.bytes_at_stake = bytes;
   finding.summary = "a DataLoader keeps " + format_size(bytes) + " of batches waiting in " +
                     (device == DeviceId::pinned ? "pinned" : "shared") +
-                    " memory; it is bounded, and no leak";
+                    " memory; that is not a leak, since it stops growing";
   finding.advice = factor == 0 || factor > default_prefetch_factor
                        ? "lower prefetch_factor to 2, or use fewer workers"
                        : "use fewer workers, or prefetch_factor=1";

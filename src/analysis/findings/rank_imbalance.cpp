@@ -79,7 +79,8 @@ void add_differences(const Rank& high, const Rank& usual, Finding& finding) {
     finding.advice = "the ranks hold different parameters; if they are a pipeline, move a layer";
   } else if (is_most_of(saturating_sub(ours.activations, theirs.activations),
                         high.peak - usual.peak)) {
-    finding.advice = "give the ranks batches of like size: the fullest one limits them all";
+    finding.advice =
+        "give all ranks batches of about the same size: the fullest GPU limits them all";
   } else {
     finding.advice = "look for work that only this rank does, such as logging or gathering results";
   }
@@ -98,8 +99,9 @@ std::optional<Finding> find_fullest(std::vector<Rank> ranks) {
   if (usual.peak == 0 || !is_well_above(high.peak, usual.peak)) return std::nullopt;
 
   Finding finding = new_finding(high);
-  finding.summary = finding.device + " needs " + format_size(high.peak - usual.peak) +
-                    " more than on " + (ranks.size() == 2 ? "the other rank" : "most ranks");
+  finding.summary = "it needs " + format_size(high.peak - usual.peak) + " more " +
+                    (finding.device == "cpu" ? "in CPU tensors" : "on " + finding.device) +
+                    " than " + (ranks.size() == 2 ? "the other rank" : "most ranks");
   finding.evidence.push_back(
       {"Peaks", format_size(high.peak) + " against " + format_size(usual.peak) + " on rank " +
                     std::to_string(usual.process->rank.value_or(0)) + ", in steps " +
@@ -136,7 +138,7 @@ std::optional<Finding> find_shared_first_gpu(const std::vector<Rank>& ranks) {
     for (const DeviceReport* guest : at->second) bytes += guest->peak_reserved.value_or(0);
     Finding finding = new_finding(owner);
     finding.summary = counted(at->second.size(), "other rank") + " put " + format_size(bytes) +
-                      " on its " + finding.device + ", and a context each";
+                      " on its " + finding.device + ", and each has a CUDA context there";
     finding.advice =
         "call torch.cuda.set_device(local_rank) first, and give torch.load a map_location";
     finding.where = at->second.front()->at_peak.place.where;

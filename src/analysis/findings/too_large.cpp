@@ -80,11 +80,12 @@ Finding diagnose_too_large(ProcessView& view, const FatalOom& oom, const LiveMem
   const bool in_optimizer = oom.site.phase == Phase::optimizer;
   const std::string subject = in_optimizer ? "the optimizer's step" : "the job";
   const std::string usable_capacity = format_size(oom.usable_capacity);
-  finding.summary = subject + (need > oom.usable_capacity + visible_excess.of(oom.usable_capacity)
-                                   ? " needs at least " + format_size(need) + ", and " +
-                                         finding.device + " has " + usable_capacity + " for it"
-                                   : " needs more than the " + usable_capacity + " that " +
-                                         finding.device + " has");
+  finding.summary =
+      subject +
+      (need > oom.usable_capacity + visible_excess.of(oom.usable_capacity)
+           ? " needs at least " + format_size(need) + ", and " + "PyTorch can have " +
+                 usable_capacity + " of " + finding.device
+           : " needs more than the " + usable_capacity + " that " + finding.device + " has");
   if (oom.failure == nullptr) finding.summary = "the job does not fit on " + finding.device;
   finding.advice = advice_for(view, oom, live, peak.categories.value_or(Categories{}));
   if (const std::uint64_t whole = oom.request.reserved + oom.request.device_free.value_or(0);
@@ -95,14 +96,13 @@ Finding diagnose_too_large(ProcessView& view, const FatalOom& oom, const LiveMem
   }
   if (live.request > 0 && live.inventory != nullptr) {
     finding.evidence.push_back(
-        {"Cause", "no leftovers or single operation were found that explain it"});
+        {"Cause", "no unneeded tensors were found, and no single operation explains it"});
   }
   if (oom.failure != nullptr && oom.missing_bytes() == 0 &&
       oom.cached() >= notable_cache_share.of(oom.usable_capacity)) {
-    finding.evidence.push_back(
-        {"Cache",
-         "expandable_segments:True might pass this request, but this pass has never run to its "
-         "end; `memgauge fit` shows all that it needs"});
+    finding.evidence.push_back({"Cache",
+                                "expandable_segments:True might let this allocation succeed, but "
+                                "the rest of the step needs more; `memgauge fit` shows how much"});
   }
   if (peak.tensors.empty() || !peak.tensors.front().shape) {
     list_lines(finding, "Largest", peak.lines);

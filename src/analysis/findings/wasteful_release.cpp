@@ -85,7 +85,7 @@ std::optional<Finding> find_wasteful_release(ProcessView& view) {
   finding.evidence.push_back({"Called at", "", where});
   finding.evidence.push_back(
       {"Cost",
-       counted(device.segments_added, "device allocation") + " instead of about " +
+       counted(device.segments_added, "cudaMalloc call") + " instead of about " +
            grouped(saturating_sub(device.segments_added + (releases.segments / releases.calls),
                                   releases.segments))});
   if (!view.metadata().has(metadata::is_virtual)) {
@@ -93,8 +93,9 @@ std::optional<Finding> find_wasteful_release(ProcessView& view) {
                                         format_duration(device.driver_microseconds) +
                                         " in allocating"});
   }
-  finding.evidence.push_back({"Gain", "none: it frees no tensor, so the peak stays " +
-                                          format_size(device.peak.allocated)});
+  finding.evidence.push_back(
+      {"Why", "empty_cache() frees no tensors, so without it the peak would still be " +
+                  format_size(device.peak.allocated)});
   return finding;
 }
 

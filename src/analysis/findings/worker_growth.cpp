@@ -84,7 +84,7 @@ Finding describe(const ProcessReport& parent, std::span<const WorkerGain* const>
     finding.advice = "set MALLOC_MMAP_THRESHOLD_=131072, or let workers restart with each epoch";
     finding.evidence.push_back(
         {"Why", format_size(most.freed) +
-                    " of it is freed, and malloc has not returned it to the kernel"});
+                    " of it is freed, and malloc has not returned it to the operating system"});
   }
   const auto dataset = std::ranges::find_if(datasets, [&parent](const SharedDataset& each) {
     return each.hostname == parent.hostname && each.pid == parent.pid;

@@ -46,11 +46,11 @@ constexpr auto guesses = std::to_array<Guess>(
      {"nccl", "nccl", "low", Guess::sized,
       "{} is set aside for NCCL's buffers, and they can take twice that"},
      {"nccl_left_out", "nccl", "low", Guess::sized,
-      "NCCL's buffers, about {}, are not taken off --capacity"},
+      "NCCL's buffers, about {}, are not subtracted from --capacity"},
      {"offload", "offload", "low", Guess::unsized,
       "{} of weights were offloaded to the CPU or disk, which is slow"},
      {"weights", "weights", "either", Guess::unsized,
-      "the CPU computed with weights that were not downloaded or initialised, and got zeros; "
+      "code on the CPU used weights that were not downloaded or initialised, and read zeros; "
       "--download-weights gives it the real ones"}});
 
 Caveat caveat_for(const Guess& guess, std::uint64_t bytes) {
@@ -91,12 +91,12 @@ bool outweighs(const Caveat& one, const Caveat& other) {
 
 void add_steering(ProcessView& view, std::vector<Caveat>& caveats) {
   for (const auto& [lines, use] : view.metadata().with_prefix(metadata::value_read_prefix)) {
-    Caveat caveat{"control_flow", "either", "a branch depends on an invented value",
+    Caveat caveat{"control_flow", "either", "which code runs depends on an invented value",
                   view.users_line_in(lines)};
     if (use == metadata::steered_size) {
-      caveat = {"shape", "low", "a size depends on an invented value", caveat.where};
+      caveat = {"shape", "low", "a tensor's size depends on an invented value", caveat.where};
     } else if (use == metadata::steered_to_nothing) {
-      caveat = {std::string(empty_caveat), "low", "a size is zero because of an invented value",
+      caveat = {std::string(empty_caveat), "low", "a tensor is empty because of an invented value",
                 caveat.where};
     }
     caveat.summary += package_in(view.user_code().map(), lines);
@@ -133,7 +133,7 @@ void add_suspected_read(ProcessView& view, std::vector<Caveat>& caveats) {
   }
   if (!lines) return;
   add(caveats, {std::string(exception_caveat), "either",
-                "an invented value was read on the way to the failure" +
+                "the program used an invented value shortly before it failed" +
                     package_in(view.user_code().map(), *lines),
                 view.users_line_in(*lines)});
 }

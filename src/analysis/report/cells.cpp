@@ -23,8 +23,8 @@ CellSources cell_sources(ProcessView& view) {
   CellSources sources;
   for (const auto& [place, code] : view.metadata().with_prefix(metadata::cell_line_prefix)) {
     const std::size_t blank = place.find(' ');
-    const std::string name = view.user_code().name_of(std::string_view(place).substr(blank + 1));
-    sources[name][place.substr(0, blank)] = code;
+    for (const std::string_view name : view.user_code().names_of_cell(place.substr(blank + 1)))
+      sources[std::string(name)][place.substr(0, blank)] = code;
   }
   return sources;
 }

@@ -51,7 +51,7 @@ std::string cause_of(const ProcessReport& process, int signal) {
   if (process.outcome == Outcome::device_oom) return "out of memory";
   if (process.exception) return *process.exception;
   if (process.exit_code) return "exit code " + std::to_string(*process.exit_code);
-  return signal == 0 ? "its recording has no ending" : name_of_signal(signal);
+  return signal == 0 ? "its recording stops without an ending" : name_of_signal(signal);
 }
 
 }  // namespace

@@ -233,7 +233,7 @@ void ReportBuilder::note_dropped_detail() {
 void ReportBuilder::add_notices(const History& history) {
   const std::string file = in_quotes(history.name);
   if (history.truncated && !history.still_written) {
-    add_notice(file + " is truncated; this is what it holds");
+    add_notice(file + " is truncated; the report covers the part that is left");
   }
   if (history.damaged_places > 0) {
     add_notice(file + " is damaged; the rest of each damaged chunk was skipped");

@@ -334,6 +334,7 @@ std::string to_json(const Report& report) {
             {"hosts", json_of(report.hosts)},
             {"findings", json_of(report.findings)},
             {"stop", json_of(report.stop)},
+            {"caveats", json_of(report.caveats)},
             {"notices", report.notices}};
   if (report.fit) json["fit"] = json_of(*report.fit, report.caveats);
   return text_of(json);

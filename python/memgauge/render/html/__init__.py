@@ -18,6 +18,7 @@ from memgauge import __version__, _core
 from memgauge._report_data import Device, Process, ReportData
 from memgauge.render import details, text
 from memgauge.render import shrink as shrinking
+from memgauge.render.anonymous import Anonymizer
 from memgauge.render.summary import Summary, ending_of, name_of
 
 SIGNATURE = b'<meta name="generator" content="memgauge'
@@ -126,11 +127,15 @@ def page(
     progress: Callable[[float], None] | None = None,
     *,
     shrink: dict[str, Any] | None = None,
+    anonymizer: Anonymizer | None = None,
 ) -> str:
-    """`shrink` has the fields of that command's JSON."""
+    """`shrink` has the fields of that command's JSON. `anonymizer` has made `report`."""
     summary = Summary(report)
     timelines_json = _core.timelines_json(report._native, progress)
     timelines = json.loads(timelines_json)
+    if anonymizer is not None:
+        anonymizer.timelines(timelines)
+        timelines_json = json.dumps(timelines, separators=(",", ":"))
     shown = {timeline["index"] for timeline in timelines["processes"]}
     if report.focus is not None:
         shown.add(report.focus)
