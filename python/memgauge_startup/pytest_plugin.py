@@ -30,6 +30,13 @@ def pytest_configure(config: pytest.Config) -> None:
 
 def pytest_collection_finish(session: pytest.Session) -> None:
     if session.config.getoption("memgauge") or any(map(_is_marked, session.items)):
+        # Not as a decorator: an old pytest would refuse it, and so fail runs that measure nothing.
+        try:
+            pytest.hookimpl(wrapper=True, trylast=True)(_Measuring.pytest_runtest_call)
+        except TypeError:
+            raise pytest.UsageError(
+                "memgauge needs a newer pytest: pip install -U pytest pluggy"
+            ) from None
         session.config.pluginmanager.register(_Measuring(), "memgauge-measuring")
 
 
@@ -40,7 +47,6 @@ def _is_marked(item: pytest.Item) -> bool:
 class _Measuring:
     """Only in a run that has something to measure."""
 
-    @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, Any, Any]:
         __tracebackhide__ = True
         if not (_is_marked(item) or item.config.getoption("memgauge")):

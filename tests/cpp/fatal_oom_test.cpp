@@ -175,7 +175,7 @@ TEST(Deaths, AJobThatDiesWithItsSupervisorAtTheLimitWasKilledForMemory) {
     EXPECT_EQ(report.outcome, Outcome::killed);
     ASSERT_EQ(report.findings.size(), 1);
     EXPECT_EQ(report.findings[0].summary,
-              "the kernel probably killed the job for lack of host memory");
+              "Linux probably killed the job for lack of host memory");
   }
   for (const Report& report :
        {report_of("no", 980, 500), report_of("yes", 400, 300), report_of("yes", 980, 500, true)}) {

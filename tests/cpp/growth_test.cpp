@@ -100,7 +100,7 @@ bool is_blamed_on_malloc(std::uint64_t percent, std::uint64_t steps,
   ProcessView view(history);
   const std::optional<Finding> finding = find_host_leak(view);
   EXPECT_TRUE(finding);
-  return finding && finding->summary.ends_with("kept by malloc");
+  return finding && finding->summary.ends_with("malloc has not returned");
 }
 
 TEST(Growth, ACellsLeakIsJudgedByThatCellUntilALaterOneFreesIt) {

@@ -67,7 +67,7 @@ def test_a_run_that_is_cut_before_its_first_step_has_no_answer(box, work, fits):
         assert "in its forward passes, with no training yet" in printed
     else:
         assert "NO ANSWER  on H100: time ran out before the first step had ended" in printed
-        assert "So far    a peak of" in printed
+        assert "So far    it peaks at" in printed
 
 
 @pytest.mark.own_start
@@ -88,7 +88,7 @@ def test_the_default_time_limit_counts_from_the_first_step(box):
 def test_a_job_that_fails_after_its_peak_shows_the_peak(box):
     script = box.write("import torch\ntorch.ones(100 << 18, device='cuda')\nraise KeyError")
     printed = box.memgauge("fit", script, status=2).stdout
-    assert "a peak of 100 MiB reserved" in printed
+    assert "it peaks at 100 MiB allocated, 100 MiB reserved" in printed
     assert "100 MiB  train.py:2" in printed
 
 

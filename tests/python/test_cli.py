@@ -21,7 +21,7 @@ EXAMPLE = Path(__file__).parents[2] / "examples/tiny_gpt.py"
         (["run", "notes.txt"], "not a Python script"),
         (["run", "./broken"], "cannot run './broken'"),
         (["run"], "Missing argument"),
-        (["report", "missing", "--fail-on", "leak,lek"], "'lek' is no kind of finding"),
+        (["report", "missing", "--fail-on", "leak,lek"], "'lek' is not a kind of finding"),
         (["run", "--bogus", "train.py"], "--bogus"),
         (["run", "-o", "notes.txt/out", "train.py"], "not a directory"),
         (["run", "-o", "/proc/memgauge", "train.py"], "cannot create the folder '/proc/memgauge'"),

@@ -63,7 +63,7 @@ def test_a_killed_worker_is_named_as_one(box, limits):
     report = box.report()
     (worker,) = [each for each in report["processes"] if each["role"] == "worker"]
     assert verdict_of(report)["pid"] == worker["pid"]
-    assert "the kernel killed a worker" in done.stderr
+    assert "Linux killed a worker" in done.stderr
 
 
 def test_a_sigkill_without_evidence_is_not_called_an_oom(box, limits):
@@ -126,7 +126,7 @@ def test_free_memory_inside_malloc_is_not_called_leaked_objects(box):
     """)
     box.run(script, env={"MALLOC_TOP_PAD_": "0"})
     report = box.report()
-    assert "kept by malloc" in verdict_of(report)["summary"]
+    assert "malloc has not returned" in verdict_of(report)["summary"]
     assert report["processes"][0]["malloc_free"] > 32 * MiB
 
 

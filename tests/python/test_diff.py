@@ -103,7 +103,7 @@ def test_pytorchs_snapshot_is_gated_by_its_own_peak_if_it_has_a_history(runs):
     assert "no history" in runs.memgauge("report", "bare.pickle", "--budget=1G", status=2).stderr
     compared = runs.memgauge("diff", "after", "traced.pickle", "--max-growth=0").stdout
     assert "is a snapshot" in compared
-    assert "cut short" not in compared
+    assert "without an ending" not in compared
 
 
 def test_a_run_that_fell_back_to_the_cpu_does_not_pass_the_gate(runs):

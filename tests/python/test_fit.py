@@ -70,9 +70,9 @@ def test_a_capacity_that_the_named_card_lacks_gets_a_warning(box):
 def test_a_job_that_does_not_fit_is_told_what_it_needs(box):
     done = box.memgauge("fit", "--gpu", "Tesla T4", box.write(STEPS), 1000, 12, status=1)
     assert "DOES NOT FIT  on T4: it runs out of memory after 9 steps" in done.stdout
-    assert "19.6 GiB of it tensors" in done.stdout
+    assert "of which 19.6 GiB is tensors" in done.stdout
     assert "BATCH SPIKE" in done.stdout
-    _, full_size = done.stdout.split("Full size a peak of 29.4 GiB reserved, 19.6 GiB of it")
+    _, full_size = done.stdout.split("No limit  it peaks at 19.6 GiB allocated, 29.4 GiB")
     assert "19.5 GiB  train.py:6" in full_size
 
 
@@ -188,14 +188,14 @@ def test_a_frameworks_early_stopping_does_not_cut_the_run(box):
 @pytest.mark.parametrize(
     ("body", "reason", "words"),
     [
-        ("while (x @ x).sum().item() < 1e9:\n    x = x + 1", "loop", "a loop waits"),
-        ("while not (done := (x @ x).max() > 1e9):\n    x = x + 1", "loop", "a loop waits"),
+        ("while (x @ x).sum().item() < 1e9:\n    x = x + 1", "loop", "a loop runs until"),
+        ("while not (done := (x @ x).max() > 1e9):\n    x = x + 1", "loop", "a loop runs until"),
         # The virtual GPU does not even define this call.
         (
             "import os; os.environ['TORCH_CUDNN_V8_API_DISABLED'] = '1'; "
             "torch.conv1d(x[None], x[:, :, None])",
             "missing_call",
-            "no stand-in for cudnnSetConvolutionGroupCount; run that line on the CPU",
+            "needs cudnnSetConvolutionGroupCount, which the virtual GPU does not support",
         ),
     ],
 )

@@ -268,7 +268,7 @@ def test_fail_on(box):
     verdict_after(box, "kept = [step() for _ in range(30)]")
     for kinds, status in [("leak", 1), ("gc_cycle,warning", 1), ("error", 0), ("host_leak", 0)]:
         box.memgauge("report", "out", "--fail-on", kinds, status=status)
-    assert "no kind of finding" in box.memgauge("report", "out", "--fail-on", "x", status=2).stderr
+    assert "not a kind of" in box.memgauge("report", "out", "--fail-on", "x", status=2).stderr
     report = memgauge.load(box.folder / "out")
     assert report.findings_matching("leak") == ["leak: cuda:0 grows 4.0 MiB a step"]
     assert report.findings_matching("error") == report.over_budget("1GiB") == []

@@ -216,14 +216,14 @@ def test_a_recorded_kernel_finishes_and_its_dead_cell_has_a_verdict(box):
         "Cell 6",
         5,
     )
-    assert caught["summary"].startswith("1 out-of-memory error on cuda:0 caught before")
+    assert caught["summary"].startswith("1 out-of-memory error on cuda:0 was caught earlier")
     assert "Cell 3 also ran out of memory" in report["notices"][0]
     on_gpu = {cell["name"]: cell for cell in process["cells"] if cell["device"] == "cuda:0"}
     assert on_gpu["Cell 5"]["peak"] == device_of(process)["peak_allocated"]
     assert on_gpu["Cell 7"]["exception"] == "OutOfMemoryError"
     text = box.memgauge("report", "out", "--full").stdout
     assert re.search(r"Cell 6, line 4 +out = model\(", text)
-    assert "recovered" not in text
+    assert "the program went on" not in text
     assert "Cell 6, line 5" in (box.folder / "out/report.html").read_text()
     recorded = b"".join(path.read_bytes() for path in box.folder.glob("out/*.mgr"))
     assert b"outputs.append(out)" in recorded

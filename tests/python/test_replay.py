@@ -67,7 +67,7 @@ def test_run_finds_the_cure_and_it_cures(box):
     done = box.run(script, gpu=gpu, status=1)
     verdict = box.report()["findings"][0]
     assert (verdict["replay"], verdict["cured_by"]) == ("cured", "expandable_segments:True")
-    assert "later steps are unknown" in done.stderr
+    assert "later steps were not tested" in done.stderr
     box.run(script, gpu=gpu, output="cured", env={"PYTORCH_CUDA_ALLOC_CONF": verdict["cured_by"]})
 
 

@@ -54,7 +54,7 @@ def test_a_sent_report_keeps_its_figures_and_text(report):
     sent = pickle.loads(pickle.dumps(report))
     assert (str(sent), sent.to_json()) == (str(report), report.to_json())
     assert sent.processes[0].to_dict() == json.loads(report.to_json())["processes"][0]
-    assert sent._repr_html_() is None
+    assert "HEALTHY" in sent._repr_html_()
     for ask in (sent.to_html, lambda: sent.over_budget(1), lambda: sent.findings_matching("leak")):
         with pytest.raises(memgauge.Error, match=r"memgauge\.load"):
             ask()

@@ -3,6 +3,7 @@
 import hashlib
 import http.server
 import json
+import re
 import socket
 import threading
 import venv
@@ -235,8 +236,8 @@ def test_curl_downloads_and_does_not_upload(box, service):
     box.write(f"import torch; torch.ones(1, device='cuda'); {script.read_text()}")
     done = box.memgauge("fit", script, status=2)
     assert service.requests == [("GET", "/a"), ("GET", "/b")]
-    assert "the cause may be what the dry run withheld" in done.stdout
-    assert "So far    a peak of 2.0 MiB reserved" in done.stdout
+    assert "the cause may be a connection that the dry run blocked" in done.stdout
+    assert re.search("So far    it peaks at .*, 2.0 MiB reserved", done.stdout)
     assert f"a connection to {service.address} by curl (3 times)" in done.stdout
 
 

@@ -11,13 +11,13 @@ LEAKING = """
     import sys, torch, memgauge
     sys.path[:0] = ["one", "two"]
     import first.util, second.util
-    kept = {"/home/alice/secret project/data.bin": []}
+    kept = {"/home/zofia/secret project/data.bin": []}
     for step in range(STEPS):
         with memgauge.stage("load /srv/customers/acme.csv"):
             made = [first.util.make(), second.util.make(), torch.nn.functional.relu(
-                torch.empty(1 << 20, device="cuda")  # For /home/alice/notes.
+                torch.empty(1 << 20, device="cuda")  # For /home/zofia/notes.
             )]
-        kept["/home/alice/secret project/data.bin"].append(made)
+        kept["/home/zofia/secret project/data.bin"].append(made)
         memgauge.step()
 """
 
@@ -36,7 +36,7 @@ def test_an_anonymous_report_has_no_hosts_and_folders_and_the_same_figures(box):
     run_leak(box, 30)
     (recording,) = box.folder.glob("out/*.mgr")
     recording.with_stem(recording.stem + "0").write_bytes(recording.read_bytes()[:-40])
-    private = re.compile(rf"gpu7|alice|secret project|/srv|site-packages|{box.folder.parent.name}")
+    private = re.compile(rf"gpu7|zofia|secret project|/srv|site-packages|{box.folder.parent.name}")
     for options in (["--json"], ["--full"], ["--html", "-"]):
         assert private.search(box.memgauge("report", box.folder / "out", *options).stdout)
         text = box.memgauge("report", box.folder / "out", "--anonymous", *options).stdout

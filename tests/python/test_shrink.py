@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 import shutil
 import signal
@@ -291,7 +292,7 @@ def test_ctrl_c_prints_what_is_known_and_leaves_nothing(box):
         printed, _ = process.communicate()
     assert process.returncode == -signal.SIGINT
     assert "checkpoint 16 layers in 4 segments" in printed
-    assert "Stopped   micro batch, autocast" in printed
+    assert re.search("Not tried micro_batch, autocast.*: shrink was stopped first", printed)
     assert len(found.stdout.split()) > 2
     assert all(has_ended(int(pid)) for pid in found.stdout.split())
     assert not list(scratch.iterdir())

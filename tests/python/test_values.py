@@ -289,12 +289,12 @@ def test_a_budget_that_is_no_size_is_refused(box):
 @pytest.mark.parametrize(
     ("forward", "caveats", "words"),
     [
-        ("second(hidden[hidden[:, 0] > 1e6])", {("empty", 7)}, "a size came out as zero"),
-        ("second(hidden[: int(hidden.max() > 1e6)])", {("empty", 7)}, "a size came out as zero"),
+        ("second(hidden[hidden[:, 0] > 1e6])", {("empty", 7)}, "a tensor came out empty"),
+        ("second(hidden[: int(hidden.max() > 1e6)])", {("empty", 7)}, "a tensor came out empty"),
         (
             "second(hidden) if hidden.mean() > 1e6 else hidden",
             {("control_flow", 7), ("no_gradient", None)},
-            "part of it got no gradient",
+            "part of the model did not run or got no gradient",
         ),
         ("hidden", set(), "to spare"),
     ],

@@ -59,7 +59,9 @@ def test_what_cannot_be_hollow_is_downloaded_or_refused_as_usual(box, hub):
     """)
     done = box.memgauge("fit", script, status=2)
     assert "GatedRepoError Ask the owner first.\nRepositoryNotFoundError" in done.stdout
-    assert "downloading all 0.1 GB of 'other.bin': it is no safetensors file" in done.stderr
+    assert (
+        "downloading all 0.1 GB of 'other.bin': it is not a model's safetensors file" in done.stderr
+    )
 
 
 @pytest.mark.own_start

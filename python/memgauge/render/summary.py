@@ -97,7 +97,6 @@ class Summary:
 
     def headline_of(self, finding: Finding) -> Headline:
         title = (finding.cause or finding.kind).replace("_", " ").upper()
-        title += " HOLDS MEMORY" if finding.cause == "exception" else ""
         if finding.severity == "error" and finding.kind != "host_limit":
             title = f"OUT OF MEMORY: {title}"
         who = f"{name_of(finding)}: " if len(self.working) > 1 and finding.pid is not None else ""
