@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "cpython/frame_walker.hpp"
 #include "cpython/graph_nodes.hpp"
 #include "cpython/python_frames.h"
 #include "model/fraction.hpp"

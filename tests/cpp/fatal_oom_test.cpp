@@ -174,8 +174,7 @@ TEST(Deaths, AJobThatDiesWithItsSupervisorAtTheLimitWasKilledForMemory) {
        {report_of("yes", 980, 500), report_of("unknown", 980, 500), report_of("yes", 400, 990)}) {
     EXPECT_EQ(report.outcome, Outcome::killed);
     ASSERT_EQ(report.findings.size(), 1);
-    EXPECT_EQ(report.findings[0].summary,
-              "Linux probably killed the job for lack of host memory");
+    EXPECT_EQ(report.findings[0].summary, "Linux probably killed the job for lack of host memory");
   }
   for (const Report& report :
        {report_of("no", 980, 500), report_of("yes", 400, 300), report_of("yes", 980, 500, true)}) {
