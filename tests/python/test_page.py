@@ -97,7 +97,7 @@ def test_run_leaves_a_page_whose_figures_are_the_reports(fragmented, open_page):
     assert page.inner_text(".panel:not([hidden]) [data-figure=peak_reserved] data").endswith(" MiB")
     assert "2,000 MiB" in page.locator("#timeline .ytick").all_text_contents()
     failure = device_of(report["processes"][0])["last_oom"]
-    holes = page.locator("#segments .hole").evaluate_all(
+    holes = page.locator("#segments .free").evaluate_all(
         "holes => holes.map(hole => Number(hole.dataset.bytes))"
     )
     assert max(holes) == failure["largest_hole"]
@@ -162,7 +162,7 @@ def test_leaked_memory_has_a_colour_of_its_own(box, open_page):
 def test_no_caption_is_cut(fragmented, open_page):
     page = open_page(fragmented.folder / "out/report.html")
     captions = page.locator(".panel:not([hidden]) .figures .quiet")
-    assert "resident in this process" in captions.all_inner_texts()
+    assert "RAM (RSS) of this process" in captions.all_inner_texts()
     for width in (1200, 1040, 400):
         page.set_viewport_size({"width": width, "height": 800})
         cut = "all => all.filter(it => it.scrollWidth > it.clientWidth).map(it => it.innerText)"

@@ -1,7 +1,7 @@
 // What the pointer shows on the timeline.
 
 const GAUGE_NAMES = {
-  host: "resident",
+  host: "RAM (RSS)",
   cpu: "CPU tensors",
   pinned: "pinned",
   pss: "all processes",

@@ -1,9 +1,9 @@
-// The allocator's segments, to one scale, with their blocks and holes.
+// The allocator's segments, to one scale, with their blocks, used and free.
 
 const SHELVES = 10;
 
 function pieceElement([bytes, category, count, line], segmentBytes, lines) {
-  const name = CATEGORIES[category] ?? "hole";
+  const name = CATEGORIES[category] ?? "free";
   const piece = element("i", name);
   piece.style.flexGrow = piece.dataset.bytes = bytes;
   piece.onmousemove = (event) => {
@@ -33,15 +33,15 @@ function drawSegments(map, request, lines) {
   if (request) {
     const bar = element("i", "request");
     bar.style.width = widthOf(request);
-    rows.unshift(element("div", "shelf", bar, element("span", "", `the request, ${size(request)}`)));
+    rows.unshift(element("div", "shelf", bar, element("span", "", `the failed allocation, ${size(request)}`)));
   }
   byId("segments").replaceChildren(...rows);
   byId("segments").onmouseleave = hideTip;
-  const kinds = new Set(map.segments.flatMap(([, , pieces]) => pieces.map((piece) => CATEGORIES[piece[1]] ?? "hole")));
-  byId("segments-legend").replaceChildren(...[...STACK_ORDER, "hole"].filter((kind) => kinds.has(kind)).map(swatch));
+  const kinds = new Set(map.segments.flatMap(([, , pieces]) => pieces.map((piece) => CATEGORIES[piece[1]] ?? "free")));
+  byId("segments-legend").replaceChildren(...[...STACK_ORDER, "free"].filter((kind) => kinds.has(kind)).map(swatch));
   const count = map.segments.reduce((sum, segment) => sum + segment[1], 0);
-  const holes = map.free ? `${size(map.free)} of it lies in holes, the largest ${size(map.largestHole)}` : "There are no holes";
-  byId("segments-note").textContent = `${size(map.reserved)} in ${number(count)} segment${count === 1 ? "" : "s"}. ${holes}.`;
+  const free = map.free ? `${size(map.free)} of it is free, and the largest free block has ${size(map.largestHole)}` : "None of it is free";
+  byId("segments-note").textContent = `${size(map.reserved)} in ${number(count)} segment${count === 1 ? "" : "s"}. ${free}.`;
 }
 
 function showSegments({ timeline, chosen: device }) {
