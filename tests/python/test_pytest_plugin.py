@@ -11,7 +11,7 @@ from harness import emulated
 pytestmark = pytest.mark.own_start
 
 SUITE = """
-    import functools, unittest
+    import logging, unittest
     import pytest, torch
     import library
 
@@ -107,6 +107,29 @@ SUITE = """
     @no_leaks(allow="2MiB")
     def test_passes_with_an_allowance():
         KEPT.append(block(2))
+
+    @limit("4MiB")
+    @pytest.mark.parametrize("mib", [
+        pytest.param(2, marks=limit("1MiB"), id="fails"), pytest.param(6, marks=limit("8MiB"))
+    ])
+    def test_a_parameters_limit(mib):
+        block(mib)
+
+    @pytest.fixture
+    def factory():
+        made = []
+        yield lambda: made.append(block(2))
+
+    @no_leaks
+    def test_passes_with_cleaning_up(request, monkeypatch, factory):
+        factory()
+        monkeypatch.setitem(library.CACHE, "for now", block(2))
+        KEPT.append(block(2))
+        request.addfinalizer(KEPT.pop)
+        logging.warning("made %s", torch.ones(3))
+
+    @no_leaks(device="cuda")
+    def test_fails_without_a_tensor_to_check(): pass
 """
 
 
@@ -134,7 +157,8 @@ def test_the_markers_on_the_virtual_gpu(box, workers):
     output, failures = run_pytest(
         box, "-n", workers, "-W", "error::pytest.PytestWarning", "--memgauge", prefix=emulated()
     )
-    assert len(failures) == 18
+    assert " error" not in output.splitlines()[-1]
+    assert len(failures) == 22
     assert {name for name in failures if failures[name]} == {n for n in failures if "fails" in n}
     expected = {
         "though_it_frees_older_tensors": (

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import gc
 import json
+import logging
 import re
 import sys
 from collections.abc import Iterator
@@ -69,7 +70,11 @@ def no_tensor_leaks(allow: object = 0, device: object = None) -> _Limit:
 def _read_markers(item: pytest.Item, reader: Any) -> list[_Limit]:
     """For each device, the marker that is closest to the test."""
     limits: dict[str | None, _Limit] = {}
-    for marker in item.iter_markers(reader.__name__):
+    # pytest lists a function's markers before those of its parameters.
+    of_parameters = getattr(getattr(item, "callspec", None), "marks", [])
+    for marker in [*of_parameters, *item.iter_markers()]:
+        if marker.name != reader.__name__:
+            continue
         try:
             limit = reader(*marker.args, **marker.kwargs)
         except (TypeError, ValueError, _core.Error) as error:
@@ -133,7 +138,7 @@ def _variables_around(item: Any) -> tuple[list[tuple[str, object]], set[str]]:
     return lasting + own, temporary
 
 
-def _check_leaks(item: pytest.Item, limit: _Limit, own: _core.OwnAllocations) -> None:
+def _describe_leak(item: pytest.Item, limit: _Limit, own: _core.OwnAllocations) -> str | None:
     if any(each.left > limit.bytes for each in own.peaks()):
         gc.collect()
     variables, temporary = _variables_around(item)
@@ -148,10 +153,29 @@ def _check_leaks(item: pytest.Item, limit: _Limit, own: _core.OwnAllocations) ->
         ]
         if (left := sum(each.bytes for each in rows)) > limit.bytes:
             holder = f", held by `{rows[0].holder}`" if rows[0].holder else ""
-            _fail(
-                f"no_tensor_leaks: the test left {size(left)} on {peak.device}{holder}\n"
-                + Display([tensor_table(rows, _MOST_LINES, live_source)]).to_text()
-            )
+            table = Display([tensor_table(rows, _MOST_LINES, live_source)]).to_text()
+            return f"no_tensor_leaks: the test left {size(left)} on {peak.device}{holder}\n{table}"
+    return None
+
+
+def _clean_up(item: Any) -> None:
+    """Does now what pytest would do after the test. A failure any later would count as an error."""
+    item.session._setupstate.teardown_exact(item.parent)
+    for handler in logging.getLogger().handlers:
+        # They keep the arguments of every message. The text is kept elsewhere.
+        if type(handler).__module__ == "_pytest.logging":
+            getattr(handler, "records", []).clear()
+
+
+def _check_leaks(item: pytest.Item, limit: _Limit, own: _core.OwnAllocations) -> None:
+    if limit.device not in (None, "cpu") and not any(limit.covers(p.device) for p in own.peaks()):
+        _fail(
+            f"no_tensor_leaks: the test allocated nothing on {limit.device}, so nothing was checked"
+        )
+    if _describe_leak(item, limit, own) is not None:
+        _clean_up(item)
+        if (leak := _describe_leak(item, limit, own)) is not None:
+            _fail(leak)
 
 
 @contextlib.contextmanager
