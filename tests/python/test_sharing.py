@@ -17,7 +17,7 @@ LEAKING = """
             made = [first.util.make(), second.util.make(), torch.nn.functional.relu(
                 torch.empty(1 << 20, device="cuda")  # For /home/zofia/notes.
             )]
-        kept["/home/zofia/secret project/data.bin"].append(made)
+        kept["/home/zofia/secret project/data.bin"].append(made); "data/zofia.csv"  # zofia@lab
         memgauge.step()
 """
 

@@ -70,6 +70,8 @@ def report(
 
         anonymizer = Anonymizer(loaded)
         loaded = anonymizer.report(loaded)
+        note = "it still has names and lines from your code, so read it before you post it"
+        click.echo(f"memgauge: {note}", err=True)
     if html is not None:
         write_page(loaded, html, anonymizer)
     if as_json:

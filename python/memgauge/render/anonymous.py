@@ -18,6 +18,9 @@ _PATH = re.compile(
     r"""(?<=['"`])(?:[A-Za-z]:|~|\.\.?|\w+:/)?[/\\][^'"`]+(?=['"`])"""
     r"""|(?<![\w./\\])(?:[A-Za-z]:|~)?(?:[/\\][^\s/\\'"`,;()]+){2,}"""
 )
+# In a line of code, any of these may name a customer, a file or a key. "cuda:0" does not.
+_TEXT_IN_CODE = re.compile(r"""(['"])((?:\\.|(?!\1).)*)(?:\1|$)|\s*#.*""")
+_WORD = re.compile(r"[a-z_]{0,16}(:?\d{1,2})?")
 _INSTALLED = re.compile(r".*(?:-packages|[/\\]lib[/\\]python3\.\d+t?)[/\\]")
 # Their values are memgauge's own words, which a host may be named after.
 _FIXED = {"outcome", "role", "kind", "severity", "source", "device", "category", "dtype", "label"}
@@ -66,6 +69,16 @@ class Anonymizer:
                 text = re.sub(rf"(?<![A-Za-z0-9]){re.escape(name)}(?![A-Za-z0-9])", new, text)
         return text
 
+    def code(self, line: str) -> str:
+        """Without its comment, and without strings other than short words."""
+
+        def shorten(found: re.Match[str]) -> str:
+            if found[1] is None:
+                return ""
+            return found[0] if _WORD.fullmatch(found[2]) else f"{found[1]}...{found[1]}"
+
+        return self.text(_TEXT_IN_CODE.sub(shorten, line))
+
     def _without_folders(self, path: re.Match[str]) -> str:
         if path[0] in ("/dev/shm", "/proc/self/status"):
             return path[0]
@@ -75,7 +88,10 @@ class Anonymizer:
 
     def value(self, value: Any, key: str = "") -> Any:
         if key == "cell_sources":
-            return {self.file(name): self.value(lines) for name, lines in value.items()}
+            return {
+                self.file(name): {number: self.code(line) for number, line in lines.items()}
+                for name, lines in value.items()
+            }
         if isinstance(value, dict):
             is_cell = "exception" in value and "begin" in value
             keys = {name: "file" if is_cell and name == "name" else name for name in value}
@@ -100,7 +116,7 @@ class Anonymizer:
                 if "file" in place._fields and place.file is not None:
                     known = quotes.setdefault(self.file(place.file), {})
                     if not known.get(str(place.line)):
-                        known[str(place.line)] = self.text(source_line(place, process or first))
+                        known[str(place.line)] = self.code(source_line(place, process or first))
         for fields in made._fields["processes"]:
             fields["cell_sources"] = quotes
         return made
