@@ -4,13 +4,20 @@ from __future__ import annotations
 
 import sys
 
-from memgauge import _tensors
+from memgauge import _core, _tensors
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
 _HAS_LOCAL_VARIABLES = 1  # inspect.CO_OPTIMIZED
+
+
+class _Freed(int):
+    """A number of bytes that a notebook shows as a sentence."""
+
+    def _repr_pretty_(self, printer: Any, _is_cycle: bool) -> None:
+        printer.text(f"freed {_core.format_size(int(self))}")
 
 
 def clear_tracebacks() -> int:
@@ -59,7 +66,7 @@ def _list_all() -> list[_tensors.TensorRows]:
 
 def _freed_since(before: list[_tensors.TensorRows]) -> int:
     then, now = (sum(row.bytes for rows in each for row in rows) for each in (before, _list_all()))
-    return max(then - now, 0)
+    return _Freed(max(then - now, 0))
 
 
 def _collect(before: list[_tensors.TensorRows]) -> int:

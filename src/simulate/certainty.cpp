@@ -24,14 +24,12 @@ void size_steering(const HighestPeak& need, Caveat& caveat) {
 
 }  // namespace
 
-void judge_certainty(const HighestPeak& need, std::uint64_t capacity, Fit& fit,
-                     std::vector<Caveat>& caveats) {
+std::pair<std::uint64_t, std::uint64_t> range_of_need(const HighestPeak& need,
+                                                      std::uint64_t capacity,
+                                                      const std::vector<Caveat>& caveats) {
   // Caveats of one kind are about the same bytes.
   std::map<std::string, const Caveat*> kinds;
-  for (Caveat& caveat : caveats) {
-    size_steering(need, caveat);
-    kinds[caveat.kind] = &caveat;
-  }
+  for (const Caveat& caveat : caveats) kinds[caveat.kind] = &caveat;
   std::uint64_t below = margin_below.of(need.reserved);
   std::uint64_t above = margin_above.of(need.reserved);
   std::uint64_t unavoidable = need.allocated + most_fragmentation.of(need.allocated);
@@ -44,6 +42,13 @@ void judge_certainty(const HighestPeak& need, std::uint64_t capacity, Fit& fit,
   const std::uint64_t low = saturating_sub(need.reserved, below);
   std::uint64_t high = need.reserved + above;
   if (need.reserved <= capacity && unavoidable <= capacity) high = std::min(high, capacity);
+  return {low, high};
+}
+
+void judge_certainty(const HighestPeak& need, std::uint64_t capacity, Fit& fit,
+                     std::vector<Caveat>& caveats) {
+  for (Caveat& caveat : caveats) size_steering(need, caveat);
+  const auto [low, high] = range_of_need(need, capacity, caveats);
   fit.needs_range = {low, high};
   fit.certain = fit.fits.value_or(false) ? high <= capacity : low > capacity;
   // With a line, or without a size, it may be off by any amount.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <utility>
 #include <vector>
 
 #include "memgauge/report.hpp"
@@ -19,5 +20,11 @@ constexpr Fraction margin_above{54, 1000};
 /// `capacity` is what the allocator could have had in the trial that gave the answer.
 void judge_certainty(const HighestPeak& need, std::uint64_t capacity, Fit& fit,
                      std::vector<Caveat>& caveats);
+
+/// The least and the most that a real GPU of that capacity probably needs. Call it after
+/// `judge_certainty`, which gives the caveats their sizes.
+std::pair<std::uint64_t, std::uint64_t> range_of_need(const HighestPeak& need,
+                                                      std::uint64_t capacity,
+                                                      const std::vector<Caveat>& caveats);
 
 }  // namespace memgauge::simulate

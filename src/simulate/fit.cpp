@@ -139,8 +139,9 @@ void state_need(const Report& roomy, std::uint64_t capacity, Fit& fit,
   const std::uint64_t buffers = nccl == nullptr ? 0 : nccl->size.value_or(0);
   for (const GpuPreset& gpu : gpu_presets()) {
     const std::uint64_t usable = saturating_sub((gpu.total_mib - gpu.context_mib) * mib, buffers);
-    if (need.allocated <= usable)
-      (need.reserved <= usable ? fit.gpus : fit.tight_gpus).emplace_back(gpu.key);
+    if (need.allocated > usable) continue;
+    const bool is_sure = range_of_need(need, usable, caveats).second <= usable;
+    (is_sure ? fit.gpus : fit.tight_gpus).emplace_back(gpu.key);
   }
 }
 

@@ -86,6 +86,9 @@ TEST(Gates, APassNamesTheWarningsThatItDidNotCover) {
     finding.kind = kind;
     finding.severity = severity;
   }
+  EXPECT_EQ(breaches_of(run, std::nullopt, {"leak"}).passed_over.back(),
+            "the run has only 5 steps, and a leak may need 20 to show; record more");
+  run.processes.front().steps = 20;
   EXPECT_EQ(breaches_of(run, std::nullopt, {"leak"}).passed_over,
             std::vector<std::string>{"--fail-on does not cover the host_leak in this run; to fail "
                                      "on it, add --fail-on host_leak"});

@@ -238,6 +238,19 @@ DEATHS = {
         "untrained_gradients", "`backbone.*`",
         ("head = ", "backbone.requires_grad_(False); head = "),
     ),
+    "a teacher that runs before its student": (
+        """
+        teacher = nn.Sequential(*[nn.Linear(512, 512) for _ in range(24)]).eval()  # change
+        student = nn.Linear(512, 512)
+        opt = torch.optim.SGD(student.parameters())
+        for _ in range(2):
+            x = torch.rand(32000, 512)
+            target = teacher(x)
+            F.mse_loss(student(x), target).backward()
+            opt.step()
+        """,
+        "untrained_gradients", "`teacher", (".eval()", ".eval().requires_grad_(False)"),
+    ),
     "a column against a row": (
         """
         model = nn.Linear(16, 1)

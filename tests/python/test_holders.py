@@ -292,6 +292,6 @@ def test_a_leak_is_one_leak_whatever_its_stages_are_called(box, name):
                 kept.append(torch.empty(1 << 20, device="cuda"))
             memgauge.step()
     """)
-    assert "rose 48 times" in box.run(script, gpu=[]).stderr
+    assert "48 increases" in box.run(script, gpu=[]).stderr
     verdict = verdict_of(box.report())
     assert (verdict["kind"], verdict["bytes_per_step"]) == ("leak", 4 << 20)

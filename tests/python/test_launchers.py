@@ -1,5 +1,7 @@
 """`fit` measures one rank, whatever starts the job."""
 
+import re
+
 import pytest
 
 from harness import device_of, fit
@@ -122,3 +124,18 @@ def test_a_later_stage_of_a_pipeline_gets_its_shapes_from_the_earlier_one(box):
     (process,) = fit(box, "--rank", 1, "torchrun", "--nproc-per-node", 2, script)["processes"]
     parameters = device_of(process, "cuda:1")["at_peak"]["categories"]["parameters"]
     assert (process["steps"], parameters) == (2, 512 * 2048 * 4)
+
+
+def test_the_advised_dry_run_is_of_the_rank_that_ran_out(box):
+    box.expect("Traceback")
+    script = box.write(
+        """
+        import os, torch
+        rank = int(os.environ["RANK"])
+        torch.empty(rank << 40, device=f"cuda:{rank}")
+        """
+    )
+    launcher = ["torchrun", "--standalone", "--local-addr=127.0.0.1", "--nproc-per-node=2"]
+    said = box.run(*launcher, script, gpu=["--count", "2"], status=1).stderr
+    assert re.search(r"^Next .* memgauge shrink .* --rank 1 torchrun ", said, re.M)
+    assert ", as rank 0 of 2" in box.memgauge("fit", *launcher, script, status=None).stdout

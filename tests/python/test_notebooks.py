@@ -80,7 +80,7 @@ def test_each_holder_of_a_notebook_is_named_and_its_fix_works(box):
     assert re.search(
         r"1,536 MiB +uint8\[1536, 1048576\] +kept +Cell 1, line 4 +def block", first.text
     )
-    assert "1,536 MiB is now held by tracebacks" in first.text
+    assert "earlier errors still hold 1,536 MiB" in first.text
 
     assert cells[4].text.startswith("OUT OF MEMORY: EXCEPTION")
     assert re.search("1,536 MiB .* the last traceback", cells[4].text)
@@ -136,6 +136,27 @@ def test_running_a_cell_again_blames_all_that_hold_its_old_tensors(box):
     assert "OUT OF MEMORY" in cells[8].text
     assert "spare" not in fix_in(cells[8])
     assert (cells[11].text, cells[12].error) == ("1", None)
+
+
+def test_a_leak_is_a_leak_each_time_and_collected_results_are_none(box):
+    leaking = LEAKING.replace("30", "1000")
+    collecting = """
+        %%memgauge
+        results = []
+        with torch.no_grad():
+            for _ in range(30): results.append(model(torch.randn(512, 2048, device="cuda")).cpu())
+    """
+    freeing = "del outputs\nmemgauge.clear_tracebacks()"
+    training = TRAINING.replace("65536", "8")
+    cells = run_cells(
+        box, START, training, leaking, leaking, leaking, freeing, collecting, prefix=SMALL_GPU
+    )
+    for number in (3, 4, 5):
+        assert cells[number].text.startswith("OUT OF MEMORY: LEAK")
+        assert "`outputs`" in fix_in(cells[number])
+    assert re.fullmatch(r"freed [\d.,]+ \w+", cells[6].text.strip())
+    assert cells[7].text.startswith("CELL 7")
+    assert not re.search("LEAK|Forecast", cells[7].text)
 
 
 @pytest.mark.slow

@@ -72,7 +72,9 @@ class DryRun:
 
     def describe_gpu(self) -> str:
         size = f" with {_core.format_size(self.capacity)}" if self.capacity else ""
-        return self.setup.gpu + size
+        setup = self.setup
+        ranks = setup.world_size or 1
+        return setup.gpu + size + (f", as rank {setup.rank} of {ranks}" if ranks > 1 else "")
 
 
 def prepare(

@@ -56,6 +56,10 @@ def emulate(
         f"memgauge: the virtual GPU {computed}, so anything this program saves {fate}",
         err=True,
     )
+    if not values:
+        click.echo(
+            "memgauge: if a loop reads GPU values, as generate() does, add --values", err=True
+        )
     withheld = guard.Withheld()
     with contextlib.ExitStack() as stack:
         scratch = stack.enter_context(virtual.scratch_folder())

@@ -122,6 +122,17 @@ def _outlast_warnings() -> None:
             signal.signal(number, lambda *_: None)
 
 
+def _failed_rank(report: Report, command: Sequence[str]) -> list[str]:
+    """A dry run is of one rank, and the others may have had room."""
+    verdict = report.findings[0]
+    failed = (p for p in report.processes if (p.pid, p.hostname) == (verdict.pid, verdict.hostname))
+    process = next(failed, None)
+    # A script without a launcher has no `--rank`.
+    if process is None or not process.rank or command[0].endswith((".py", ".ipynb")):
+        return []
+    return ["--rank", str(process.rank)]
+
+
 def _print_report(
     folder: str, command: Sequence[str], *, has_other_nodes: bool, with_page: bool
 ) -> None:
@@ -139,7 +150,7 @@ def _print_report(
         report = Report(native)
         print_lines([Text(), *report_lines(report)], stderr=True)
         if not _core.is_portable and (options := _core.options_to_shrink(native)):
-            advice.append(shrink_row([*options.split(), *command]))
+            advice.append(shrink_row([*options.split(), *_failed_rank(report, command), *command]))
         if has_other_nodes:
             print_lines([row("Note", "this verdict is for this node's ranks only")], stderr=True)
         if with_page:

@@ -47,5 +47,6 @@ def find_step(program: Program) -> Step:
     block = source.block_of(first)
     statements = block[block.index(first) : block.index(last) + 1]
     if not statements or (loss := next(losses_in(last), None)) is None:
-        raise source.refuse(last.lineno, "the call of backward is in a library or another function")
+        where = "in a library, in another function, or on a line with other statements"
+        raise source.refuse(last.lineno, f"the call of backward is {where}")
     return Step(source, statements, seen["batches"][depth], seen["forward"]["batch"], loss)

@@ -217,12 +217,14 @@ def verdict_display(report: ReportData, verdict: Finding, live: LiveTensors | No
             tensor_table(rows, _MOST_ROWS_IN_VERDICT, lambda at: source_line(at, process))
         )
     fixes = [fix]
+    if "PYTORCH_CUDA_ALLOC_CONF" in verdict.advice:
+        fixes.append(row("", "restart the kernel, and do that with %env before you import torch"))
     if (
         live
         and live.in_tracebacks >= _SMALLEST_LEFTOVER
         and "clear_tracebacks" not in verdict.advice
     ):
-        held = f"{size(live.in_tracebacks)} is now held by tracebacks, this one's included"
+        held = f"the tracebacks of this and earlier errors still hold {size(live.in_tracebacks)}"
         fixes.append(row("Also", f"{held}; before you try again, run `{_CLEAR_TRACEBACKS}`"))
     return Display([summary.headline_of(verdict), evidence, *blocks, fixes])
 

@@ -23,7 +23,7 @@ _ERRS = {"low": "the need may be higher", "either": "the need may be higher or l
 
 def _smallest(gpus: list[str]) -> str:
     if len(gpus) == len(_core.gpu_names()):
-        return "every GPU that memgauge knows"
+        return f"every GPU that memgauge knows, from the {gpus[0]} up"
     larger = f" and {len(gpus) - _MOST_GPUS} larger" if len(gpus) > _MOST_GPUS else ""
     return ", ".join(gpus[:_MOST_GPUS]) + larger
 
@@ -70,7 +70,7 @@ def _need_lines(fit: Mapping[str, Any]) -> Iterator[Text]:
     if not any(caveat["kind"] == "offload" for caveat in fit["caveats"]):
         yield row("Fits on", _smallest(fit["gpus"]) or "no single GPU that memgauge knows")
     if fit["tight_gpus"]:
-        why = "the tensors fit, but not with all of PyTorch's cache; check with --gpu"
+        why = "the tensors fit, but with little to spare; check with --gpu"
         yield row("Too close", f"{_smallest(fit['tight_gpus'])}: {why}")
 
 

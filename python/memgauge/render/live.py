@@ -201,10 +201,12 @@ def process_lines(pid: int, sight: ProcessSight, why_no_gpu: str, width: int) ->
     lines += _pool_lines(sight.pools, why_no_gpu, width)
     lines.append(Text())
     if sight.peak_resident is not None:
-        lines.append(row("Host", f"its peak so far is {size(sight.peak_resident)} of RAM"))
+        lines.append(row("Host", f"process {pid} alone has peaked at {size(sight.peak_resident)}"))
     start = f"start it as: memgauge run {sight.script or 'CMD'} ..."
     if "ipykernel" in sight.script or "kernel_launcher" in sight.script:
         start = "run this in the notebook: %load_ext memgauge"
+    elif sight.script == "memgauge":
+        start = "put `memgauge run` before its command"
     lines += _wrapped("Next", f"to see its tensors, lines and leaks, {start}", width)
     return _cut(lines, width)
 

@@ -54,6 +54,17 @@ bool trains_nothing(const LiveMemory& live, const std::vector<LiveGroup>& graph)
   return has_untrained;
 }
 
+/// Some model has weights that are trained, and none of its layers is among `modules`.
+bool is_apart_from_training(const LiveMemory& live, const std::set<TextId>& modules) {
+  bool has_trained = false;
+  for (const LiveGroup& group : live.groups) {
+    if (group.site.use != Use::parameter || group.seen.is_untrained) continue;
+    if (modules.contains(group.site.module)) return false;
+    has_trained = true;
+  }
+  return has_trained;
+}
+
 std::string main_module_of(const ProcessView& view, const std::vector<LiveGroup>& groups) {
   std::map<std::string, std::uint64_t> by_pattern;
   std::optional<std::string> shared;
@@ -133,6 +144,14 @@ Explanation explain_untrained_gradients(ProcessView& view, const LiveMemory& liv
     found.bytes = weights.bytes;
   }
   if (found.bytes == 0 || weights.bytes == 0) return {found.cause};
+  // No trained layer has run yet, so all that autograd holds is for these weights, as when a
+  // teacher runs before its student.
+  Explanation activations;
+  if (is_first_forward && is_apart_from_training(live, differentiated)) {
+    for (const LiveGroup& group : live.groups) {
+      if (is_saved_activation(group)) activations.add(group);
+    }
+  }
   // The rest of them were about to be made.
   if (live.request > 0 && live.site.phase == Phase::backward)
     found.bytes = std::max(found.bytes, weights.bytes);
@@ -142,6 +161,10 @@ Explanation explain_untrained_gradients(ProcessView& view, const LiveMemory& liv
   found.summary = std::string("weights that no optimizer has ") +
                   (is_first_forward ? "would get " : "get ") + format_size(found.bytes) +
                   " of gradients";
+  if (activations.bytes > 0) {
+    found.summary += ", and " + format_size(activations.bytes) + " is saved to compute them";
+    for (const LiveGroup& group : activations.groups) found.add(group);
+  }
   found.advice = "call requires_grad_(False) on the weights of `" + modules +
                  "` that are not trained, or give them to the optimizer";
   return found;

@@ -210,8 +210,9 @@ Explanation explain_checkpoint_copy(ProcessView& view, const LiveMemory& live) {
     found.holder.reset();
   }
   found.summary =
-      "a loaded checkpoint takes " + format_size(found.bytes) + " beside the model's own weights";
-  found.advice = is_loaded ? "load it with map_location=\"cpu\"" : "load it on the CPU";
+      (is_loaded ? "a loaded checkpoint takes " : "an unused copy of the weights takes ") +
+      format_size(found.bytes) + " beside the model's own weights";
+  found.advice = is_loaded ? "load it with map_location=\"cpu\"" : "keep it on the CPU";
   if (with_main_holder(found.groups).seen.retention == Retention::unused_variable)
     found.advice += ", or add " + deletions_for(view, found);
   return found;

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "analysis/outcome.hpp"
+#include "analysis/wording.hpp"
 #include "memgauge/error.hpp"
 #include "model/ids.hpp"
 #include "model/kinds.hpp"
@@ -55,6 +56,18 @@ std::optional<std::string> blind_spot(const Report& report, bool has_budget,
   return std::nullopt;
 }
 
+std::optional<std::string> too_short_for_leaks(const Report& report,
+                                               const std::vector<std::string>& kinds) {
+  constexpr std::uint64_t fewest_steps = 20;
+  std::uint64_t steps = 0;
+  for (const ProcessReport& process : report.processes) steps = std::max(steps, process.steps);
+  const auto is_leak = [](const std::string& kind) { return kind.ends_with("leak"); };
+  if (steps == 0 || steps >= fewest_steps || std::ranges::none_of(kinds, is_leak))
+    return std::nullopt;
+  return "the run has only " + counted(steps, "step") + ", and a leak may need " +
+         std::to_string(fewest_steps) + " to show; record more";
+}
+
 }  // namespace
 
 std::uint64_t parse_budget(std::string_view text) {
@@ -102,6 +115,8 @@ Breaches breaches_of(const Report& report, std::optional<std::uint64_t> budget,
   if (budget && std::ranges::all_of(report.processes, [](auto& p) { return p.devices.empty(); })) {
     breaches.passed_over.emplace_back("the run made no tensors, so --budget had nothing to check");
   }
+  if (const auto warning = too_short_for_leaks(report, kinds))
+    breaches.passed_over.push_back(*warning);
   return breaches;
 }
 

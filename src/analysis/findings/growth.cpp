@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <utility>
 
 #include "analysis/findings/baseline_rise.hpp"
 #include "analysis/wording.hpp"
@@ -72,6 +73,16 @@ Stretch stretch_of(const ProcessView& view, DeviceId device, const GrowthRun& ru
   }
   stretch.has_steps = stretch.steps > cell->first_step;
   return stretch;
+}
+
+/// Running a cell again frees what its last run collected. That is not the job's routine.
+void discount_reruns(const LedgerState& state, const Stretch& stretch, GrowthRun& run) {
+  if (stretch.cell == nullptr || stretch.has_steps) return;
+  // Each run has a new number, so any earlier cell with a loop may have been this one.
+  const auto reruns = std::ranges::count_if(state.cells, [&](const CellRun& each) {
+    return &each < stretch.cell && each.last_round >= each.first_round + GrowthRun::shortest;
+  });
+  if (std::cmp_less_equal(run.falls, reruns)) run.falls = run.highest_fallen = 0;
 }
 
 std::optional<GrowthKind> kind_of(const LedgerState& state, SiteId id, const GrowthRun& run,
@@ -225,8 +236,9 @@ std::vector<Growth> measure_growth(const ProcessView& view, DeviceId device) {
     if (site.device != device || (so_far.highs + 1 < GrowthRun::shortest && so_far.falls == 0))
       continue;
     const auto id = static_cast<SiteId>(i);
-    const GrowthRun run = growth_run_of(site);
+    GrowthRun run = growth_run_of(site);
     const Stretch stretch = stretch_of(view, device, run);
+    discount_reruns(state, stretch, run);
     auto kind = kind_of(state, id, run, stretch);
     if (kind == GrowthKind::by_step && !piles_up(run) && working_set_grows(curve, run)) {
       kind = GrowthKind::larger_steps;

@@ -58,8 +58,8 @@ std::string advice_for(const ProcessView& view, const Growth& growth) {
   if (bound_of(growth)) return "lower the maxlen of " + holder + ", or keep its items on the CPU";
   if (!growth.holder)
     return "find what keeps the tensors that are made at the line above, and delete them";
-  return "keep less in " + holder + ": drop old items, or store only what you need of them" +
-         (is_accelerator(growth.device) ? ", on the CPU" : "");
+  return "keep less in " + holder + ": drop old items, or reduce each one first" +
+         (is_accelerator(growth.device) ? ", or move it to the CPU" : "");
 }
 
 std::string subject_of(const ProcessView& view, const Growth& growth) {
@@ -69,9 +69,8 @@ std::string subject_of(const ProcessView& view, const Growth& growth) {
 
 void add_trend(const Growth& growth, Finding& finding) {
   finding.evidence.push_back(
-      {"Trend",
-       "rose " + counted(growth.rises, "time") + ", by " + format_size(growth.gained) +
-           (growth.slows ? " in all, ever more slowly" : " in all, and did not level off")});
+      {"Trend", counted(growth.rises, "increase") + ", " + format_size(growth.gained) +
+                    (growth.slows ? " in all, ever more slowly" : " in all, and still rising")});
 }
 
 void add_deadline(const ProcessView& view, const Growth& growth, Finding& finding) {
@@ -98,13 +97,17 @@ void add_deadline(const ProcessView& view, const Growth& growth, Finding& findin
                        " (estimate)"});
 }
 
+bool is_in_finished_cell(const Growth& growth) {
+  const CellRun* const cell = growth.stretch.cell;
+  return cell != nullptr && cell->end && cell->end->exception == TextId::none;
+}
+
 /// A loop that builds a graph for a backward pass still to come, as an unrolled recurrence does.
 bool is_part_of_step(const ProcessView& view, const Growth& growth) {
   if (!growth.per_iteration || growth.kind == GrowthKind::garbage) return false;
-  const CellRun* const cell = growth.stretch.cell;
-  const bool has_finished = cell != nullptr && cell->end && cell->end->exception == TextId::none;
-  const bool may_be_first_step =
-      view.state().steps == 0 && !view.metadata().has(metadata::trained_before) && !has_finished;
+  const bool may_be_first_step = view.state().steps == 0 &&
+                                 !view.metadata().has(metadata::trained_before) &&
+                                 !is_in_finished_cell(growth);
   // With `create_graph`, backward passes add to the graph too.
   const bool builds_graph =
       growth.has_gradients || (may_be_first_step && holds_through(growth, event::Hold::graphs));
@@ -122,7 +125,11 @@ bool is_leak(const ProcessView& view, const Growth& growth, bool is_running) {
   if (growth.gained < large_gain) return false;
   // Collecting a loop's results is often the loop's purpose.
   const auto usable_capacity = view.usable_capacity(growth.device);
-  if (is_running && (growth.stretch.cell == nullptr || !growth.stretch.cell->end))
+  const bool is_cells_result = is_in_finished_cell(growth) &&
+                               !holds_through(growth, event::Hold::graphs) &&
+                               !holds_through(growth, event::Hold::views);
+  if (is_cells_result ||
+      (is_running && (growth.stretch.cell == nullptr || !growth.stretch.cell->end)))
     return usable_capacity &&
            growth.gained >= loop_results_share.of(saturating_sub(*usable_capacity, peak));
   if (!growth.piles_up || growth.falls > 0 || growth.gained < loop_results_share.of(peak))
@@ -181,6 +188,8 @@ std::optional<Finding> find_leak(ProcessView& view, const Growth& growth, bool i
     finding.summary += growth.per_iteration ? ", to " + format_size(growth.gained)
                                             : "; too early to tell whether it will level off";
   }
+  // A loop that has ended has no more iterations.
+  if (growth.per_iteration && is_in_finished_cell(growth)) may_run_out = false;
   if (may_run_out) add_deadline(view, growth, finding);
   describe_growth(view, growth, finding);
   return finding;
