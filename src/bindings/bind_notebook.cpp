@@ -43,7 +43,10 @@ void bind_cells(nb::module_& module) {
     analysis::ProcessView view({current().events().catalog(), current().events().ledger()});
     return analysis::cell_sources(view);
   });
-  module.def("begin_cell", [](std::string_view name) { current().begin_cell(name); });
+  module.def("begin_cell", [](std::string_view name) {
+    cpython::note_variables_before_cell();
+    current().begin_cell(name);
+  });
   module.def("end_cell", cpython::end_cell, nb::arg().none(), nb::arg());
   module.def("set_aside_ended_run", formats::set_aside_ended_run);
   module.def("load_as_if_ended", api::load_as_if_ended);

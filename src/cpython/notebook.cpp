@@ -1,6 +1,7 @@
 #include "cpython/notebook.hpp"
 
 #include <algorithm>
+#include <map>
 
 #include "cpython/frame_walker.hpp"
 #include "cpython/torch_objects.hpp"
@@ -12,6 +13,13 @@ namespace {
 
 /// Never released: the shell lives as long as the process.
 PyObject* watched_shell = nullptr;
+
+/// Each variable's value when the running cell began. Only addresses, so that nothing is kept
+/// alive.
+std::map<std::string, const void*>& values_before_cell() {
+  static auto* const values = new std::map<std::string, const void*>;
+  return *values;
+}
 
 /// Null if there is no such attribute, or no object.
 nb::object part_of(nb::handle object, const char* name) {
@@ -86,6 +94,14 @@ void add_names_in_definition(nb::handle value, nb::handle variables, std::set<st
 
 void watch_shell(nb::handle shell) { watched_shell = shell.inc_ref().ptr(); }
 
+void note_variables_before_cell() {
+  values_before_cell().clear();
+  for (const auto [key, value] : shells_dictionary("user_ns")) {
+    if (PyUnicode_Check(key.ptr()) && !is_shells_variable(key, value))
+      values_before_cell().emplace(to_utf8(key.ptr()), value.ptr());
+  }
+}
+
 bool is_shells_variable(nb::handle name, nb::handle value) {
   return watched_shell != nullptr &&
          PyDict_GetItem(shells_dictionary("user_ns_hidden").ptr(), name.ptr()) == value.ptr();
@@ -123,7 +139,10 @@ std::set<std::string> variables_of_other_cells(const Scopes& scopes) {
     std::string name = to_utf8(key.ptr());
     const bool is_unnamed =
         !named.contains(name) && monitor::find_name(cell, name) == monitor::absent;
-    if (is_unnamed || monitor::is_about_to_be_replaced(cell, line, name))
+    // The line does not tell which of several statements joined by `;` is running.
+    const auto before = values_before_cell().find(name);
+    const bool is_old = before != values_before_cell().end() && before->second == value.ptr();
+    if (is_unnamed || (is_old && monitor::is_about_to_be_replaced(cell, line, name)))
       others.insert(std::move(name));
   }
   return others;

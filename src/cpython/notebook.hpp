@@ -14,6 +14,8 @@ namespace memgauge::cpython {
 /// `shell` is IPython's `InteractiveShell`.
 void watch_shell(nb::handle shell);
 
+void note_variables_before_cell();
+
 /// IPython has put it among the user's variables, as it does `_7` and `Out`.
 bool is_shells_variable(nb::handle name, nb::handle value);
 

@@ -20,6 +20,8 @@ constexpr std::size_t longest_line = 1000;
 /// A tensor is usually kept after it is made.
 constexpr std::uint32_t earlier_line_penalty = 3;
 
+bool is_one_of(char letter, std::string_view letters) { return letters.find(letter) != absent; }
+
 /// What follows any subscripts at the start of `text`.
 std::string_view skip_subscripts(std::string_view text) {
   std::size_t at = 0;
@@ -27,6 +29,24 @@ std::string_view skip_subscripts(std::string_view text) {
     depth += (text[at] == '[' ? 1 : 0) - (text[at] == ']' ? 1 : 0);
   }
   return trimmed(text.substr(at));
+}
+
+/// The start and end of the statement around `at`. Empty inside a block, which may not run.
+std::optional<std::pair<std::size_t, std::size_t>> statement_around(std::string_view code,
+                                                                    std::size_t at) {
+  std::size_t start = code.rfind('\n', at) + 1;
+  if (!is_name_letter(code[start])) return std::nullopt;
+  std::size_t end = start;
+  for (int depth = 0; end < code.size(); ++end) {
+    const char letter = code[end];
+    depth += (is_one_of(letter, "([{") ? 1 : 0) - (is_one_of(letter, ")]}") ? 1 : 0);
+    if (depth == 0 && end < at && is_one_of(letter, ":#")) return std::nullopt;
+    const bool is_continued = end + 1 < code.size() && is_one_of(code[end + 1], " \t)]}");
+    if (letter == '\n' ? is_continued : letter != ';' || depth != 0) continue;
+    if (end > at) break;
+    start = end + 1;
+  }
+  return std::pair(start, end);
 }
 
 std::string source_of(const std::string& file) {
@@ -70,19 +90,15 @@ bool assigns_to(std::string_view line, std::string_view variable) {
 bool is_about_to_be_replaced(std::string_view code, std::uint32_t running_line,
                              std::string_view variable) {
   const std::size_t at = find_name(code, variable);
-  if (at == absent) return false;
-  const std::size_t start = code.rfind('\n', at) + 1;
-  std::size_t end = code.find('\n', at);
-  while (end != absent && end + 1 < code.size() &&
-         std::string_view(" \t)]}").find(code[end + 1]) != absent)
-    end = code.find('\n', end + 1);
+  const auto range = at == absent ? std::nullopt : statement_around(code, at);
+  if (!range) return false;
+  const auto [start, end] = *range;
   const std::string_view statement = code.substr(start, end - start);
   const std::size_t equals = statement.find('=');
   const auto is_in_targets = [](char letter) {
     return is_name_letter(letter) || letter == ',' || letter == ' ';
   };
-  return equals != absent && at < start + equals && is_name_letter(statement.front()) &&
-         !statement.substr(equals).starts_with("==") &&
+  return equals != absent && at < start + equals && !statement.substr(equals).starts_with("==") &&
          std::ranges::all_of(statement.substr(0, equals), is_in_targets) &&
          find_name(statement, variable, equals) == absent &&
          std::cmp_less_equal(running_line, std::ranges::count(code.substr(0, end), '\n') + 1);

@@ -28,7 +28,7 @@ std::optional<SourceLine> find_keeping_line(std::span<const SourceLine> anchors,
                                             std::string_view variable, decltype(adds_to)* matches);
 
 /// Whether the first statement of `code` that names the variable only assigns it, is not indented,
-/// and has not ended while `running_line` runs.
+/// and does not end before `running_line`.
 bool is_about_to_be_replaced(std::string_view code, std::uint32_t running_line,
                              std::string_view variable);
 

@@ -129,6 +129,9 @@ TEST(Growth, AVariableIsAboutToBeReplacedOnlyByAPlainAssignment) {
   using monitor::is_about_to_be_replaced;
   EXPECT_TRUE(is_about_to_be_replaced("a=f()", 1, "a"));
   EXPECT_TRUE(is_about_to_be_replaced("g()\nb, a = f(\n  1\n)\nh(a)", 3, "a"));
+  EXPECT_TRUE(is_about_to_be_replaced("b = g(x[:1]); a = f(); h(a)", 1, "a"));
+  for (const char* code : {"if c: b = 1; a = f()", "a = f(';', a)", "f('; a = 1')", "b # ; a = 1"})
+    EXPECT_FALSE(is_about_to_be_replaced(code, 1, "a")) << code;
   EXPECT_FALSE(is_about_to_be_replaced("a = f()\nh(a)", 2, "a"));
   for (const char* code : {"a = f(\n  a)", "a += f()", "a == f()", "a.b = f()", "a[0] = f()",
                            "if c:\n  a = f()", "f(a=1)", "b = a\na = f()", "b = f()"})

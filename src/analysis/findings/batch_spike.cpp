@@ -11,6 +11,15 @@ namespace {
 /// An inner loop is the cause only if it built up this much of the GPU.
 constexpr Fraction least_loop_share{1, 5};
 
+/// Each cell of a notebook begins a round, but calls from two cells are not batches of one loop.
+bool has_larger_batch(const ProcessView& view, const FatalOom& oom) {
+  if (!oom.has_larger_requests()) return false;
+  const std::vector<CellRun>& cells = view.state().cells;
+  const auto cell =
+      std::ranges::find(cells.rbegin(), cells.rend(), oom.failure->ended_cell, &CellRun::name);
+  return cell == cells.rend() || oom.failure->round >= cell->first_round + 2;
+}
+
 void compare_with_earlier_steps(const ProcessView& view, const FatalOom& oom, Finding& finding) {
   const Curve& curve = view.device(oom.device).curve;
   if (view.state().steps == 0 || curve.samples.empty()) return;
@@ -30,9 +39,10 @@ std::optional<Finding> diagnose_batch_spike(ProcessView& view, const FatalOom& o
            growth.gained > least_loop_share.of(oom.usable_capacity);
   });
   const bool steps_grow = std::ranges::count(growths, GrowthKind::larger_steps, &Growth::kind) > 0;
-  if (!oom.has_larger_requests() && !ran_longer && !steps_grow) return std::nullopt;
+  const bool is_larger = has_larger_batch(view, oom);
+  if (!is_larger && !ran_longer && !steps_grow) return std::nullopt;
   Finding finding = new_verdict(view, oom, Kind::batch_spike);
-  if (oom.has_larger_requests()) {
+  if (is_larger) {
     const OomLayout& layout = oom.failure->layout;
     finding.summary = "one batch's tensors were " +
                       times(layout.requests_now, layout.requests_before) +
