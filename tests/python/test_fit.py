@@ -72,7 +72,7 @@ def test_a_job_that_does_not_fit_is_told_what_it_needs(box):
     assert "DOES NOT FIT  on T4: it runs out of memory after 9 steps" in done.stdout
     assert "of which 19.6 GiB is tensors" in done.stdout
     assert "BATCH SPIKE" in done.stdout
-    _, full_size = done.stdout.split("No limit  it peaks at 19.6 GiB allocated, 29.4 GiB")
+    _, full_size = done.stdout.split("unlimited memory, it peaks at 19.6 GiB allocated, 29.4 GiB")
     assert "19.5 GiB  train.py:6" in full_size
 
 

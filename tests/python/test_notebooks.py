@@ -138,6 +138,32 @@ def test_running_a_cell_again_blames_all_that_hold_its_old_tensors(box):
     assert (cells[11].text, cells[12].error) == ("1", None)
 
 
+def test_statements_joined_by_semicolons_are_judged_one_by_one(box):
+    building = "a = block(1); b = block(1.5); both = [a, b]"
+    cells = run_cells(
+        box,
+        START,
+        "block(8)",
+        building,
+        building,
+        "del a, b, both\nmemgauge.clear_tracebacks()",
+        "new = block(2); more = block(2.5) + new[0]",
+        "%memgauge",
+        "del new\nmemgauge.clear_tracebacks()\ntorch.cuda.empty_cache()",
+        "layer = nn.Linear(1024, 1024).cuda()\n"
+        "for rows in [1 << 16] * 5 + [3 << 18]:\n"
+        "    layer(torch.ones(rows, 1024, device='cuda')).sum().backward()\n"
+        "    torch.optim.SGD(layer.parameters()).step()",
+        prefix=SMALL_GPU,
+    )
+    names = re.fullmatch(r"run `del (.*)` first, .*", fix_in(cells[4]))[1]
+    assert set(names.split(", ")) == {"b", "both"}
+    assert re.search(r"Cell 2 +cuda:0 .* OutOfMemoryError", cells[7].text)
+    # A helper that is asked for more than in earlier cells is no spike. A loop's long batch is.
+    assert cells[6].text.startswith("OUT OF MEMORY: TOO LARGE")
+    assert cells[9].text.startswith("OUT OF MEMORY: BATCH SPIKE")
+
+
 def test_a_leak_is_a_leak_each_time_and_collected_results_are_none(box):
     leaking = LEAKING.replace("30", "1000")
     collecting = """
@@ -189,7 +215,7 @@ def test_a_cell_is_measured_again_and_again_and_its_leak_is_found_after_training
     assert "LEAK" not in cells[2].text
     for number in (4, 5):
         assert "LEAK  cuda:0 grows 12.0 MiB an iteration" in cells[number].text
-        assert "Held by   `outputs`, through autograd graphs" in cells[number].text
+        assert "Held by   `outputs`, which keeps autograd graphs alive" in cells[number].text
         assert f"Cell {number}, line 5  outputs.append(out)" in cells[number].text
     assert "left behind 360 MiB" in cells[4].text
     assert cells[6].text.startswith("42\n")

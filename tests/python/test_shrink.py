@@ -274,7 +274,7 @@ def test_micro_batches_are_refused_if_the_optimizer_would_step_after_each(box):
 def test_ddp_is_replaced_and_every_trained_model_is_changed(box):
     result = shrink(box, HERE / "shrink/two_models.py", "--world-size=2", "--skip=autocast")
     rows = {each["change"]: each for each in result["remedies"]}
-    assert rows["activation_checkpointing"]["summary"] == "checkpoint 2 models"
+    assert rows["activation_checkpointing"]["summary"] == "checkpoint the layers of 2 models"
     assert rows["optimizer_8bit"]["patch"].count("Adam8bit") == 2
     assert reasons_of(result)["micro_batch"][1] == "the job calls backward from several lines"
     assert rows["shard"]["saves"]

@@ -101,7 +101,7 @@ def offer(program: Program) -> dict[int, Change]:
     return {
         1: dataclasses.replace(
             max(changes, key=lambda each: len(each.cost)),
-            summary=f"checkpoint {len(changes)} models",
+            summary=f"checkpoint the layers of {len(changes)} models",
             instruction="; ".join(each.instruction for each in changes),
             edits=[edit for each in changes for edit in each.edits],
         )

@@ -11,6 +11,7 @@ from rich.text import Text
 from memgauge._core import format_size as size
 from memgauge._report_data import (
     Breakdown,
+    CellRow,
     Device,
     Finding,
     Host,
@@ -62,12 +63,21 @@ def peak_line(device: Device) -> Text:
     return row(device.device, text)
 
 
+def step_of(place: Place) -> str:
+    """Outside every stage, the first step may not have begun, as when the model is built."""
+    return (
+        f"in step {place.step + 1:,}"
+        if place.step or place.stage
+        else "before the first optimizer step"
+    )
+
+
 def place_lines(place: Place, process: Process) -> Iterator[Text]:
     parts = [
         f"at {location(place)}",
         f"in {place.stage}" if place.stage else "",
         "without gradients" if place.without_gradients and place.stage else "",
-        f"in step {place.step + 1:,}" if place.step < process.steps else "",
+        step_of(place) if place.step < process.steps else "",
     ]
     if place.file is not None:
         yield row("", ", ".join(filter(None, parts)))
@@ -291,10 +301,16 @@ def signed_size(change: int) -> str:
     return f"{'+' if change > 0 else '-'}{size(abs(change))}" if change else "0 B"
 
 
+def uses_memory(cell: CellRow) -> bool:
+    """A cell's very first allocation may be the one that fails."""
+    is_refused = cell.exception == "OutOfMemoryError" and ":" in cell.device
+    return is_refused or cell.peak > min(cell.begin, cell.end)
+
+
 def cell_lines(process: Process, most: int) -> Iterator[Text]:
     busiest = main_device(process)
     device = busiest.device if busiest else "host"
-    cells = [c for c in process.cells if c.device == device and c.peak > min(c.begin, c.end)]
+    cells = [c for c in process.cells if c.device == device and uses_memory(c)]
     if len(cells) < 2:
         return
     largest = sorted(cells, key=lambda cell: min(cell.begin, cell.end) - cell.peak)[:most]

@@ -35,7 +35,7 @@ def diff_lines(diff: dict[str, Any], *, full: bool) -> Iterator[Text]:
             yield Text()
             yield from _device_lines(device, most=None)
         else:
-            yield _figures("Also", device["peak_allocated"], f"allocated on {_name(device)}")
+            yield _figures("Peak", device["peak_allocated"], f"allocated on {_name(device)}")
     if not full and others[_MOST_DEVICES:]:
         yield row("", f"and {count(len(others) - _MOST_DEVICES, 'more device')}; see --full")
     if diff["peak_rss"]:

@@ -230,7 +230,7 @@ def verdict_display(report: ReportData, verdict: Finding, live: LiveTensors | No
 
 
 def _cell_table(process: Process, devices: Sequence[str]) -> Table:
-    cells = [c for c in process.cells if c.device in devices and c.peak > min(c.begin, c.end)]
+    cells = [c for c in process.cells if c.device in devices and details.uses_memory(c)]
     largest = sorted(cells, key=lambda cell: -abs(cell.end - cell.begin))[:_MOST_CELLS]
     rows = [
         (

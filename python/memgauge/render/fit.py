@@ -54,9 +54,9 @@ def _caveat_lines(caveats: list[dict[str, Any]], process: Process | None) -> Ite
         yield row("", "The virtual GPU does not compute a model's results, so it invents them.")
 
 
-def _peak_lines(label: str, device: Device, process: Process) -> Iterator[Text]:
+def _peak_lines(label: str, lead: str, device: Device, process: Process) -> Iterator[Text]:
     reserved = size(device.peak_reserved or device.peak_allocated)
-    yield row(label, f"it peaks at {size(device.peak_allocated)} allocated, {reserved} reserved")
+    yield row(label, f"{lead} {size(device.peak_allocated)} allocated, {reserved} reserved")
     yield from details.place_lines(device.at_peak, process)
     yield from details.category_lines(device)
     yield from details.line_lines(device, process, 3, inside=False)
@@ -95,7 +95,7 @@ def fit_lines(
     ]
     fullest = max(gpus, key=lambda each: each[0].peak_reserved or 0, default=None)
     if fit["fits"] is None and report.complete and fullest:
-        yield from _peak_lines("So far", *fullest)
+        yield from _peak_lines("So far", "it peaks at", *fullest)
     if fit["needs"] is not None:
         yield from _need_lines(fit)
     # The headline has said that weights were offloaded.
@@ -108,4 +108,5 @@ def fit_lines(
         yield from report_lines(report, always_lines=fit["full_size"] is None)
     if fit["full_size"] is not None:
         yield Text()
-        yield from _peak_lines("No limit", Device(fit["full_size"]), report.processes[0])
+        lead = "on a GPU with unlimited memory, it peaks at"
+        yield from _peak_lines("Full size", lead, Device(fit["full_size"]), report.processes[0])

@@ -91,10 +91,10 @@ void describe_moment(const ProcessView& view, const LiveMemory& live, const Peak
       saturating_sub(live.bytes, *in_use.from_this_pass + *in_use.from_earlier);
   const auto capacity = std::ranges::find(finding.evidence, "Capacity", &Evidence::label);
   std::string terms;
-  for (const auto& [bytes, what] :
-       {std::pair(*in_use.from_this_pass, "made in this " + name_of_round(view, live)),
-        {*in_use.from_earlier, "made before this " + name_of_round(view, live)},
-        {rest, "model, optimizer and workspaces"}}) {
+  const std::string round = name_of_round(view, live);
+  for (const auto& [bytes, what] : {std::pair(*in_use.from_this_pass, "new in this " + round),
+                                    {*in_use.from_earlier, "kept from before this " + round},
+                                    {rest, "model, optimizer and workspaces"}}) {
     if (bytes > 0) terms += (terms.empty() ? "" : " + ") + format_size(bytes) + " " + what;
   }
   if (terms.empty()) return;

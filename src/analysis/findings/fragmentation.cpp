@@ -138,8 +138,8 @@ std::optional<Finding> diagnose_fragmentation(ProcessView& view, const FatalOom&
   }
   if (oom.has_larger_requests()) {
     finding.evidence.push_back(
-        {"Also", "this batch is " + times(layout.requests_now, layout.requests_before) +
-                     " as large as any before; if the fix fails, cap its size"});
+        {"Batch", "this batch is " + times(layout.requests_now, layout.requests_before) +
+                      " as large as any before; if the fix fails, cap its size"});
   }
   if (!layout.partly_used.empty()) {
     describe_blocking_tensors(view, layout.partly_used.front(), oom.site.phase, finding);

@@ -217,8 +217,8 @@ std::string describe_hold(const event::Held& held, const std::string& name) {
   using event::Hold;
   if (held.how == Hold::cycle) return "the reference cycle " + name;
   std::string text = "`" + name + "`";
-  if (held.how == Hold::graphs) return text + ", through autograd graphs";
-  if (held.how == Hold::views) return text + ", through views of larger tensors";
+  if (held.how == Hold::graphs) return text + ", which keeps autograd graphs alive";
+  if (held.how == Hold::views) return text + ", whose slices keep the whole tensors alive";
   return held.most_items ? text + ", which holds at most " + counted(*held.most_items, "item")
                          : text;
 }

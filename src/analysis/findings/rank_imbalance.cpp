@@ -68,7 +68,7 @@ void add_differences(const Rank& high, const Rank& usual, Finding& finding) {
     if (lines[i].bytes.growth() < least) break;
     if (i == 0) finding.where = lines[i].is;
     const std::string bytes = format_size(static_cast<std::uint64_t>(lines[i].bytes.growth()));
-    finding.evidence.push_back({i == 0 ? "More at" : "", bytes, lines[i].is});
+    finding.evidence.push_back({i == 0 ? "Extra" : "", bytes, lines[i].is});
   }
   const Categories ours = high.device->at_peak.categories.value_or(Categories{});
   const Categories theirs = usual.device->at_peak.categories.value_or(Categories{});

@@ -81,11 +81,11 @@ Finding diagnose_too_large(ProcessView& view, const FatalOom& oom, const LiveMem
   const std::string subject = in_optimizer ? "the optimizer's step" : "the job";
   const std::string usable_capacity = format_size(oom.usable_capacity);
   finding.summary =
-      subject +
-      (need > oom.usable_capacity + visible_excess.of(oom.usable_capacity)
-           ? " needs at least " + format_size(need) + ", and " + "PyTorch can have " +
-                 usable_capacity + " of " + finding.device
-           : " needs more than the " + usable_capacity + " that " + finding.device + " has");
+      subject + (need > oom.usable_capacity + visible_excess.of(oom.usable_capacity)
+                     ? " needs at least " + format_size(need) + ", and " + "PyTorch can have " +
+                           usable_capacity + " of " + finding.device
+                     : " needs more than the " + usable_capacity + " of " + finding.device +
+                           " that PyTorch can have");
   if (oom.failure == nullptr) finding.summary = "the job does not fit on " + finding.device;
   finding.advice = advice_for(view, oom, live, peak.categories.value_or(Categories{}));
   if (const std::uint64_t whole = oom.request.reserved + oom.request.device_free.value_or(0);
