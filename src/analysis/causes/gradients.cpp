@@ -65,6 +65,14 @@ bool is_apart_from_training(const LiveMemory& live, const std::set<TextId>& modu
   return has_trained;
 }
 
+Explanation saved_activations(const LiveMemory& live) {
+  Explanation found;
+  for (const LiveGroup& group : live.groups) {
+    if (is_saved_activation(group)) found.add(group);
+  }
+  return found;
+}
+
 std::string main_module_of(const ProcessView& view, const std::vector<LiveGroup>& groups) {
   std::map<std::string, std::uint64_t> by_pattern;
   std::optional<std::string> shared;
@@ -146,12 +154,8 @@ Explanation explain_untrained_gradients(ProcessView& view, const LiveMemory& liv
   if (found.bytes == 0 || weights.bytes == 0) return {found.cause};
   // No trained layer has run yet, so all that autograd holds is for these weights, as when a
   // teacher runs before its student.
-  Explanation activations;
-  if (is_first_forward && is_apart_from_training(live, differentiated)) {
-    for (const LiveGroup& group : live.groups) {
-      if (is_saved_activation(group)) activations.add(group);
-    }
-  }
+  const bool runs_first = is_first_forward && is_apart_from_training(live, differentiated);
+  const Explanation activations = runs_first ? saved_activations(live) : Explanation{};
   // The rest of them were about to be made.
   if (live.request > 0 && live.site.phase == Phase::backward)
     found.bytes = std::max(found.bytes, weights.bytes);
