@@ -47,10 +47,13 @@ bool is_plain_container(PyObject* object) {
 /// Walks the program's objects until it has found most of the growing blocks.
 class TensorSearch {
  public:
-  TensorSearch(TorchObjects& torch, const monitor::GrowingBlocks& growing_blocks,
+  TensorSearch(TorchObjects& torch, const monitor::InspectionRequest& request,
                ObjectWalk::Limits limits)
-      : torch_(&torch), growing_(&growing_blocks), walk_(limits) {
-    for (const auto& [address, growing] : growing_blocks) wanted_bytes_ += growing.weight;
+      : torch_(&torch),
+        growing_(&request.growing_blocks),
+        wants_minor_holders_(request.wants_minor_holders),
+        walk_(limits) {
+    for (const auto& [address, growing] : *growing_) wanted_bytes_ += growing.weight;
   }
 
   /// From the likeliest places to the least likely, and no further than it takes.
@@ -65,15 +68,15 @@ class TensorSearch {
     if (!is_settled()) walk_modules();
     if (!has_enough()) walk_comprehensions(scopes);
     if (!has_enough()) walk();
-    if (!has_enough() && !walk_.is_exhausted()) {
-      if (auto cycle = walk_unnamed()) return {std::move(*cycle)};
-    }
+    const auto cycle = has_enough() || walk_.is_exhausted() ? std::nullopt : walk_unnamed();
+    if (cycle && !wants_minor_holders_) return {*cycle};
     auto holders = name_block_holders(walk_, retainers_, comprehensions_, most_holders);
     std::erase_if(holders, [this](const auto& holder) { return holder.bytes < least_share(); });
     for (monitor::HolderSeen& holder : holders) {
       // What has no name now may have one later.
       holder.is_provisional |= holder.name.starts_with('<') || gave_up();
     }
+    if (cycle) holders.push_back(*cycle);
     return holders;
   }
 
@@ -86,6 +89,7 @@ class TensorSearch {
   /// What a few scattered variables hold is not the growth, only its newest items. Very many
   /// blocks in one place are, even if there was no time for the rest.
   [[nodiscard]] std::uint64_t least_share() const {
+    if (wants_minor_holders_) return 1;
     const std::uint64_t share = least_holder_share.of(wanted_bytes_);
     return gave_up() ? std::min(share, wanted_bytes_ / growing_->size() * convincing_blocks)
                      : share;
@@ -292,7 +296,8 @@ class TensorSearch {
       cycle.sites[retainers_[i].site] += retainers_[i].bytes;
     }
     retainers_.resize(first);
-    return cycle.bytes >= wanted_bytes_ / 2 ? std::optional(cycle) : std::nullopt;
+    const std::uint64_t least = wants_minor_holders_ ? 1 : wanted_bytes_ / 2;
+    return cycle.bytes >= least ? std::optional(cycle) : std::nullopt;
   }
 
   /// The last link of the cycle that begins at `start`: a bound method, or an attribute.
@@ -313,6 +318,7 @@ class TensorSearch {
 
   TorchObjects* torch_;
   const monitor::GrowingBlocks* growing_;
+  bool wants_minor_holders_;
   std::unordered_set<std::uint64_t> found_;
   std::uint64_t wanted_bytes_ = 0;
   std::uint64_t found_bytes_ = 0;
@@ -338,7 +344,7 @@ void find_holders(TorchObjects& torch, const Scopes& scopes,
     limits.objects /= 2;
   }
   if (!request.growing_blocks.empty()) {
-    TensorSearch search(torch, request.growing_blocks, limits);
+    TensorSearch search(torch, request, limits);
     found.holders = search.run(scopes);
     if (search.gave_up()) found.search_gave_up_after = search.references_followed();
   }

@@ -198,6 +198,7 @@ void search_for_unreached(TorchObjects& torch, const Scopes& scopes,
   std::unordered_set<std::uint64_t> of_models;
   for (const monitor::TensorSeen& tensor : classified.tensors) of_models.insert(tensor.address);
   monitor::InspectionRequest search;
+  search.wants_minor_holders = request.is_thorough;
   std::uint64_t bytes = 0;
   for (const auto& [address, block] : request.blocks) {
     const bool is_wanted = request.at_failure || request.is_thorough ? block.use != Use::workspace

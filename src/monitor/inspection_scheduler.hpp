@@ -43,6 +43,8 @@ struct InspectionRequest {
   bool discover = false;
   /// What holds these blocks?
   GrowingBlocks growing_blocks;
+  /// Also name what holds only a small share of them, as a list of all tensors does.
+  bool wants_minor_holders = false;
   /// What holds the most host memory other than tensors?
   bool host_holders = false;
   std::optional<InventoryRequest> inventory;

@@ -21,6 +21,7 @@ HOLDERS = """
     library.CACHE["key"] = block(24)
     library.Registry.kept = block(26)
     node = Node(); node.itself = node; node.tensor = block(28); del node
+    torch.cuda.caching_allocator_alloc(100 << 20)  # No tensor has it, and it outweighs the cycle.
     try:
         (lambda inside: 1 / 0)(block(30))
     except ZeroDivisionError as error:
