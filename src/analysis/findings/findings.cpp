@@ -231,7 +231,10 @@ std::vector<Finding> examine_live(ProcessView& view) {
   for (const DeviceId device : view.used_devices()) {
     std::vector<Growth> growths = growths_to_judge(view, device);
     drop_loaders_queue(view, growths);
-    std::erase_if(growths, [](const Growth& growth) { return growth.stretch.is_past; });
+    // Until their holder is found, batches that pile up may be a DataLoader's queue as it fills.
+    std::erase_if(growths, [&view](const Growth& growth) {
+      return growth.stretch.is_past || (!growth.holder && is_of_batches(view, growth));
+    });
     for (const Growth& growth : growths)
       add(findings, examine_growth(view, growth, /*is_running=*/true));
   }

@@ -48,6 +48,8 @@ std::optional<Finding> find_wasteful_release(ProcessView& view);
 std::vector<Finding> find_waste(ProcessView& view, const LiveMemory& peak,
                                 const std::vector<Explanation>& causes);
 
+/// Most of what grows came from a DataLoader.
+bool is_of_batches(ProcessView& view, const Growth& growth);
 /// The growth is only a DataLoader's queue that fills.
 bool is_loaders_queue(ProcessView& view, const Growth& growth);
 /// `has_grown` says that there is such growth on the device.

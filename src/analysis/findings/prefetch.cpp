@@ -33,10 +33,13 @@ const event::Held* deepest_loader(const ProcessView& view) {
 
 }  // namespace
 
+bool is_of_batches(ProcessView& view, const Growth& growth) {
+  return !growth.sites.empty() &&
+         is_from_loader(view, std::ranges::max(growth.sites, {}, &SiteAmount::second).first);
+}
+
 bool is_loaders_queue(ProcessView& view, const Growth& growth) {
-  if (!growth.holder || growth.sites.empty() ||
-      !is_from_loader(view, std::ranges::max(growth.sites, {}, &SiteAmount::second).first))
-    return false;
+  if (!growth.holder || !is_of_batches(view, growth)) return false;
   const std::string& holder = view.catalog()[growth.holder->name];
   return std::ranges::any_of(
       std::array{"._data_queue", "._task_info", "out_queue."},
