@@ -63,7 +63,7 @@ else()
   if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")  # Clang's sanitizers come with the executable.
     target_link_options(memgauge PRIVATE LINKER:-z,defs)
   endif()
-  if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_BUILD_TYPE STREQUAL Release)
+  if(hot_sources)
     set_source_files_properties(${hot_sources} PROPERTIES COMPILE_OPTIONS -flto)
     # GCC 12's partitioner crashes on these files at -O0.
     target_link_options(memgauge PRIVATE -flto -flto-partition=none)

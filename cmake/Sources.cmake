@@ -24,13 +24,15 @@ if(WIN32)
 endif()
 
 # A hook passes through the first group, and our thread through the second. Each runs faster as one
-# piece of code.
-set(hot_sources model/loop_finder probes/autograd_probe probes/cpu_probe probes/gpu_block_probe
-  probes/late_attach monitor/monitor monitor/process system/gaps tracking/stack_table
-  tracking/stage_tracker tracking/thread_slot tracking/tracker
-  model/catalog ledger/ledger ledger/growth_run formats/recording/encoder
-  formats/recording/recording_buffer recorder/device_tracker recorder/process_stream recorder/site_table)
-list(TRANSFORM hot_sources REPLACE ".+" "src/\\0.cpp")
+# piece of code, so GCC's release build optimises them at link time.
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_BUILD_TYPE STREQUAL Release AND NOT MEMGAUGE_PORTABLE)
+  set(hot_sources model/loop_finder probes/autograd_probe probes/cpu_probe probes/gpu_block_probe
+    probes/late_attach monitor/monitor monitor/process system/gaps tracking/stack_table
+    tracking/stage_tracker tracking/thread_slot tracking/tracker
+    model/catalog ledger/ledger ledger/growth_run formats/recording/encoder
+    formats/recording/recording_buffer recorder/device_tracker recorder/process_stream recorder/site_table)
+  list(TRANSFORM hot_sources REPLACE ".+" "src/\\0.cpp")
+endif()
 
 # Most of a file's compile time goes to the standard headers, so a layer compiles as one unit.
 # Left out are the hooks, which keep like-named state in each file, and what includes windows.h.

@@ -22,7 +22,7 @@ target_link_libraries(scripted_nvml PRIVATE cuda_headers)
 file(GLOB sources CONFIGURE_DEPENDS *_test.cpp)
 add_executable(memgauge_tests ${sources} ${PROJECT_SOURCE_DIR}/src/preload/virtual_gpu/contents.cpp
   ${PROJECT_SOURCE_DIR}/src/preload/virtual_gpu/fat_binary.cpp)
-set_target_properties(memgauge_tests PROPERTIES UNITY_BUILD ${MEMGAUGE_UNITY})
+set_target_properties(memgauge_tests PROPERTIES UNITY_BUILD ${MEMGAUGE_UNITY} UNITY_BUILD_BATCH_SIZE 0)
 add_dependencies(memgauge_tests patched_lazy patched_now c10_xpu)
 target_link_libraries(memgauge_tests PRIVATE
   fuzz_targets memgauge memgauge_options robin_map scripted_nvml GTest::gtest_main Threads::Threads ${CMAKE_DL_LIBS})
