@@ -132,6 +132,8 @@ def test_forks_from_other_threads_at_any_moment(box, right):
         box,
         """
         import memgauge
+        # PyTorch itself hangs in a child forked during another thread's first allocation.
+        torch.empty(100)
         stop, statuses = threading.Event(), []
         def fork():
             while not stop.is_set():
