@@ -4,7 +4,7 @@ from __future__ import annotations
 
 
 def cell_name(number: int, notebook: str = "") -> str:
-    """ "Cell 7" in a kernel, and "/work/train.ipynb:Cell 7" where the notebook's file is run."""
+    """Gives `Cell 7` in a kernel, and `train.ipynb:Cell 7` when that file is run as a program."""
     return f"{notebook}:Cell {number}" if notebook else f"Cell {number}"
 
 
